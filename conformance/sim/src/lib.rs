@@ -1,0 +1,1 @@
+//! Internal: strict simulations of the clouds.

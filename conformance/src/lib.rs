@@ -1,0 +1,1 @@
+//! Holds Geass drivers to the rules of the interface, offline.

@@ -1,0 +1,1 @@
+//! The Geass driver for Hetzner Cloud.

@@ -1,0 +1,1 @@
+//! The Geass driver for a service of your own.

@@ -1,0 +1,1 @@
+//! Internal: the drivers that ship with Geass.

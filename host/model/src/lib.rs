@@ -1,0 +1,1 @@
+//! The machines, errors and manifests of Geass.

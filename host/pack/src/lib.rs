@@ -1,0 +1,1 @@
+//! Internal: builds driver crates into components.

@@ -1,0 +1,1 @@
+//! Runs Geass drivers in a WebAssembly sandbox.

@@ -1,0 +1,1 @@
+//! All that a Geass driver written in Rust imports.
