@@ -1,0 +1,95 @@
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Bill, Labels, Packet, Request, Response, World};
+
+/// Makes an account with no machines. The time is not known yet: date things `LONG_AGO`.
+pub type Constructor = fn(&mut World) -> Box<dyn Cloud>;
+
+/// A control's result. The error is a sentence for the caller.
+pub type Outcome<T = ()> = Result<T, String>;
+
+/// Whose firewall a control means.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// The machine of the node with this name.
+    Node(&'a str),
+    /// The control plane's firewall, as `info` names it.
+    Target(&'a str),
+}
+
+/// The answer to `inspect`.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inspection {
+    pub running: bool,
+    pub region: String,
+    pub size: String,
+    pub arch: String,
+    pub image_arch: String,
+    pub image: String,
+    pub spot: bool,
+    pub labels: Option<Labels>,
+    pub user_data: String,
+    #[serde(rename = "publicIPv4")]
+    pub public_ipv4: Option<String>,
+    #[serde(rename = "privateIPv4")]
+    pub private_ipv4: Option<String>,
+    pub settings: Labels,
+}
+
+/// One vendor's API. The controls that only set a switch land in `World::switches`, which `api`
+/// must honour; the others are the methods here.
+pub trait Cloud: Send {
+    /// The object of `/_sim/info`, without `version` and `controls`.
+    fn info(&self, world: &World) -> Value;
+
+    /// The controls that it answers, besides `reset` and `advance`.
+    fn controls(&self) -> &'static [&'static str];
+
+    /// Whether this public host name is one of the cloud's.
+    fn serves(&self, host: &str) -> bool;
+
+    /// Finishes whatever has come due by `world.now`. Runs before every request and control.
+    fn settle(&mut self, world: &mut World);
+
+    /// Answers an API request, authentication and token endpoints included.
+    fn api(&mut self, world: &mut World, request: &Request) -> Response;
+
+    fn billing(&self, world: &World) -> Vec<Bill>;
+
+    fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection>;
+
+    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome;
+
+    fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome;
+
+    fn disown(&mut self, world: &mut World, name: &str) -> Outcome;
+
+    fn busy(&mut self, _world: &mut World, _name: &str, _until: u64) -> Outcome {
+        Err("this cloud's machines are never busy".into())
+    }
+
+    fn plant_rule(&mut self, _world: &mut World, _subject: Subject) -> Outcome {
+        Err("this cloud has no firewall".into())
+    }
+
+    fn probe(&self, _world: &World, _subject: Subject, _packet: &Packet) -> Outcome<bool> {
+        Err("this cloud has no firewall".into())
+    }
+
+    /// Adds one running machine with these labels, as if a driver had made it long ago.
+    fn populate(&mut self, _world: &mut World, _name: &str, _labels: Labels) -> Outcome {
+        Err("this cloud cannot be populated".into())
+    }
+}
+
+impl<'a> Subject<'a> {
+    /// The node's name, at a cloud with no control plane firewall.
+    pub fn node(self) -> Outcome<&'a str> {
+        match self {
+            Subject::Node(name) => Ok(name),
+            Subject::Target(_) => Err("this cloud has no control plane firewall".into()),
+        }
+    }
+}

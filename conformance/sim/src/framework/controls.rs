@@ -1,0 +1,84 @@
+//! Reads a control's body, and sets the switch or calls the cloud.
+
+use serde_json::{Value, json};
+
+use super::{Cloud, Fields, Outcome, Packet, Subject, Traffic, World, geass_labels};
+
+/// The most machines that one `plant` or `populate` adds.
+const MAX_COUNT: usize = 20_000;
+
+pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) -> Outcome<Value> {
+    let on = || body.optional("on").map(|on| on.unwrap_or(true));
+    let now = world.now;
+    let until = || body.required("ms").map(|ms| now.saturating_add(ms));
+    match name {
+        "stock-out" => world.switches.stock_out = on()?,
+        "quota" => world.switches.quota = on()?,
+        "revoke" => world.switches.revoked = on()?,
+        "read-only" => world.switches.read_only = on()?,
+        "fail-late" => world.switches.fail_late = true,
+        "throttle" => world.switches.throttled_until = until()?,
+        "expire-tokens" => world.switches.token_generation += 1,
+        "page-size" => match body.required("size")? {
+            0 => return Err("size must be at least 1".into()),
+            size => world.switches.page_size = Some(size),
+        },
+        "busy" => cloud.busy(world, body.required("name")?, until()?)?,
+        "reclaim" => cloud.reclaim(world, body.required("name")?)?,
+        "disown" => cloud.disown(world, body.required("name")?)?,
+        "plant" => {
+            cloud.plant(world, body.required("cluster")?, body.required("name")?, count(body)?)?
+        }
+        "populate" => populate(cloud, world, body)?,
+        "plant-rule" => cloud.plant_rule(world, subject(body)?)?,
+        "probe" => {
+            return Ok(json!({"allowed": cloud.probe(world, subject(body)?, &packet(body)?)?}));
+        }
+        "inspect" => return Ok(json!(cloud.inspect(world, body.required("name")?)?)),
+        _ => return Err(format!("there is no control {name}")),
+    }
+    Ok(json!({}))
+}
+
+fn populate(cloud: &mut dyn Cloud, world: &mut World, body: &Fields) -> Outcome {
+    let cluster = body.required("cluster")?;
+    let pool = body.optional::<&str>("pool")?.filter(|pool| !pool.is_empty());
+    for _ in 0..count(body)? {
+        let name = format!("{}-{}", pool.unwrap_or("node"), world.ids.hex(10));
+        let labels = geass_labels(cluster, pool, &name, &world.ids.hex(32));
+        cloud.populate(world, &name, labels)?;
+    }
+    Ok(())
+}
+
+fn count(body: &Fields) -> Outcome<usize> {
+    match body.optional("count")?.unwrap_or(1) {
+        count if count <= MAX_COUNT => Ok(count),
+        _ => Err(format!("count must be at most {MAX_COUNT}")),
+    }
+}
+
+fn subject<'a>(body: &Fields<'a>) -> Outcome<Subject<'a>> {
+    match (body.optional("name")?, body.optional("target")?) {
+        (Some(name), None) => Ok(Subject::Node(name)),
+        (None, Some(target)) => Ok(Subject::Target(target)),
+        _ => Err("give either name or target".into()),
+    }
+}
+
+fn packet(body: &Fields) -> Outcome<Packet> {
+    let traffic = match body.required("traffic")? {
+        "inbound" => Traffic::Inbound,
+        "outbound" => Traffic::Outbound,
+        "reply" => Traffic::Reply,
+        _ => return Err("traffic must be inbound, outbound or reply".into()),
+    };
+    let protocol = match body.required("protocol")? {
+        "tcp" => "tcp",
+        "udp" => "udp",
+        _ => return Err("protocol must be tcp or udp".into()),
+    };
+    let address: &str = body.required("address")?;
+    let address = address.parse().map_err(|_| format!("{address} is not an IP address"))?;
+    Ok(Packet { traffic, protocol, port: body.required("port")?, address })
+}
