@@ -106,7 +106,9 @@ impl Account {
     }
 
     fn controls(&self) -> Vec<&'static str> {
-        [&["reset", "advance"], self.cloud.controls()].concat()
+        let mut controls = [&["reset", "advance"], self.cloud.controls()].concat();
+        controls.extend((!self.cloud.quirks().is_empty()).then_some("quirk"));
+        controls
     }
 
     fn control(&mut self, name: &str, body: &[u8]) -> Result<Value, String> {
@@ -132,6 +134,9 @@ impl Account {
         let mut info = self.cloud.info(&self.world);
         info["version"] = json!(1);
         info["controls"] = json!(self.controls());
+        if !self.cloud.quirks().is_empty() {
+            info["quirks"] = json!(self.cloud.quirks());
+        }
         info
     }
 

@@ -1,9 +1,15 @@
 //! One folder for each cloud.
 
+mod digitalocean;
 mod hetzner;
+mod vultr;
+mod webhook;
 
 use crate::framework::Constructor;
 
 pub const ALL: &[(&str, Constructor)] = &[
-    ("hetzner", hetzner::new), //
+    ("digitalocean", digitalocean::new),
+    ("hetzner", hetzner::new),
+    ("vultr", vultr::new),
+    ("webhook", webhook::new),
 ];

@@ -47,6 +47,11 @@ pub trait Cloud: Send {
     /// The controls that it answers, besides `reset` and `advance`.
     fn controls(&self) -> &'static [&'static str];
 
+    /// The unusual states of an account that `quirk` can switch on.
+    fn quirks(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Whether this public host name is one of the cloud's.
     fn serves(&self, host: &str) -> bool;
 

@@ -4,6 +4,25 @@ use serde_json::{Value, json};
 
 use super::{Cloud, Fields, Outcome, Packet, Subject, Traffic, World, geass_labels};
 
+/// The controls of a cloud that has a firewall, a fixed credential and machines that can be busy.
+pub const USUAL: &[&str] = &[
+    "stock-out",
+    "quota",
+    "fail-late",
+    "throttle",
+    "revoke",
+    "read-only",
+    "busy",
+    "reclaim",
+    "plant",
+    "disown",
+    "plant-rule",
+    "probe",
+    "inspect",
+    "page-size",
+    "populate",
+];
+
 /// The most machines that one `plant` or `populate` adds.
 const MAX_COUNT: usize = 20_000;
 
@@ -23,6 +42,14 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
             0 => return Err("size must be at least 1".into()),
             size => world.switches.page_size = Some(size),
         },
+        "quirk" => {
+            let name: &str = body.required("name")?;
+            let known = cloud.quirks();
+            let quirk = known.iter().find(|quirk| **quirk == name);
+            let quirk = quirk.ok_or_else(|| format!("the quirks are {}", known.join(", ")))?;
+            world.switches.quirks.retain(|set| set != quirk);
+            world.switches.quirks.extend(on()?.then_some(quirk));
+        }
         "busy" => cloud.busy(world, body.required("name")?, until()?)?,
         "reclaim" => cloud.reclaim(world, body.required("name")?)?,
         "disown" => cloud.disown(world, body.required("name")?)?,

@@ -59,12 +59,32 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// A rule that lets TCP in to one port.
+    pub fn accept_tcp(port: u16, source: &str, shown: Value) -> Rule {
+        let peers = parse_cidr(source).into_iter().collect();
+        let (direction, protocol) = (Direction::In, "tcp".to_owned());
+        Rule { shown, direction, protocol, ports: vec![port..=port], peers, accept: true }
+    }
+
     /// Whether the rule speaks of the packet, at a stateful firewall.
     pub fn matches(&self, packet: &Packet) -> bool {
         self.direction == packet.direction()
             && ["any", packet.protocol].iter().any(|name| self.protocol.eq_ignore_ascii_case(name))
             && self.ports.iter().any(|ports| ports.contains(&packet.port))
             && self.peers.iter().any(|peer| peer.contains(&packet.address))
+    }
+}
+
+/// A rule at a cloud that gives rules ids. The id plays no part in equality.
+#[derive(Clone)]
+pub struct Identified<Id> {
+    pub id: Id,
+    pub rule: Rule,
+}
+
+impl<Id> PartialEq for Identified<Id> {
+    fn eq(&self, other: &Self) -> bool {
+        self.rule == other.rule
     }
 }
 

@@ -18,8 +18,8 @@ mod world;
 pub use cloud::{Cloud, Constructor, Inspection, Outcome, Subject};
 pub use fields::{Fields, Invalid};
 pub use firewall::{
-    ALL_PORTS, Direction, PLANTED_PORT, PLANTED_SOURCE, Packet, Rule, Rules, Traffic, parse_cidr,
-    parse_ports,
+    ALL_PORTS, Direction, Identified, PLANTED_PORT, PLANTED_SOURCE, Packet, Rule, Rules, Traffic,
+    parse_cidr, parse_ports,
 };
 pub use fleet::{Fleet, Machine};
 pub use ids::Ids;

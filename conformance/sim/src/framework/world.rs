@@ -35,6 +35,7 @@ pub struct Switches {
     /// Goes up with each `expire-tokens`. A token of an earlier generation is refused.
     pub token_generation: u64,
     pub page_size: Option<usize>,
+    pub quirks: Vec<&'static str>,
 }
 
 pub struct World {
@@ -91,6 +92,10 @@ impl World {
     /// The milliseconds left of a `throttle`.
     pub fn throttled_for(&self) -> Option<u64> {
         self.switches.throttled_until.checked_sub(self.now).filter(|left| *left > 0)
+    }
+
+    pub fn has_quirk(&self, name: &str) -> bool {
+        self.switches.quirks.contains(&name)
     }
 
     /// The size of a page: what was asked for, up to the simulation's small cap.

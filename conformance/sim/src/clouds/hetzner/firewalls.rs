@@ -8,7 +8,7 @@ use super::api::{Error, Reply, Selector, listing, ok, read_labels};
 use super::servers::Server;
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Invalid, LONG_AGO, Labels, Machine, Request, Rule, Rules, SECOND,
-    World, empty_reply, json_reply, parse_cidr, parse_ports, rfc3339,
+    World, empty_reply, json_reply, parse_ports, rfc3339,
 };
 
 const APPLY_TIME: u64 = 4 * SECOND;
@@ -95,17 +95,11 @@ impl Firewall {
 
 /// A rule that a person made in the console.
 pub fn tcp_rule(port: u16, source: &str) -> Rule {
-    Rule {
-        shown: json!({
-            "direction": "in", "protocol": "tcp", "port": port.to_string(),
-            "source_ips": [source], "destination_ips": [], "description": null,
-        }),
-        direction: Direction::In,
-        protocol: "tcp".into(),
-        ports: vec![port..=port],
-        peers: parse_cidr(source).into_iter().collect(),
-        accept: true,
-    }
+    let shown = json!({
+        "direction": "in", "protocol": "tcp", "port": port.to_string(),
+        "source_ips": [source], "destination_ips": [], "description": null,
+    });
+    Rule::accept_tcp(port, source, shown)
 }
 
 fn read_rule(rule: &Fields) -> Result<Rule, Invalid> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::framework::{
     Allowance, Bill, Cloud, Direction, Fleet, Inspection, Labels, MINUTE, Outcome, PLANTED_PORT,
-    PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
+    PLANTED_SOURCE, Packet, Request, Response, Subject, World, controls, lookalikes,
 };
 use actions::Actions;
 use addresses::PrimaryIp;
@@ -84,23 +84,7 @@ impl Cloud for Hetzner {
     }
 
     fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "busy",
-            "reclaim",
-            "plant",
-            "disown",
-            "plant-rule",
-            "probe",
-            "inspect",
-            "page-size",
-            "populate",
-        ]
+        controls::USUAL
     }
 
     fn serves(&self, host: &str) -> bool {
