@@ -1,1 +1,23 @@
-//! The machines, errors and manifests of Geass.
+//! The machines, sizes, requests, errors and manifests of Geass. Nothing here does any I/O.
+#![deny(missing_docs)]
+
+mod attempt;
+mod error;
+pub mod labels;
+mod machine;
+pub mod manifest;
+mod name;
+mod request;
+mod suggest;
+mod text;
+mod time;
+
+pub use attempt::Attempt;
+pub use error::{Error, ErrorKind, Result};
+pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, State};
+pub use manifest::Manifest;
+pub use name::Name;
+pub use request::{AccessRequest, Cidr, CreateRequest, ListRequest, MachineRef, Port, Protocol};
+pub use suggest::unknown_name;
+pub use text::{clean_text, decode_text};
+pub use time::Timestamp;

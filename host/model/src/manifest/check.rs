@@ -1,0 +1,255 @@
+//! Reads a manifest, and says on which line a mistake is and how to mend it.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::{Auth, Credential, FORMAT, HostRule, MAX_BYTES, Manifest, Template};
+use crate::{Error, Name, Result, decode_text, unknown_name};
+
+/// A mistake, with text by which to find its line.
+struct Mistake {
+    near: String,
+    message: String,
+}
+
+type Checked = Result<(), Mistake>;
+
+fn require(holds: bool, near: &str, message: impl Into<String>) -> Checked {
+    if holds { Ok(()) } else { Err(Mistake { near: near.to_owned(), message: message.into() }) }
+}
+
+fn at_offset(text: &str, offset: Option<usize>, message: &str) -> Error {
+    Error::invalid(match offset.and_then(|offset| text.get(..offset)) {
+        Some(before) => format!("driver.toml line {}: {message}", before.split('\n').count()),
+        None => format!("driver.toml: {message}"),
+    })
+}
+
+fn from_toml<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    toml::from_str(text)
+        .map_err(|error| at_offset(text, error.span().map(|span| span.start), error.message()))
+}
+
+impl Manifest {
+    /// Reads and checks the bytes of a `driver.toml`.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: Option<u32>,
+        }
+
+        if bytes.len() > MAX_BYTES {
+            return Err(Error::invalid(format!(
+                "driver.toml is over the limit of {MAX_BYTES} bytes"
+            )));
+        }
+        let text = decode_text(bytes).map_err(|error| at_offset("", None, &error.message))?;
+        let manifest: Self = from_toml(&text).map_err(|error| {
+            // A newer format has keys that are unknown here, and the version is the better message.
+            match from_toml(&text) {
+                Ok(Versioned { format: Some(format) }) if format != FORMAT => {
+                    at_offset(&text, text.find("format"), &wrong_format(format))
+                }
+                _ => error,
+            }
+        })?;
+        manifest.check().map_err(|mistake| {
+            let quoted = text.rfind(&format!("\"{}\"", mistake.near));
+            at_offset(&text, quoted.or_else(|| text.find(&mistake.near)), &mistake.message)
+        })?;
+        Ok(manifest)
+    }
+
+    fn check(&self) -> Checked {
+        require(self.format == FORMAT, "format", wrong_format(self.format))?;
+        if let Err(error) = self.id.parse::<Name>() {
+            return require(false, &self.id, error.message);
+        }
+        self.check_fields()?;
+        self.check_declared_settings()?;
+        if let Some(default) = &self.region.default {
+            let fits = self.region.pattern.matches(default);
+            require(fits, default, "the default region must match the region's pattern")?;
+        }
+        if let Some(limit) = &self.rate_limit {
+            let sound = limit.burst > 0 && (0.001..=1e6).contains(&limit.per_second);
+            require(
+                sound,
+                "[rate_limit]",
+                "give a burst above 0, and 0.001 to 1000000 per_second",
+            )?;
+        }
+        require(!self.auth.is_empty(), "auth", "add an [[auth]]; its scheme may be \"none\"")?;
+        self.auth.iter().try_for_each(|auth| self.check_auth(auth))?;
+        require(!self.hosts.is_empty(), "hosts", "add at least one [[hosts]]")?;
+        self.hosts.iter().try_for_each(|host| self.check_host(host))
+    }
+
+    fn credential(&self, name: &str) -> Option<&Credential> {
+        self.credentials.iter().find(|credential| credential.name == name)
+    }
+
+    fn field_names(&self) -> impl Iterator<Item = &str> {
+        let given = self.credentials.iter().map(|credential| credential.name.as_str());
+        given.chain(self.derived.keys().map(String::as_str))
+    }
+
+    fn check_fields(&self) -> Checked {
+        check_names(self.field_names())?;
+        for credential in &self.credentials {
+            let Some(default) = &credential.default else { continue };
+            require(!credential.secret, default, "a secret cannot have a default; remove it")?;
+            if let Err(error) = credential.check(default) {
+                return require(false, default, error.message);
+            }
+        }
+        self.derived.iter().try_for_each(|(name, derived)| {
+            let covered = self.credential(&derived.from).is_some_and(|from| {
+                let listed = |choice| derived.values.contains_key(choice);
+                !from.secret && !from.choices.is_empty() && from.choices.iter().all(listed)
+            });
+            require(
+                covered,
+                &format!("derived.{name}"),
+                "derive it from a credential that has choices and is not secret, and give a value \
+                 for every choice",
+            )
+        })
+    }
+
+    fn check_declared_settings(&self) -> Checked {
+        check_names(self.settings.iter().map(|setting| setting.name.as_str()))?;
+        self.settings.iter().try_for_each(|setting| {
+            match setting.default.as_ref().map(|default| setting.check(default)) {
+                Some(Err(error)) => require(false, &setting.name, format!("its default: {error}")),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn check_auth(&self, auth: &Auth) -> Checked {
+        let known: Vec<&str> = self.field_names().chain(auth.own_names().iter().copied()).collect();
+        for template in auth.templates() {
+            if let Some(name) = template.names().find(|name| !known.contains(name)) {
+                let error = unknown_name("field", name, known.iter().copied());
+                return require(false, &format!("{{{name}}}"), error.message);
+            }
+        }
+        for name in auth.header_names() {
+            let token = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+            let sound = !name.is_empty() && name.chars().all(token);
+            require(sound, name, "a header's name has only letters, digits, - and _")?;
+        }
+        if let Auth::Login { token_header, token_pointer, .. } = auth {
+            let one = token_header.is_some() != token_pointer.is_some();
+            require(one, "login", "give either token_header or token_pointer")?;
+        }
+        auth.token_url().map_or(Ok(()), |url| self.check_url(url, false))
+    }
+
+    fn check_host(&self, host: &HostRule) -> Checked {
+        let url = host.url.as_str();
+        self.check_url(&host.url, true)?;
+        require(host.calls().next().is_some(), url, "list this host's reads or writes")?;
+        let signs = self.auth.iter().any(|auth| matches!(auth, Auth::AwsSigv4 { .. }));
+        let unnamed = signs && host.credentials && host.service.is_none();
+        require(!unnamed, url, "name this host's `service`, which the signature covers")?;
+        host.calls().try_for_each(|(_, call)| {
+            let secret = call.placeholder_names().any(|name| self.is_secret(name));
+            require(
+                !secret,
+                &call.to_string(),
+                "a secret cannot go into a path; send it by [[auth]]",
+            )
+        })
+    }
+
+    fn is_secret(&self, name: &str) -> bool {
+        self.credential(name).is_some_and(|credential| credential.secret)
+    }
+
+    fn check_url(&self, template: &Template, may_have_region: bool) -> Checked {
+        let url = template.as_str();
+        for name in template.names().filter(|name| !(may_have_region && *name == "region")) {
+            if !self.field_names().any(|known| known == name) {
+                return require(
+                    false,
+                    url,
+                    unknown_name("field", name, self.field_names()).message,
+                );
+            }
+            require(
+                !self.is_secret(name),
+                url,
+                "a secret cannot go into a URL; send it by [[auth]]",
+            )?;
+        }
+        require(!url.contains(['*', '?', '#', '@', '\\', ' ']), url, PLAIN_URL)?;
+        if url.starts_with('{') {
+            let origin = Template::from(url.split('/').next().unwrap_or(url));
+            let from_user = origin.sole_name().and_then(|name| self.credential(name));
+            let chosen =
+                from_user.is_some_and(|field| field.default.is_none() && field.choices.is_empty());
+            return require(
+                chosen,
+                url,
+                "take the whole origin from one credential with no default or choices: \"{url}\"",
+            );
+        }
+        let Some(rest) = url.strip_prefix("https://") else {
+            return require(false, url, "start the URL with https://, or take it from a field");
+        };
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        require(
+            !path.contains("{region}"),
+            url,
+            "put {region} in the calls, not in the base path",
+        )?;
+        self.check_authority(url, authority)
+    }
+
+    /// No value may turn a declared host into any host.
+    fn check_authority(&self, url: &str, authority: &str) -> Checked {
+        let authority = Template::from(authority);
+        let regions = authority.names().filter(|name| *name == "region").count();
+        require(regions <= 1, url, "use {region} once in a host name")?;
+        let fixed_labels = authority.as_str().rsplit('.').take_while(|label| !label.contains('}'));
+        let under_fixed_domain = fixed_labels.filter(|label| !label.is_empty()).count() >= 2;
+        for name in authority.names() {
+            let credential = self.credential(name).filter(|_| name != "region");
+            let listed = self.derived.contains_key(name)
+                || credential.is_some_and(|field| !field.choices.is_empty());
+            let patterned = credential.is_none_or(|field| field.pattern.is_some());
+            require(
+                listed || (patterned && under_fixed_domain),
+                url,
+                format!(
+                    "{{{name}}} could make this any host: give the field choices, or give it a \
+                     pattern and put it before a fixed domain"
+                ),
+            )?;
+        }
+        require(!authority.as_str().is_empty(), url, PLAIN_URL)
+    }
+}
+
+const PLAIN_URL: &str = "write one host and a path, with no wildcard, query, user or blank";
+
+fn wrong_format(format: u32) -> String {
+    format!("it has format {format}, and this Geass reads format {FORMAT}; upgrade Geass")
+}
+
+/// Names are matched in any letter case and become environment variables, so they must be plain and
+/// differ in more than case.
+fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Checked {
+    let mut seen = BTreeSet::new();
+    for name in names {
+        let plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric());
+        require(plain, name, format!("write {name:?} in camel case: letters and digits only"))?;
+        let fresh = seen.insert(name.to_ascii_lowercase());
+        require(fresh, name, format!("{name:?} is declared twice; remove one"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,273 @@
+//! `driver.toml`: all that a driver takes, can do and may call.
+
+mod auth;
+mod calls;
+mod check;
+mod input;
+mod pattern;
+mod template;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use auth::{Auth, Digest, Encoding};
+pub use calls::{Access, Call, HostRule};
+pub use pattern::Pattern;
+pub use template::Template;
+
+/// The newest format that this release reads.
+pub const FORMAT: u32 = 1;
+/// The custom section of a component that holds its manifest.
+pub const SECTION: &str = "geass-manifest";
+/// The size of the largest manifest.
+pub const MAX_BYTES: usize = 256 * 1024;
+
+/// A driver's manifest. Get one from [`Manifest::parse`], which checks it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The version of this format.
+    pub format: u32,
+    /// A lower-case DNS label, such as `hetzner`.
+    pub id: String,
+    /// How people write it, such as `Hetzner`. It is taken wherever the id is.
+    pub name: String,
+    /// One line on what the cloud is.
+    pub description: String,
+    /// The driver's own version.
+    pub version: String,
+    /// What the driver does beyond the six calls.
+    #[serde(default)]
+    pub abilities: BTreeSet<Ability>,
+    /// The unit of time that the cloud bills in, where it is known.
+    pub billing_step_seconds: Option<u32>,
+    /// For how long a new machine may be missing from reads.
+    #[serde(default)]
+    pub visibility_lag_seconds: u32,
+    /// Fields of requests and replies whose values are secret, such as a root password.
+    #[serde(default)]
+    pub sensitive_fields: Vec<String>,
+    /// Whether settings that are not declared are passed on, not refused.
+    #[serde(default)]
+    pub any_settings: bool,
+    /// What a region is at this cloud.
+    pub region: Region,
+    /// The cloud's limit on requests.
+    pub rate_limit: Option<RateLimit>,
+    /// What machines run at first boot.
+    #[serde(default)]
+    pub user_data: UserData,
+    /// The fields of a connection.
+    #[serde(default)]
+    pub credentials: Vec<Credential>,
+    /// Fields looked up from another field's value.
+    #[serde(default)]
+    pub derived: BTreeMap<String, Derived>,
+    /// The settings of a machine.
+    #[serde(default)]
+    pub settings: Vec<Setting>,
+    /// Ways to authenticate. The first whose fields are all given is used.
+    pub auth: Vec<Auth>,
+    /// Where requests may go, and which.
+    pub hosts: Vec<HostRule>,
+}
+
+/// Something that only some drivers do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Ability {
+    /// Makes spot machines.
+    Spot,
+    /// Gives sizes with prices.
+    Prices,
+    /// Keeps a firewall around its machines.
+    Firewall,
+    /// Opens and closes the control plane's firewall.
+    ControlPlaneFirewall,
+    /// Makes Arm machines.
+    Arm64,
+    /// Reports a private address.
+    PrivateAddress,
+    /// Stores the user's own labels.
+    Labels,
+}
+
+impl fmt::Display for Ability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Spot => "spot",
+            Self::Prices => "prices",
+            Self::Firewall => "firewall",
+            Self::ControlPlaneFirewall => "control-plane-firewall",
+            Self::Arm64 => "arm64",
+            Self::PrivateAddress => "private-address",
+            Self::Labels => "labels",
+        })
+    }
+}
+
+/// What a region is at one cloud.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Region {
+    /// For people: "A location, such as fsn1".
+    pub meaning: String,
+    /// What every region looks like.
+    pub pattern: Pattern,
+    /// Whether sizes, create and list need one.
+    #[serde(default)]
+    pub required: bool,
+    /// The region used when neither the request nor the connection has one.
+    pub default: Option<String>,
+}
+
+/// A cloud's limit on requests, as a bucket that refills.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct RateLimit {
+    /// The size of the bucket.
+    pub burst: u32,
+    /// How fast it refills.
+    pub per_second: f64,
+    /// The reply header in which the cloud says how many requests are left.
+    pub remaining_header: Option<String>,
+}
+
+/// What a cloud's machines run at first boot.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct UserData {
+    /// The form that the cloud takes.
+    pub form: UserDataForm,
+    /// The most that it takes, before any encoding.
+    pub max_bytes: Option<usize>,
+    /// Shell commands that this cloud's images need once.
+    pub first_boot: Vec<String>,
+}
+
+/// The language of user data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum UserDataForm {
+    /// A cloud-init document.
+    #[default]
+    CloudConfig,
+    /// A script for `/bin/sh`.
+    Shell,
+}
+
+/// One field of a connection.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Credential {
+    /// Its key, in camel case.
+    pub name: String,
+    /// What it is and where to get it.
+    pub description: String,
+    /// Whether it is kept from the driver and from every output.
+    pub secret: bool,
+    /// Whether a connection needs it.
+    #[serde(default = "yes")]
+    pub required: bool,
+    /// Whether it has several lines, as a key file does.
+    #[serde(default)]
+    pub multiline: bool,
+    /// What it must look like.
+    pub pattern: Option<Pattern>,
+    /// The only values that it may have, if there are any.
+    #[serde(default)]
+    pub choices: Vec<String>,
+    /// Its value when none is given.
+    pub default: Option<String>,
+}
+
+/// A field whose value is looked up from that of a credential with choices.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Derived {
+    /// The credential.
+    pub from: String,
+    /// This field's value for each of its choices.
+    pub values: BTreeMap<String, String>,
+}
+
+/// One setting of a machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its key, in camel case.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// The kind of value that it takes.
+    #[serde(rename = "type", default)]
+    pub kind: SettingType,
+    /// Whether a create needs it.
+    #[serde(default)]
+    pub required: bool,
+    /// Its value when none is given.
+    pub default: Option<String>,
+    /// The least value of an integer.
+    pub min: Option<i64>,
+    /// The greatest value of an integer.
+    pub max: Option<i64>,
+    /// What a string must look like.
+    pub pattern: Option<Pattern>,
+}
+
+/// The kind of value that a setting takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SettingType {
+    /// Text.
+    #[default]
+    String,
+    /// A whole number.
+    Integer,
+    /// `true` or `false`.
+    Boolean,
+}
+
+impl fmt::Display for SettingType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::String => "string",
+            Self::Integer => "integer",
+            Self::Boolean => "boolean",
+        })
+    }
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Manifest {
+    /// Whether the driver has that ability.
+    pub fn can(&self, ability: Ability) -> bool {
+        self.abilities.contains(&ability)
+    }
+
+    /// For how long a new machine may be missing from reads.
+    pub fn visibility_lag(&self) -> Duration {
+        Duration::from_secs(self.visibility_lag_seconds.into())
+    }
+
+    /// Whether `name` is this driver's id or display name, in any letter case.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.id.eq_ignore_ascii_case(name) || self.name.eq_ignore_ascii_case(name)
+    }
+}
