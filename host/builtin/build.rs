@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    geass_pack::embed::every_driver_in("../..", "drivers")
+}

@@ -1,1 +1,67 @@
 //! Runs Geass drivers in a WebAssembly sandbox.
+//!
+//! A driver never holds a credential, and can make only the calls that its manifest declares.
+//!
+//! ```no_run
+//! use geass_host::model::{CreateRequest, Result};
+//! use geass_host::{ConnectionConfig, DriverFile, Host};
+//!
+//! # async fn example(component: Vec<u8>, token: &str) -> Result<()> {
+//! let driver = Host::new()?.load(&DriverFile::parse(component)?)?;
+//! let connection = driver.connect(ConnectionConfig::new().credential("token", token))?;
+//!
+//! let request = CreateRequest::new("web-1".parse()?, "prod".parse()?, "cx23");
+//! let mut attempt = connection.new_attempt();
+//! let save = |attempt| async move {
+//!     // Store `attempt` with the request, so that a create repeated after a crash has both.
+//!     Ok(())
+//! };
+//! let created = connection.create(&request, &mut attempt, save).await?;
+//! println!("{} is {}", created.machine.id, created.machine.state);
+//! # Ok(())
+//! # }
+//! ```
+#![deny(missing_docs)]
+
+mod auth;
+mod catalogue;
+mod compile_cache;
+mod config;
+mod connection;
+mod create;
+mod driver_file;
+mod engine;
+mod limits;
+mod net;
+mod redact;
+mod sandbox;
+mod sources;
+
+pub use catalogue::Catalogue;
+pub use config::ConnectionConfig;
+pub use connection::Connection;
+pub use driver_file::DriverFile;
+pub use engine::{Driver, Host};
+pub use geass_model as model;
+pub use limits::Limits;
+pub use net::transport;
+pub use sources::{Clock, Random, RuntimeClock, SeededRandom, SystemClock, SystemRandom};
+
+use std::fmt::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn hex(bytes: impl AsRef<[u8]>) -> String {
+    bytes.as_ref().iter().fold(String::new(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+fn sha256(bytes: impl AsRef<[u8]>) -> ring::digest::Digest {
+    ring::digest::digest(&ring::digest::SHA256, bytes.as_ref())
+}
+
+/// No update here leaves its data half changed, so a panic elsewhere need not spread.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,54 @@
+//! For build scripts that embed this workspace's drivers.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use crate::{Build, Error, at, componentize, with_manifest};
+
+/// Builds every folder of `parent` that has a `driver.toml`, and writes `$OUT_DIR/drivers.rs`: a
+/// slice of each folder's name and component. A folder's package is `geass-driver-<name>`.
+pub fn every_driver_in(workspace: &str, parent: &str) -> ExitCode {
+    let variable = |name| PathBuf::from(env::var_os(name).unwrap_or_default());
+    let workspace = variable("CARGO_MANIFEST_DIR").join(workspace);
+    for input in [parent, "sdk", "wit", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+    }
+    match embed(&workspace, &workspace.join(parent), &variable("OUT_DIR")) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn embed(workspace: &Path, parent: &Path, out: &Path) -> Result<(), Error> {
+    let folders = fs::read_dir(parent).map_err(at(parent))?.flatten();
+    let folders = folders.filter(|folder| folder.path().join("driver.toml").is_file());
+    let mut names: Vec<String> =
+        folders.flat_map(|folder| folder.file_name().into_string()).collect();
+    names.sort();
+
+    // OUT_DIR is <target>/<profile>/build/<crate>/out. One folder beside the profiles serves them all.
+    let target_directory = out.ancestors().nth(4).unwrap_or(out).join("drivers");
+    let packages = names.iter().map(|name| format!("geass-driver-{name}")).collect();
+    let build =
+        Build { workspace: workspace.into(), target_directory, profile: "driver", packages };
+    let modules = if names.is_empty() { Vec::new() } else { build.run()? };
+
+    let mut table = String::new();
+    for (name, module) in names.iter().zip(modules) {
+        let path = parent.join(name).join("driver.toml");
+        let manifest = fs::read(&path).map_err(at(&path))?;
+        let component = with_manifest(componentize(&module)?, &manifest)
+            .map_err(|error| at(&path)(std::io::Error::other(error.to_string())))?;
+        let file = format!("{name}.wasm");
+        for directory in [out, &build.target_directory] {
+            fs::write(directory.join(&file), &component).map_err(at(directory))?;
+        }
+        let _ = writeln!(table, "({name:?}, include_bytes!({:?})),", out.join(file));
+    }
+    fs::write(out.join("drivers.rs"), format!("&[\n{table}]")).map_err(at(out))
+}

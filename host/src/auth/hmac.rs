@@ -1,0 +1,64 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use geass_model::Result;
+use geass_model::manifest::{Digest, Encoding, Template};
+use ring::hmac::{self, Key};
+
+use super::{Scope, Values, missing, set_header};
+use crate::net::http_date;
+use crate::sources::random_array;
+use crate::transport::Request;
+use crate::{hex, sha256};
+
+pub(super) struct Signer {
+    pub key: Key,
+    pub message: Template,
+    pub encoding: Encoding,
+    pub headers: BTreeMap<String, Template>,
+    pub values: Values,
+}
+
+pub(super) fn key(digest: Digest, secret: &str) -> Key {
+    let algorithm = match digest {
+        Digest::Sha1 => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+        Digest::Sha512 => hmac::HMAC_SHA512,
+        _ => hmac::HMAC_SHA256,
+    };
+    Key::new(algorithm, secret.as_bytes())
+}
+
+impl Signer {
+    pub(super) fn sign(&self, request: &mut Request, scope: &Scope) -> Result<String> {
+        let nonce = hex(random_array::<16>(scope.random));
+        let fill = |template: &Template, signature: Option<&str>| {
+            let filled = template.fill(|name| {
+                Some(match name {
+                    "request.method" => Cow::from(request.method.as_str()),
+                    "request.host" => request.header("host")?.into(),
+                    "request.path" => scope.url.path().into(),
+                    "request.query" => scope.url.query().unwrap_or_default().into(),
+                    "request.body" => String::from_utf8_lossy(&request.body),
+                    "request.bodySha256" => hex(sha256(&request.body)).into(),
+                    "request.unixTime" => (scope.now.as_millis() / 1000).to_string().into(),
+                    "request.date" => http_date(scope.now).into(),
+                    "request.nonce" => nonce.as_str().into(),
+                    "request.signature" => signature?.to_owned().into(),
+                    field => self.values.get(field)?.into(),
+                })
+            });
+            filled.ok_or_else(|| missing(template))
+        };
+        let tag = hmac::sign(&self.key, fill(&self.message, None)?.as_bytes());
+        let signature =
+            if self.encoding == Encoding::Base64 { STANDARD.encode(tag) } else { hex(tag) };
+        let headers =
+            self.headers.iter().map(|(name, value)| Ok((name, fill(value, Some(&signature))?)));
+        for (name, value) in headers.collect::<Result<Vec<_>>>()? {
+            set_header(request, name, value)?;
+        }
+        Ok(signature)
+    }
+}

@@ -1,0 +1,144 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use secrecy::SecretString;
+
+use crate::transport::{Recorder, Resolver, SystemResolver, Transport};
+use crate::{Clock, Limits, Random, SystemClock, SystemRandom};
+
+/// All that makes a connection: credentials, where its requests go, and what tests replace.
+#[derive(Clone)]
+#[must_use]
+pub struct ConnectionConfig {
+    pub(crate) name: String,
+    pub(crate) credentials: BTreeMap<String, SecretString>,
+    pub(crate) region: Option<String>,
+    pub(crate) endpoint: Option<String>,
+    pub(crate) ca_bundle: Option<String>,
+    pub(crate) lock_directory: Option<PathBuf>,
+    pub(crate) limits: Limits,
+    pub(crate) budgeted: bool,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) random: Arc<dyn Random>,
+    pub(crate) resolver: Arc<dyn Resolver>,
+    pub(crate) transport: Option<Arc<dyn Transport>>,
+    pub(crate) recorder: Option<Arc<dyn Recorder>>,
+}
+
+impl Default for ConnectionConfig {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ConnectionConfig {
+    /// No credentials, the default limits, and the real network and clock.
+    pub fn new() -> Self {
+        Self {
+            name: String::new(),
+            credentials: BTreeMap::new(),
+            region: None,
+            endpoint: None,
+            ca_bundle: None,
+            lock_directory: None,
+            limits: Limits::default(),
+            budgeted: true,
+            clock: Arc::new(SystemClock),
+            random: Arc::new(SystemRandom),
+            resolver: Arc::new(SystemResolver),
+            transport: None,
+            recorder: None,
+        }
+    }
+
+    /// What logs call the connection.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Sets one credential field. A byte order mark, CRLF and outer blanks are dropped.
+    pub fn credential(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.credentials.insert(key.into(), SecretString::from(value.into()));
+        self
+    }
+
+    /// The region for requests that name none.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.region = Some(region.into());
+        self
+    }
+
+    /// Sends every request, token requests too, to this origin, with the path, `Host` header and
+    /// signature that the real cloud would get. Plain HTTP is allowed only on loopback.
+    pub fn endpoint(mut self, url: impl Into<String>) -> Self {
+        self.endpoint = Some(url.into());
+        self
+    }
+
+    /// Trusts these PEM certificates as well as the system's.
+    pub fn ca_bundle(mut self, pem: impl Into<String>) -> Self {
+        self.ca_bundle = Some(pem.into());
+        self
+    }
+
+    /// Backs the driver's locks with files in this folder, so that they hold between processes.
+    pub fn lock_directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.lock_directory = Some(directory.into());
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Ignores the manifest's rate limit, as a benchmark must. The cloud's own "slow down" still holds.
+    pub fn without_budget(mut self) -> Self {
+        self.budgeted = false;
+        self
+    }
+
+    /// Replaces the computer's clock.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Replaces the system's randomness.
+    pub fn random(mut self, random: Arc<dyn Random>) -> Self {
+        self.random = random;
+        self
+    }
+
+    /// Replaces name resolution for an origin that the connection chooses.
+    pub fn resolver(mut self, resolver: Arc<dyn Resolver>) -> Self {
+        self.resolver = resolver;
+        self
+    }
+
+    /// Replaces the last hop. Every check before it stays.
+    pub fn transport(mut self, transport: Arc<dyn Transport>) -> Self {
+        self.transport = Some(transport);
+        self
+    }
+
+    /// Shows every exchange to `recorder`, without secrets or user data.
+    pub fn recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
+        self.recorder = Some(recorder);
+        self
+    }
+}
+
+impl fmt::Debug for ConnectionConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectionConfig")
+            .field("name", &self.name)
+            .field("credentials", &self.credentials.keys())
+            .field("region", &self.region)
+            .finish_non_exhaustive()
+    }
+}

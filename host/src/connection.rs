@@ -1,0 +1,201 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use geass_model::manifest::Ability;
+use geass_model::{
+    AccessRequest, Account, Deletion, Error, ErrorKind, ListRequest, Machine, MachineRef, Manifest,
+    Name, Result, Size, State, Timestamp, labels,
+};
+
+use crate::create::RecentCreates;
+use crate::net::Network;
+use crate::sandbox::{Cache, Call, Locks, Operation};
+use crate::{Clock, ConnectionConfig, Driver, Limits, Random};
+
+const MAX_ID_BYTES: usize = 1024;
+
+/// One driver with one set of credentials. Clones share its tokens, budget, cache and locks, and any
+/// number of calls may run at once.
+#[derive(Clone)]
+pub struct Connection(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub name: String,
+    pub driver: Driver,
+    pub region: Option<String>,
+    pub limits: Limits,
+    pub clock: Arc<dyn Clock>,
+    pub random: Arc<dyn Random>,
+    pub network: Network,
+    pub cache: Cache,
+    pub locks: Locks,
+    pub recent_creates: RecentCreates,
+}
+
+impl Connection {
+    pub(crate) fn new(driver: Driver, config: ConnectionConfig) -> Result<Self> {
+        let manifest = driver.manifest();
+        let network = Network::new(driver.file(), &config)?;
+        let region = config.region.as_deref().or(network.field("region"));
+        let region = region.filter(|region| !region.is_empty());
+        Ok(Self(Arc::new(Shared {
+            region: region.map(|region| manifest.check_region(region)).transpose()?,
+            name: config.name,
+            cache: Cache::new(config.limits.cache_bytes),
+            locks: Locks::new(config.lock_directory),
+            recent_creates: RecentCreates::default(),
+            limits: config.limits,
+            clock: config.clock,
+            random: config.random,
+            network,
+            driver,
+        })))
+    }
+
+    /// The driver's manifest.
+    pub fn manifest(&self) -> &Manifest {
+        self.0.driver.manifest()
+    }
+
+    /// The region for requests that name none.
+    pub fn default_region(&self) -> Option<&str> {
+        self.0.region.as_deref().or(self.manifest().region.default.as_deref())
+    }
+
+    /// The time on the connection's clock.
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    /// How many requests the rate budget allows at once now; `None` where there is no budget.
+    pub fn budget_left(&self) -> Option<u32> {
+        self.0.network.budget_left()
+    }
+
+    pub(crate) fn call(&self, operation: Operation) -> Call {
+        Call::new(Arc::clone(&self.0), operation)
+    }
+
+    /// Asks the cloud whether it accepts the credentials.
+    pub async fn verify(&self) -> Result<Account> {
+        self.call(Operation::Verify).verify().await
+    }
+
+    /// The sizes sold in a region, cheapest first, or smallest first where there are no prices.
+    pub async fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
+        let region = self.choose_region(region)?;
+        let mut sizes = self.call(Operation::Sizes).sizes(region).await?;
+        sizes.sort_by(|a, b| {
+            let price = |size: &Size| size.hourly_price.unwrap_or(f64::INFINITY);
+            let bulk = (a.vcpus, a.memory_mib, &a.id).cmp(&(b.vcpus, b.memory_mib, &b.id));
+            price(a).total_cmp(&price(b)).then(bulk)
+        });
+        Ok(sizes)
+    }
+
+    /// The machine as it is now. One that does not exist has the state `gone`.
+    pub async fn get(&self, machine: &MachineRef) -> Result<Machine> {
+        check_id(&machine.id)?;
+        let state_if_unknown =
+            if self.may_be_invisible(machine) { State::Pending } else { State::Gone };
+        match self.call(Operation::Get).get(machine).await? {
+            Some(found) => self.check_owner(&found, &machine.cluster).map(|()| found),
+            None => {
+                let mut unknown = Machine::default();
+                unknown.id.clone_from(&machine.id);
+                unknown.state = state_if_unknown;
+                Ok(unknown)
+            }
+        }
+    }
+
+    /// Every machine of the cluster that may still bill, by name. Absence from the list proves
+    /// nothing; [`get`](Self::get) confirms.
+    pub async fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
+        let mut regions = BTreeSet::new();
+        for region in &request.regions {
+            regions.extend(self.choose_region(Some(region))?);
+        }
+        if regions.is_empty() {
+            regions.extend(self.default_region().map(str::to_owned));
+        }
+        let mut machines = self.call(Operation::List).list(request, regions).await?;
+        machines.retain(|machine| machine.state != State::Gone);
+        machines.iter().try_for_each(|machine| self.check_owner(machine, &request.cluster))?;
+        machines.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+        // A machine made between two pages pushes another onto both.
+        machines.dedup_by(|a, b| a.id == b.id);
+        Ok(machines)
+    }
+
+    /// Takes the next step towards nothing of the machine billing. Repeat it until it says `Gone`.
+    pub async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
+        check_id(&machine.id)?;
+        let if_unknown =
+            if self.may_be_invisible(machine) { Deletion::InProgress } else { Deletion::Gone };
+        Ok(self.call(Operation::Delete).delete(machine).await?.unwrap_or(if_unknown))
+    }
+
+    /// Lets a machine through the control plane's firewall.
+    pub async fn open_control_plane(&self, request: &AccessRequest) -> Result<()> {
+        self.change_access(Operation::OpenControlPlane, request).await
+    }
+
+    /// Takes back what [`open_control_plane`](Self::open_control_plane) allowed.
+    pub async fn close_control_plane(&self, request: &AccessRequest) -> Result<()> {
+        self.change_access(Operation::CloseControlPlane, request).await
+    }
+
+    async fn change_access(&self, operation: Operation, request: &AccessRequest) -> Result<()> {
+        if !self.manifest().can(Ability::ControlPlaneFirewall) {
+            return Err(Error::invalid(format!(
+                "{} cannot change firewalls: open the control plane's ports by hand",
+                self.manifest().name
+            )));
+        }
+        check_id(&request.target)?;
+        let region = self.choose_region(request.region.as_deref())?;
+        self.call(operation).change_access(request, region).await
+    }
+
+    fn choose_region(&self, given: Option<&str>) -> Result<Option<String>> {
+        let given = given.filter(|region| !region.is_empty());
+        self.manifest().choose_region(given.or(self.default_region()))
+    }
+
+    fn may_be_invisible(&self, machine: &MachineRef) -> bool {
+        let lag = self.manifest().visibility_lag();
+        !lag.is_zero() && machine.created_at.is_some_and(|made| self.now().since(made) < lag)
+    }
+
+    /// A caller deletes what it is told is its own, so the host does not take the driver's word.
+    pub(crate) fn check_owner(&self, machine: &Machine, cluster: &Name) -> Result<()> {
+        let owner = machine.labels.get(labels::CLUSTER).map(String::as_str);
+        if machine.state == State::Gone || owner == Some(cluster.as_str()) {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::DriverFault,
+            format!(
+                "the {} driver answered with machine {:?}, which lacks the label {}={cluster}",
+                self.manifest().id,
+                machine.id,
+                labels::CLUSTER
+            ),
+        ))
+    }
+}
+
+fn check_id(id: &str) -> Result<()> {
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+        return Err(Error::invalid(format!("an id is one line of 1 to {MAX_ID_BYTES} bytes")));
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Connection({:?} to {})", self.0.name, self.manifest().id)
+    }
+}

@@ -1,0 +1,166 @@
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use geass_model::{Error, Result, clean_text};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, Url};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
+use super::transport::{Boxed, Failure, Request, Response, Transport};
+use crate::locked;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than servers wait, so that a write is seldom put on a connection that is being closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// HTTP/1.1 over TCP and TLS. It honours `HTTPS_PROXY`, except for requests with fixed addresses.
+pub struct HttpTransport {
+    own_roots: RootCertStore,
+    judged: Arc<JudgedAddresses>,
+    /// By whether it connects directly and whether it needs TLS, which is slow to set up.
+    clients: [[OnceLock<Result<Client, String>>; 2]; 2],
+}
+
+/// Answers from what the host has judged, so that a second look-up cannot lead elsewhere.
+#[derive(Default)]
+struct JudgedAddresses(Mutex<HashMap<String, Vec<IpAddr>>>);
+
+impl Resolve for JudgedAddresses {
+    fn resolve(&self, name: Name) -> Resolving {
+        let addresses = locked(&self.0).get(name.as_str()).cloned().unwrap_or_default();
+        let addresses: Addrs = Box::new(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)));
+        Box::pin(std::future::ready(Ok(addresses)))
+    }
+}
+
+fn system_roots() -> &'static RootCertStore {
+    static ROOTS: OnceLock<RootCertStore> = OnceLock::new();
+    ROOTS.get_or_init(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots
+    })
+}
+
+impl HttpTransport {
+    /// A transport that trusts the system's authorities, and those in the PEM text `ca_bundle`.
+    pub fn new(ca_bundle: Option<&str>) -> Result<Self> {
+        let mut own_roots = RootCertStore::empty();
+        if let Some(pem) = ca_bundle {
+            let unusable = |why: String| {
+                Error::invalid(format!(
+                    "the CA bundle {why}; give PEM with BEGIN CERTIFICATE blocks"
+                ))
+            };
+            for certificate in CertificateDer::pem_slice_iter(clean_text(pem).as_bytes()) {
+                let certificate = certificate.map_err(|_| unusable("is damaged".into()))?;
+                own_roots
+                    .add(certificate)
+                    .map_err(|error| unusable(format!("is damaged ({error})")))?;
+            }
+            if own_roots.is_empty() {
+                return Err(unusable("holds no certificate".into()));
+            }
+        }
+        Ok(Self { own_roots, judged: Arc::default(), clients: Default::default() })
+    }
+
+    fn client(&self, direct: bool, tls: bool) -> Result<&Client, Failure> {
+        let slot = &self.clients[usize::from(direct)][usize::from(tls)];
+        let client =
+            slot.get_or_init(|| self.build(direct, tls).map_err(|error| describe(&*error)));
+        client.as_ref().map_err(|why| Failure::NotSent(why.clone()))
+    }
+
+    fn build(&self, direct: bool, tls: bool) -> Result<Client, Box<dyn std::error::Error>> {
+        let mut roots = self.own_roots.clone();
+        if tls {
+            roots.roots.extend_from_slice(&system_roots().roots);
+        }
+        // Deprecated for lacking post-quantum key exchange. The provider that has it needs a C
+        // toolchain beyond what `cargo install` can expect; docs/security.md states the limit.
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let builder = Client::builder()
+            .tls_backend_preconfigured(config)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .user_agent(concat!("geass/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        let builder = if direct {
+            builder.no_proxy().dns_resolver(Arc::clone(&self.judged))
+        } else {
+            builder
+        };
+        Ok(builder.build()?)
+    }
+
+    async fn deliver(&self, request: &Request) -> Result<Response, Failure> {
+        let malformed = |error: &dyn std::error::Error| Failure::NotSent(describe(error));
+        let url = Url::parse(&request.destination).map_err(|error| malformed(&error))?;
+        let method = request.method.parse().map_err(|error| malformed(&error))?;
+        if let (Some(addresses), Some(name)) = (&request.addresses, url.domain()) {
+            locked(&self.judged.0).insert(name.to_owned(), addresses.clone());
+        }
+        let client = self.client(request.addresses.is_some(), url.scheme() == "https")?;
+        let mut builder = client.request(method, url);
+        for (name, value) in &request.headers {
+            builder = builder.header(name, value);
+        }
+        if !request.body.is_empty() {
+            builder = builder.body(request.body.clone());
+        }
+        let mut reply = builder.send().await.map_err(classify)?;
+
+        if reply.content_length().is_some_and(|length| length > request.max_reply_bytes as u64) {
+            return Err(Failure::TooLarge);
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(classify)? {
+            if body.len() + chunk.len() > request.max_reply_bytes {
+                return Err(Failure::TooLarge);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let headers = reply.headers().iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        Ok(Response::new(reply.status().as_u16(), headers.collect(), body))
+    }
+}
+
+impl Transport for HttpTransport {
+    fn send<'a>(&'a self, request: &'a Request) -> Boxed<'a, Result<Response, Failure>> {
+        Box::pin(self.deliver(request))
+    }
+}
+
+impl std::fmt::Debug for HttpTransport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("HttpTransport").finish_non_exhaustive()
+    }
+}
+
+fn classify(error: reqwest::Error) -> Failure {
+    let not_sent = error.is_connect() || error.is_builder();
+    let why = describe(&error.without_url());
+    if not_sent { Failure::NotSent(why) } else { Failure::MaybeSent(why) }
+}
+
+/// The innermost cause, which is the only one that says anything.
+fn describe(error: &dyn std::error::Error) -> String {
+    let why = error.source().map_or_else(|| error.to_string(), describe);
+    if why.ends_with("UnknownIssuer") {
+        return format!("{why} (for a private authority, give the connection a CA bundle)");
+    }
+    why
+}

@@ -1,0 +1,384 @@
+//! The one path that every request takes: allow-list, budget, credentials, recorder, transport.
+
+mod address;
+mod budget;
+mod dates;
+mod http;
+mod policy;
+mod traffic;
+pub mod transport;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_model::manifest::Access;
+use geass_model::{Error, ErrorKind, Result};
+use tracing::Instrument;
+use url::Url;
+
+use self::budget::Budget;
+pub(crate) use self::dates::http_date;
+pub(crate) use self::policy::fill_url;
+use self::policy::{Admitted, Policy};
+pub(crate) use self::traffic::{Traffic, Writes};
+use self::transport::{Exchange, Failure, Recorder, Request, Response};
+use self::wire::Wire;
+use crate::auth::{Credentials, Scope, Token, TokenSource};
+use crate::limits::exceeded;
+use crate::redact::{self, Secrets};
+use crate::sources::random_array;
+use crate::{Clock, ConnectionConfig, DriverFile, Limits, Random};
+
+const MAX_REDIRECTS: u32 = 5;
+const FIRST_BACKOFF: Duration = Duration::from_millis(400);
+/// A read waits this long at most for a `Retry-After`; a longer wait is the caller's to take.
+const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
+
+/// A request as a driver wrote it.
+#[derive(Clone)]
+pub(crate) struct Draft {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+/// A request with no reply to show. A `denied` or `driver-fault` error ends the call.
+#[derive(Clone)]
+pub(crate) struct Unanswered {
+    pub maybe_sent: bool,
+    pub error: Error,
+}
+
+impl From<Error> for Unanswered {
+    fn from(error: Error) -> Self {
+        Self { maybe_sent: false, error }
+    }
+}
+
+fn denied(why: String) -> Unanswered {
+    Error::new(ErrorKind::Denied, why).into()
+}
+
+pub(crate) struct Network {
+    file: DriverFile,
+    credentials: Credentials,
+    policy: Policy,
+    budget: Budget,
+    wire: Wire,
+    recorder: Option<Arc<dyn Recorder>>,
+    limits: Limits,
+    clock: Arc<dyn Clock>,
+    random: Arc<dyn Random>,
+}
+
+impl Network {
+    pub(crate) fn new(file: &DriverFile, config: &ConnectionConfig) -> Result<Self> {
+        let manifest = file.manifest();
+        let credentials = Credentials::new(manifest, &config.credentials)?;
+        let token_url = credentials.token_source().map(|source| source.url().clone());
+        Ok(Self {
+            file: file.clone(),
+            policy: Policy::new(manifest, credentials.fields(), token_url)?,
+            credentials,
+            budget: Budget::new(manifest.rate_limit.clone().filter(|_| config.budgeted)),
+            wire: Wire::new(config)?,
+            recorder: config.recorder.clone(),
+            limits: config.limits.clone(),
+            clock: Arc::clone(&config.clock),
+            random: Arc::clone(&config.random),
+        })
+    }
+
+    fn fields(&self) -> &BTreeMap<String, String> {
+        self.credentials.fields()
+    }
+
+    fn secrets(&self) -> &Secrets {
+        self.credentials.secrets()
+    }
+
+    /// A field of the connection that is not secret.
+    pub(crate) fn field(&self, name: &str) -> Option<&str> {
+        self.fields().get(name).map(String::as_str)
+    }
+
+    pub(crate) fn budget_left(&self) -> Option<u32> {
+        self.budget.left()
+    }
+
+    pub(crate) fn slow_down(&self, wait: Duration, why: &str) {
+        self.budget.pause(wait, why);
+    }
+
+    /// Text from a driver or a cloud, made fit for a log or an error.
+    pub(crate) fn presentable(&self, text: &str, traffic: &Traffic) -> String {
+        redact::message(text, self.secrets(), &traffic.private)
+    }
+
+    pub(crate) async fn send(
+        &self,
+        mut draft: Draft,
+        traffic: &mut Traffic,
+    ) -> Result<Response, Unanswered> {
+        draft.headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
+        for _ in 0..=MAX_REDIRECTS {
+            let admitted = self.admit(&draft, traffic)?;
+            let span = tracing::debug_span!(
+                "request",
+                method = draft.method,
+                host = admitted.url.host_str(),
+                path = admitted.url.path(),
+            );
+            let reply = self.send_admitted(&draft, &admitted, traffic).instrument(span).await?;
+            match redirect(&draft, &admitted.url, &reply)? {
+                Some(next) => draft.url = next.into(),
+                None => return Ok(reply),
+            }
+        }
+        Err(denied(format!("the cloud redirected it more than {MAX_REDIRECTS} times")))
+    }
+
+    fn admit(&self, draft: &Draft, traffic: &mut Traffic) -> Result<Admitted<'_>, Unanswered> {
+        let Limits { requests, request_bytes, .. } = self.limits;
+        traffic.requests += 1;
+        if traffic.requests > requests {
+            return Err(exceeded("it sent too many requests", "requests", requests).into());
+        }
+        let header_bytes: usize = draft.headers.iter().map(|(k, v)| k.len() + v.len() + 4).sum();
+        if draft.url.len() + header_bytes + draft.body.len() > request_bytes {
+            return Err(exceeded("its request is too large", "request_bytes", request_bytes).into());
+        }
+        let manifest = self.file.manifest();
+        let admitted = self.policy.admit(manifest, self.fields(), draft).map_err(denied)?;
+        if admitted.access == Access::Write && !traffic.operation.may_write() {
+            return Err(denied(format!(
+                "{} {} is a write, and {} may only read",
+                draft.method,
+                admitted.url.path(),
+                traffic.operation.name()
+            )));
+        }
+        traffic.private.hide_fields(&draft.body, &manifest.sensitive_fields);
+        Ok(admitted)
+    }
+
+    async fn send_admitted(
+        &self,
+        draft: &Draft,
+        admitted: &Admitted<'_>,
+        traffic: &mut Traffic,
+    ) -> Result<Response, Unanswered> {
+        let source = self.credentials.token_source().filter(|_| admitted.host.credentials);
+        let (mut retries, mut renewed) = (0, false);
+        loop {
+            if admitted.host.credentials {
+                let wait = self.budget.reserve(self.limits.budget_wait)?;
+                if !wait.is_zero() {
+                    tokio::time::sleep(wait).await;
+                }
+            }
+            let token = match source {
+                Some(source) => {
+                    Some(source.token(&*self.clock, self.fetch_token(source, traffic)).await?)
+                }
+                None => None,
+            };
+            let outcome = self.try_once(draft, admitted, token.as_deref(), traffic).await;
+            // A refused request did nothing, so even a write may go again.
+            if let (Some(source), Some(token), false) = (source, &token, renewed)
+                && outcome.as_ref().is_ok_and(|reply| reply.status == 401)
+            {
+                source.forget(token).await;
+                renewed = true;
+                continue;
+            }
+            match self.backoff(&outcome, admitted.access, retries) {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return outcome,
+            }
+            retries += 1;
+        }
+    }
+
+    /// The wait before sending again, if that is safe and worth it.
+    fn backoff(
+        &self,
+        outcome: &Result<Response, Unanswered>,
+        access: Access,
+        retries: u32,
+    ) -> Option<Duration> {
+        let told = match outcome {
+            _ if retries >= self.limits.read_retries => return None,
+            Ok(reply)
+                if access == Access::Read && matches!(reply.status, 429 | 500 | 502..=504) =>
+            {
+                dates::retry_after(reply, self.clock.now()).unwrap_or_default()
+            }
+            Err(Unanswered { maybe_sent, error })
+                if error.kind == ErrorKind::Unavailable
+                    && (access == Access::Read || !maybe_sent) =>
+            {
+                Duration::ZERO
+            }
+            _ => return None,
+        };
+        let [jitter] = random_array(&*self.random);
+        let backoff =
+            (FIRST_BACKOFF * (1 << retries.min(4))).mul_f64(0.5 + f64::from(jitter) / 255.0);
+        (told <= LONGEST_RETRY_WAIT).then_some(backoff.max(told))
+    }
+
+    async fn try_once(
+        &self,
+        draft: &Draft,
+        admitted: &Admitted<'_>,
+        token: Option<&Token>,
+        traffic: &mut Traffic,
+    ) -> Result<Response, Unanswered> {
+        let Admitted { url, host, access, region } = admitted;
+        let mut request =
+            self.wire.address(draft, url, *access, host.origin_field().is_some()).await?;
+        let unsigned = self.recorder.as_ref().map(|_| request.clone());
+        let started = self.clock.now();
+        let mut signature = None;
+        if host.credentials {
+            let service = host.service.as_deref();
+            let scope = Scope {
+                url,
+                region: region.as_deref(),
+                service,
+                now: started,
+                random: &*self.random,
+            };
+            signature = self.credentials.attach(&mut request, &scope, token)?;
+        }
+
+        // Noted first, because the call may reach its deadline while the request is under way.
+        let before = traffic.writes;
+        if *access == Access::Write {
+            traffic.writes = Writes { tried: true, may_have_happened: true, in_doubt: true };
+        }
+        let mut outcome = self.wire.deliver(&request).await;
+        if *access == Access::Write {
+            match outcome.as_ref().map(|reply| reply.status) {
+                Err(Failure::NotSent(_)) => traffic.writes = before,
+                Ok(307 | 308 | 400..500) => traffic.writes = Writes { tried: true, ..before },
+                Ok(..500) => traffic.writes.in_doubt = before.in_doubt,
+                _ => {}
+            }
+        }
+
+        let mut echoed = false;
+        if let Ok(reply) = &mut outcome {
+            tracing::debug!(status = reply.status, bytes = reply.body.len(), "answered");
+            echoed = self.secrets().strip_from(reply, signature.as_deref());
+            self.observe(reply, host.credentials, traffic);
+            if *access == Access::Write {
+                traffic.private.hide_fields(&reply.body, &self.file.manifest().sensitive_fields);
+            }
+        }
+        self.record(unsigned, &outcome, started, false, traffic);
+        match outcome {
+            Ok(reply) if echoed && reply.status < 400 => Err(denied(format!(
+                "the reply to {} {} repeats a secret of the connection, so it was withheld",
+                draft.method,
+                url.path()
+            ))),
+            Ok(reply) => Ok(reply),
+            Err(failure) => {
+                tracing::debug!("{failure}");
+                Err(self.wire.explain(&request, &failure))
+            }
+        }
+    }
+
+    fn observe(&self, reply: &Response, budgeted: bool, traffic: &mut Traffic) {
+        let now = self.clock.now();
+        if self.credentials.depends_on_clock() {
+            traffic.skew = dates::skew(reply, now);
+        }
+        if budgeted {
+            self.budget.observe(reply);
+            if let (429, Some(wait)) = (reply.status, dates::retry_after(reply, now)) {
+                self.budget.pause(wait, "the cloud asked for fewer requests (status 429)");
+            }
+        }
+    }
+
+    async fn fetch_token(
+        &self,
+        source: &TokenSource,
+        traffic: &mut Traffic,
+    ) -> Result<Token, Unanswered> {
+        let mut retries = 0;
+        loop {
+            let started = self.clock.now();
+            let draft = source.request(started, self.secrets())?;
+            let request =
+                self.wire.address(&draft, source.url(), Access::Read, source.is_chosen()).await?;
+            let mut outcome = self.wire.deliver(&request).await;
+            let token =
+                outcome.as_ref().ok().map(|reply| source.read(reply, started, self.secrets()));
+            if let Ok(reply) = &mut outcome {
+                tracing::debug!(status = reply.status, "asked for a token");
+                self.secrets().strip_from(reply, None);
+                self.observe(reply, false, traffic);
+            }
+            let mut unsigned = request.clone();
+            unsigned.body.clear();
+            self.record(Some(unsigned), &outcome, started, true, traffic);
+
+            let outcome = outcome.map_err(|failure| self.wire.explain(&request, &failure));
+            if let Some(wait) = self.backoff(&outcome, Access::Read, retries) {
+                tokio::time::sleep(wait).await;
+                retries += 1;
+                continue;
+            }
+            // Whatever became of this request, the driver's own was not sent.
+            let reply = outcome.map_err(|unanswered| unanswered.error)?;
+            let wait = dates::retry_after(&reply, self.clock.now());
+            return Ok(token.flatten().ok_or_else(|| TokenSource::refusal(&reply, wait))?);
+        }
+    }
+
+    fn record(
+        &self,
+        unsigned: Option<Request>,
+        outcome: &Result<Response, Failure>,
+        started: geass_model::Timestamp,
+        for_token: bool,
+        traffic: &Traffic,
+    ) {
+        let (Some(recorder), Some(mut request)) = (&self.recorder, unsigned) else { return };
+        let fields = &self.file.manifest().sensitive_fields;
+        let clean = |body: &[u8]| redact::body(body, fields, self.secrets(), &traffic.private);
+        request.body = clean(&request.body);
+        request.headers.retain(|(name, _)| name != "content-length");
+        let mut outcome = outcome.clone();
+        if let Ok(reply) = &mut outcome {
+            reply.body = clean(&reply.body);
+        }
+        let (operation, elapsed) = (traffic.operation.name(), self.clock.now().since(started));
+        recorder.record(Exchange { operation, for_token, started, elapsed, request, outcome });
+    }
+}
+
+/// Where to send the same request next. It passes the allow-list again.
+fn redirect(draft: &Draft, from: &Url, reply: &Response) -> Result<Option<Url>, Unanswered> {
+    let location =
+        reply.header("location").filter(|_| matches!(reply.status, 301..=303 | 307 | 308));
+    let Some(next) = location.and_then(|location| from.join(location).ok()) else {
+        return Ok(None);
+    };
+    if next.origin() != from.origin() {
+        let origin = next.origin().ascii_serialization();
+        return Err(denied(format!(
+            "it was redirected to {origin}, and Geass follows no redirect to another origin"
+        )));
+    }
+    // After any other status the cloud may have acted, and would act again.
+    Ok((draft.method == "GET" || reply.status >= 307).then_some(next))
+}

@@ -1,0 +1,284 @@
+//! The allow-list: whether a driver may send a request. It does no I/O.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use geass_model::manifest::{Access, Call, HostRule, Template};
+use geass_model::{Error, Manifest, Result};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::Draft;
+use super::address::parse_origin;
+use super::transport::find_header;
+
+/// Stands for the region while a host's URL is parsed.
+const REGION_MARK: &str = "geass-region-mark";
+
+/// Headers that authenticate, that frame or route the request, that change its method or action, or
+/// that would get a reply in which an echoed secret cannot be recognised.
+const RESERVED_HEADERS: &[&str] = &[
+    "accept-encoding",
+    "authorization",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "cookie",
+    "date",
+    "expect",
+    "forwarded",
+    "host",
+    "range",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+    "x-amz-date",
+    "x-amz-security-token",
+    "x-amz-target",
+    "x-content-sha256",
+    "x-date",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+const RESERVED_PREFIXES: &[&str] = &["proxy-", "x-forwarded-", "x-http-method"];
+const METHOD_OVERRIDES: &[&str] = &["_method", "$httpMethod"];
+
+pub(super) struct Policy {
+    /// Where each host of the manifest is, for this connection.
+    bases: Vec<Base>,
+    auth_headers: Vec<String>,
+    token_url: Option<Url>,
+}
+
+struct Base {
+    url: Url,
+    segments: Vec<String>,
+}
+
+/// A request that may be sent.
+pub(super) struct Admitted<'a> {
+    pub url: Url,
+    pub host: &'a HostRule,
+    pub access: Access,
+    /// The region in the host's name.
+    pub region: Option<String>,
+}
+
+/// A URL of the manifest with the connection's fields put in, or `None` if one was not given.
+pub(crate) fn fill_url(
+    template: &Template,
+    fields: &BTreeMap<String, String>,
+) -> Result<Option<Url>> {
+    let from_user = template.as_str().starts_with('{');
+    let mut chosen_origin = template.names().next().filter(|_| from_user);
+    let what = format!("the credential {}", template.names().next().unwrap_or_default());
+    let mut unsafe_field = None;
+    let filled = template.fill(|name| {
+        if chosen_origin.take().is_some() {
+            return Some(fields.get(name)?.trim_end_matches('/'));
+        }
+        let value = if name == "region" { REGION_MARK } else { fields.get(name)? };
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if !value.chars().all(plain) || value.starts_with('.') {
+            unsafe_field = Some(name.to_owned());
+        }
+        Some(value)
+    });
+    if let Some(name) = unsafe_field {
+        return Err(Error::invalid(format!(
+            "the credential {name} goes into a URL, so it may hold only letters, digits, - _ and ."
+        )));
+    }
+    let what = if from_user { what } else { format!("the driver's host {template}") };
+    filled.map(|url| parse_origin(&what, &url)).transpose()
+}
+
+impl Policy {
+    pub(super) fn new(
+        manifest: &Manifest,
+        fields: &BTreeMap<String, String>,
+        token_url: Option<Url>,
+    ) -> Result<Self> {
+        let bases = manifest.hosts.iter().map(|host| {
+            let url = fill_url(&host.url, fields)?.ok_or_else(|| {
+                Error::invalid(format!(
+                    "the host {} needs a credential that was not given",
+                    host.url
+                ))
+            })?;
+            let segments = url.path().split('/').filter(|segment| !segment.is_empty());
+            let segments = segments.map(|segment| decode(segment).into_owned()).collect();
+            Ok(Base { url, segments })
+        });
+        let auth_headers = manifest.auth.iter().flat_map(|auth| auth.header_names());
+        Ok(Self {
+            bases: bases.collect::<Result<_>>()?,
+            auth_headers: auth_headers
+                .map(|name| name.to_ascii_lowercase().replace('_', "-"))
+                .collect(),
+            token_url,
+        })
+    }
+
+    /// The error completes the sentence "the driver was stopped:". Header names must be lower case.
+    pub(super) fn admit<'a>(
+        &self,
+        manifest: &'a Manifest,
+        fields: &BTreeMap<String, String>,
+        draft: &Draft,
+    ) -> Result<Admitted<'a>, String> {
+        let url = parse_strictly(&draft.url)?;
+        self.check_headers(&draft.headers)?;
+        if url.query_pairs().any(|(key, _)| METHOD_OVERRIDES.contains(&&*key)) {
+            return Err("it tried to override the method in a query".into());
+        }
+        if self.token_url.as_ref().is_some_and(|token| {
+            token.origin() == url.origin()
+                && decode(token.path()).eq_ignore_ascii_case(&decode(url.path()))
+        }) {
+            return Err("it called the token endpoint, which only the host may do".into());
+        }
+        let path: Vec<Cow<str>> = url.path().split('/').skip(1).map(decode).collect();
+        let has_encoded_slash = path.iter().any(|segment| segment.contains(['/', '\\']));
+
+        let mut host_is_declared = false;
+        let mut best: Option<(_, Access, &HostRule, Option<String>)> = None;
+        for (host, base) in manifest.hosts.iter().zip(&self.bases) {
+            let Some(region) = match_origin(manifest, &base.url, &url) else { continue };
+            host_is_declared = true;
+            // A cloud may route on the decoded path. A user's own service chose its own ids.
+            if has_encoded_slash && host.origin_field().is_none() {
+                return Err(format!("it put an encoded slash in the path {}", url.path()));
+            }
+            let Some(rest) = strip_base(&path, base, host.ignore_case) else { continue };
+            let field =
+                |name: &str| fields.get(name).filter(|_| name != "region").map(String::as_str);
+            for (access, call) in host.calls() {
+                let fits = call.method() == draft.method
+                    && call.matches_path(rest, host.ignore_case, field)
+                    && has_parameters(call, &url, draft);
+                // Of two calls that fit equally well, the write counts.
+                let rank = (call.specificity(), access);
+                if fits && best.as_ref().is_none_or(|(best, ..)| *best < rank) {
+                    best = Some((rank, access, host, region.clone()));
+                }
+            }
+        }
+        match best {
+            Some((_, access, host, region)) => Ok(Admitted { url, host, access, region }),
+            None if host_is_declared => Err(format!(
+                "its manifest does not declare the call {} {}{}",
+                draft.method,
+                url.path(),
+                action_of(&url, draft)
+                    .map(|action| format!(" Action={action}"))
+                    .unwrap_or_default()
+            )),
+            None => Err(format!(
+                "its manifest does not declare the host {}",
+                url.origin().ascii_serialization()
+            )),
+        }
+    }
+
+    fn check_headers(&self, headers: &[(String, String)]) -> Result<(), String> {
+        for (name, value) in headers {
+            if http::HeaderName::from_lowercase(name.as_bytes()).is_err()
+                || http::HeaderValue::from_str(value).is_err()
+            {
+                return Err(format!("it set a malformed header, {name:?}"));
+            }
+            // Some servers read an underscore as a hyphen.
+            let name = name.replace('_', "-");
+            if RESERVED_HEADERS.contains(&name.as_str())
+                || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                || self.auth_headers.contains(&name)
+            {
+                return Err(format!("it set the header {name}, which only the host may set"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn decode(text: &str) -> Cow<'_, str> {
+    percent_decode_str(text).decode_utf8_lossy()
+}
+
+/// Refuses all that a URL parser would quietly mend, since a server might mend it differently.
+fn parse_strictly(text: &str) -> Result<Url, String> {
+    if text.contains(|c: char| c.is_control() || matches!(c, ' ' | '\\' | '#')) {
+        return Err("it sent a URL with a blank, a control character, \\ or #".into());
+    }
+    let before_query = text.split('?').next().unwrap_or(text);
+    let once = decode(before_query);
+    let is_dots = |part: &str| matches!(part.split(';').next(), Some("." | ".."));
+    if decode(&once).split(['/', '\\']).any(is_dots) {
+        return Err("it sent a path with a . or .. segment".into());
+    }
+    let url = Url::parse(text).map_err(|error| format!("it sent a malformed URL ({error})"))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("it put a user or a password in a URL".into());
+    }
+    Ok(url)
+}
+
+/// `Some` if `url` is at the base's origin, with the region that stands in its host name.
+fn match_origin(manifest: &Manifest, base: &Url, url: &Url) -> Option<Option<String>> {
+    if (base.scheme(), base.port()) != (url.scheme(), url.port()) {
+        return None;
+    }
+    let (pattern, host) = (base.host_str()?, url.host_str()?);
+    let Some((before, after)) = pattern.split_once(REGION_MARK) else {
+        return (pattern == host).then_some(None);
+    };
+    let region = host.strip_prefix(before)?.strip_suffix(after)?;
+    let one_label = !region.is_empty() && !region.contains('.');
+    (one_label && manifest.check_region(region).is_ok()).then(|| Some(region.to_owned()))
+}
+
+fn strip_base<'a>(
+    path: &'a [Cow<'a, str>],
+    base: &Base,
+    ignore_case: bool,
+) -> Option<&'a [Cow<'a, str>]> {
+    let (start, rest) = path.split_at_checked(base.segments.len())?;
+    let same = |(a, b): (&Cow<str>, &String)| a == b || (ignore_case && a.eq_ignore_ascii_case(b));
+    start.iter().zip(&base.segments).all(same).then_some(rest)
+}
+
+/// The parameters, if there is only one way for a server to read them.
+fn unambiguous_parameters<'a>(
+    url: &'a Url,
+    draft: &'a Draft,
+) -> Option<form_urlencoded::Parse<'a>> {
+    let is_form = draft.method == "POST"
+        && draft.headers.iter().filter(|(name, _)| name == "content-type").count() == 1
+        && find_header(&draft.headers, "content-type")?
+            .starts_with("application/x-www-form-urlencoded");
+    let encoded = match url.query() {
+        query if draft.body.is_empty() => query?.as_bytes(),
+        None if is_form => &draft.body,
+        _ => return None,
+    };
+    (!encoded.contains(&b';')).then(|| form_urlencoded::parse(encoded))
+}
+
+fn has_parameters(call: &Call, url: &Url, draft: &Draft) -> bool {
+    call.parameters().iter().all(|(name, wanted)| {
+        unambiguous_parameters(url, draft).is_some_and(|parameters| {
+            let mut given = parameters.filter(|(key, _)| key.trim().eq_ignore_ascii_case(name));
+            given.next().is_some_and(|(key, value)| key == *name && value == *wanted)
+                && given.next().is_none()
+        })
+    })
+}
+
+fn action_of(url: &Url, draft: &Draft) -> Option<String> {
+    let (_, action) = unambiguous_parameters(url, draft)?.find(|(key, _)| key == "Action")?;
+    Some(action.into_owned())
+}
+
+#[cfg(test)]
+mod tests;

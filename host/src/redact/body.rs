@@ -1,0 +1,93 @@
+//! Bodies for a recording. They keep their form, so that a driver can read them again.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use memchr::memmem;
+use serde_json::Value;
+
+use super::{Private, Secrets, mask};
+use crate::transport::REDACTED;
+
+/// A listing may hold the user data of machines that this call knows nothing of.
+const USER_DATA_STARTS: [&[u8]; 3] = [b"#cloud-config", b"#!/", b"Content-Type: multipart/"];
+
+struct Cleaner<'a> {
+    fields: &'a [String],
+    secrets: &'a Secrets,
+    private: &'a Private,
+}
+
+pub(crate) fn body(
+    body: &[u8],
+    fields: &[String],
+    secrets: &Secrets,
+    private: &Private,
+) -> Vec<u8> {
+    let cleaner = Cleaner { fields, secrets, private };
+    if let Ok(mut json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_slice(body) {
+        cleaner.json("", &mut json);
+        return json.to_string().into_bytes();
+    }
+    let is_form =
+        body.contains(&b'=') && body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b'<');
+    if is_form && !cleaner.is_user_data(body) {
+        let pairs = form_urlencoded::parse(body).map(|(key, value)| {
+            let value = cleaner.text(&key, value.as_bytes());
+            (key, String::from_utf8_lossy(&value).into_owned())
+        });
+        return form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish()
+            .into_bytes();
+    }
+    cleaner.text("", &mask(body, cleaner.xml_elements(body)))
+}
+
+impl Cleaner<'_> {
+    fn json(&self, key: &str, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                *text = String::from_utf8_lossy(&self.text(key, text.as_bytes())).into_owned()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(key, item)),
+            Value::Object(members) => {
+                members.iter_mut().for_each(|(key, item)| self.json(key, item))
+            }
+            _ => {}
+        }
+    }
+
+    fn text(&self, key: &str, text: &[u8]) -> Vec<u8> {
+        let sensitive =
+            self.fields.iter().any(|field| field == key) || key.ends_with("refresh_token");
+        if (sensitive && !text.is_empty()) || self.is_user_data(text) {
+            return REDACTED.into();
+        }
+        let mut found = self.secrets.find(text, false);
+        found.extend(self.private.find(text));
+        mask(text, found)
+    }
+
+    fn is_user_data(&self, text: &[u8]) -> bool {
+        let plain = |bytes: &[u8]| {
+            self.private.is_user_data(bytes)
+                || USER_DATA_STARTS.iter().any(|start| bytes.starts_with(start))
+                || memmem::find(bytes, b"PRIVATE KEY-----").is_some()
+        };
+        plain(text) || (text.len() >= 16 && STANDARD.decode(text).is_ok_and(|bytes| plain(&bytes)))
+    }
+
+    fn xml_elements(&self, body: &[u8]) -> Vec<std::ops::Range<usize>> {
+        let mut found = Vec::new();
+        for field in self.fields {
+            let (open, close) = (format!("<{field}>"), format!("</{field}>"));
+            for start in memmem::find_iter(body, &open).map(|at| at + open.len()) {
+                let rest = body.get(start..).unwrap_or_default();
+                found.push(
+                    start..start + memmem::find(rest, close.as_bytes()).unwrap_or(rest.len()),
+                );
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,16 @@
+//! The generated code. No type of it leaves the sandbox module.
+
+wasmtime::component::bindgen!({
+    path: "../wit/1.0.0",
+    world: "driver-with-control-plane-firewall",
+    imports: {
+        "geass:driver/host.send": async | trappable,
+        "geass:driver/host.sleep": async | trappable,
+        "geass:driver/host.lock": async | trappable,
+        default: trappable,
+    },
+    exports: { default: async },
+});
+
+pub(super) use self::exports::geass::driver::{control_plane_firewall, machines};
+pub(super) use self::geass::driver::{host, types};

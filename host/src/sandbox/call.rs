@@ -1,0 +1,257 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_model::{
+    AccessRequest, Account, Attempt, CreateRequest, Created, Deletion, Error, ErrorKind,
+    ListRequest, Machine, MachineRef, Result, Size,
+};
+use tracing::Instrument;
+use wasmtime::Store;
+use wasmtime::component::Instance;
+
+use super::bindings::{machines, types as wit};
+use super::convert;
+use super::runtime::Program;
+use super::state::State;
+use crate::connection::Shared;
+use crate::limits::exceeded;
+use crate::net::{Traffic, Writes};
+use crate::transport::Boxed;
+
+const DEFAULT_THROTTLE: Duration = Duration::from_secs(10);
+const MAX_HANDLES: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Verify,
+    Sizes,
+    Create,
+    Get,
+    List,
+    Delete,
+    OpenControlPlane,
+    CloseControlPlane,
+}
+
+impl Operation {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Verify => "verify",
+            Self::Sizes => "sizes",
+            Self::Create => "create",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Delete => "delete",
+            Self::OpenControlPlane => "open",
+            Self::CloseControlPlane => "close",
+        }
+    }
+
+    pub(crate) fn may_write(self) -> bool {
+        !matches!(self, Self::Verify | Self::Sizes | Self::Get | Self::List)
+    }
+}
+
+/// One call, in an instance that is thrown away afterwards.
+pub(crate) struct Call {
+    connection: Arc<Shared>,
+    operation: Operation,
+    store: Store<State>,
+}
+
+/// A fresh instance.
+struct Guest<'a> {
+    store: &'a mut Store<State>,
+    instance: Instance,
+    program: &'a Program,
+}
+
+/// The outer result is the sandbox's, and the inner one the driver's.
+type Returned<T> = wasmtime::Result<Result<T, wit::Error>>;
+
+impl Guest<'_> {
+    fn machines(&mut self) -> wasmtime::Result<machines::Guest> {
+        self.program.machines.load(&mut *self.store, &self.instance)
+    }
+}
+
+impl Call {
+    pub(crate) fn new(connection: Arc<Shared>, operation: Operation) -> Self {
+        let state = State::new(Arc::clone(&connection), Traffic::new(operation));
+        let mut store = Store::new(connection.driver.program.template.engine(), state);
+        store.limiter(|state| state);
+        // Many strings can point at the same bytes, so what is copied out is bounded on its own.
+        store.set_hostcall_fuel(connection.limits.memory_bytes);
+        store.set_max_component_handles(MAX_HANDLES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|mut store| store.data_mut().on_tick());
+        Self { connection, operation, store }
+    }
+
+    pub(crate) async fn verify(mut self) -> Result<Account> {
+        let account = self
+            .run(|mut guest| {
+                Box::pin(async move { guest.machines()?.call_verify(guest.store).await })
+            })
+            .await?;
+        Ok(convert::account(account, &|text| self.clean(text)))
+    }
+
+    pub(crate) async fn sizes(mut self, region: Option<String>) -> Result<Vec<Size>> {
+        let request = wit::SizesRequest { region, extensions: Vec::new() };
+        let sizes = self.run(|mut guest| {
+            Box::pin(async move { guest.machines()?.call_sizes(guest.store, &request).await })
+        });
+        Ok(sizes.await?.into_iter().map(convert::size).collect())
+    }
+
+    pub(crate) async fn create(
+        mut self,
+        request: &CreateRequest,
+        attempt: &Attempt,
+        repeat: bool,
+        unsettled: Duration,
+    ) -> (Result<Created>, Writes) {
+        self.store.data_mut().traffic.private.hide_user_data(request);
+        let request = convert::create_request(request, attempt, repeat, unsettled);
+        let created = self.run(|mut guest| {
+            Box::pin(async move { guest.machines()?.call_create(guest.store, &request).await })
+        });
+        let created = created.await.map(|answer| {
+            let mut created = Created::default();
+            created.machine = self.machine(answer.machine);
+            created.adopted = answer.adopted;
+            created
+        });
+        (created, self.store.data().traffic.writes)
+    }
+
+    pub(crate) async fn get(mut self, machine: &MachineRef) -> Result<Option<Machine>> {
+        let machine = convert::machine_ref(machine);
+        let found = self.run(|mut guest| {
+            Box::pin(async move { guest.machines()?.call_get(guest.store, &machine).await })
+        });
+        Ok(found.await?.map(|machine| self.machine(machine)))
+    }
+
+    pub(crate) async fn list(
+        mut self,
+        request: &ListRequest,
+        regions: BTreeSet<String>,
+    ) -> Result<Vec<Machine>> {
+        let request = wit::ListRequest {
+            cluster: request.cluster.to_string(),
+            pool: request.pool.as_ref().map(ToString::to_string),
+            regions: regions.into_iter().collect(),
+            details: request.details,
+            extensions: Vec::new(),
+        };
+        let machines = self.run(|mut guest| {
+            Box::pin(async move { guest.machines()?.call_list(guest.store, &request).await })
+        });
+        Ok(machines.await?.into_iter().map(|machine| self.machine(machine)).collect())
+    }
+
+    /// `None` when the cloud does not know the machine.
+    pub(crate) async fn delete(mut self, machine: &MachineRef) -> Result<Option<Deletion>> {
+        let machine = convert::machine_ref(machine);
+        let deletion = self.run(|mut guest| {
+            Box::pin(async move { guest.machines()?.call_delete(guest.store, &machine).await })
+        });
+        Ok(match deletion.await? {
+            wit::Deletion::Gone => Some(Deletion::Gone),
+            wit::Deletion::InProgress => Some(Deletion::InProgress),
+            wit::Deletion::NotFound => None,
+        })
+    }
+
+    pub(crate) async fn change_access(
+        mut self,
+        request: &AccessRequest,
+        region: Option<String>,
+    ) -> Result<()> {
+        let request = convert::access_request(request, region);
+        let opening = self.operation == Operation::OpenControlPlane;
+        self.run(|guest| {
+            Box::pin(async move {
+                let missing = || wasmtime::Error::msg("it does not export control-plane-firewall");
+                let indices = guest.program.firewall.as_ref().ok_or_else(missing)?;
+                let firewall = indices.load(&mut *guest.store, &guest.instance)?;
+                if opening {
+                    firewall.call_open(guest.store, &request).await
+                } else {
+                    firewall.call_close(guest.store, &request).await
+                }
+            })
+        })
+        .await
+    }
+
+    async fn run<T>(
+        &mut self,
+        export: impl for<'a> FnOnce(Guest<'a>) -> Boxed<'a, Returned<T>>,
+    ) -> Result<T> {
+        let connection = Arc::clone(&self.connection);
+        let program = &*connection.driver.program;
+        let span = tracing::info_span!(
+            "call",
+            connection = connection.name,
+            driver = connection.driver.manifest().id,
+            operation = self.operation.name(),
+        );
+        let _ticking = program.ticker.wake();
+        let store = &mut self.store;
+        let work = async move {
+            let instance = program.template.instantiate_async(&mut *store).await?;
+            export(Guest { store, instance, program }).await
+        };
+        let deadline = connection.limits.deadline;
+        let error = match tokio::time::timeout(deadline, work.instrument(span.clone())).await {
+            Ok(Ok(Ok(value))) => return Ok(value),
+            Ok(Ok(Err(error))) => convert::error(error),
+            Ok(Err(trap)) => {
+                let crashed =
+                    || Error::new(ErrorKind::DriverFault, format!("it crashed: {trap:#}"));
+                let verdict = self.store.data_mut().verdict.take().unwrap_or_else(crashed);
+                self.stopped(verdict)
+            }
+            Err(_) => self.stopped(exceeded("it did not finish in time", "deadline", deadline)),
+        };
+        let error = self.complete(error);
+        tracing::debug!(parent: &span, kind = %error.kind, "failed: {error}");
+        Err(error)
+    }
+
+    fn stopped(&self, mut verdict: Error) -> Error {
+        let (driver, operation) = (&self.connection.driver.manifest().id, self.operation.name());
+        verdict.message = format!("the {driver} driver was stopped in {operation}: {verdict}");
+        verdict
+    }
+
+    /// Adds what only the host knows, and takes out what must not be shown.
+    fn complete(&self, mut error: Error) -> Error {
+        let traffic = &self.store.data().traffic;
+        error.message = self.clean(&error.message);
+        error.may_have_written = traffic.writes.may_have_happened;
+        if error.kind == ErrorKind::Unavailable && traffic.writes.in_doubt {
+            error.kind = ErrorKind::OutcomeUnknown;
+        }
+        if error.kind == ErrorKind::Throttled {
+            let wait = *error.retry_after.get_or_insert(DEFAULT_THROTTLE);
+            self.connection.network.slow_down(wait, &error.message);
+        }
+        if let Some(skew) = &traffic.skew {
+            error.message = format!("{error}; {skew}");
+        }
+        error
+    }
+
+    fn clean(&self, text: &str) -> String {
+        self.connection.network.presentable(text, &self.store.data().traffic)
+    }
+
+    fn machine(&self, machine: wit::Machine) -> Machine {
+        convert::machine(machine, &|text| self.clean(text))
+    }
+}

@@ -1,0 +1,166 @@
+//! Between the interface's types and the model's. Nothing that a driver returns is trusted.
+
+use std::time::Duration;
+
+use geass_model::{
+    AccessRequest, Account, Arch, Attempt, CreateRequest, Error, ErrorKind, Failure, Machine,
+    MachineRef, Protocol, Size, State, Timestamp,
+};
+
+use super::bindings::types as wit;
+
+/// A driver cannot stall its connection for longer than this.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+const KINDS: [(wit::ErrorKind, ErrorKind); 9] = [
+    (wit::ErrorKind::Credentials, ErrorKind::Credentials),
+    (wit::ErrorKind::Permission, ErrorKind::Permission),
+    (wit::ErrorKind::Quota, ErrorKind::Quota),
+    (wit::ErrorKind::Capacity, ErrorKind::Capacity),
+    (wit::ErrorKind::Throttled, ErrorKind::Throttled),
+    (wit::ErrorKind::Invalid, ErrorKind::Invalid),
+    (wit::ErrorKind::Conflict, ErrorKind::Conflict),
+    (wit::ErrorKind::Unavailable, ErrorKind::Unavailable),
+    (wit::ErrorKind::OutcomeUnknown, ErrorKind::OutcomeUnknown),
+];
+
+/// Makes a driver's free text fit to show.
+pub(super) type Clean<'a> = &'a dyn Fn(&str) -> String;
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+fn kind(kind: wit::ErrorKind) -> ErrorKind {
+    KINDS.iter().find(|pair| pair.0 == kind).map_or(ErrorKind::Unavailable, |pair| pair.1)
+}
+
+pub(super) fn error_to_guest(error: Error) -> wit::Error {
+    let pair = KINDS.iter().find(|pair| pair.1 == error.kind);
+    wit::Error {
+        kind: pair.map_or(wit::ErrorKind::Unavailable, |pair| pair.0),
+        message: error.message,
+        retry_after_ms: error.retry_after.map(millis),
+        extensions: Vec::new(),
+    }
+}
+
+pub(super) fn error(error: wit::Error) -> Error {
+    let mut converted = Error::new(kind(error.kind), error.message);
+    converted.retry_after =
+        error.retry_after_ms.map(|ms| Duration::from_millis(ms).min(LONGEST_WAIT));
+    converted
+}
+
+pub(super) fn account(account: wit::Account, clean: Clean) -> Account {
+    let mut converted = Account::default();
+    converted.name = clean(&account.name);
+    converted.expires_at = account.expires_at.map(Timestamp::from_millis);
+    converted.warnings = account.warnings.iter().take(100).map(|warning| clean(warning)).collect();
+    converted
+}
+
+pub(super) fn size(size: wit::Size) -> Size {
+    let price = size.price.filter(|price| price.hourly.is_finite() && price.hourly >= 0.0);
+    let mut converted = Size::default();
+    converted.id = size.id;
+    converted.vcpus = size.vcpus;
+    converted.memory_mib = size.memory_mib;
+    converted.disk_gb = size.disk_gb;
+    (converted.hourly_price, converted.currency) = price.map(|p| (p.hourly, p.currency)).unzip();
+    converted.arch = match size.arch {
+        wit::Arch::Amd64 => Arch::Amd64,
+        wit::Arch::Arm64 => Arch::Arm64,
+    };
+    converted.available = size.available;
+    converted
+}
+
+pub(super) fn machine(machine: wit::Machine, clean: Clean) -> Machine {
+    // Some clouds show 0.0.0.0 until an address is assigned, and SSH to that reaches this computer.
+    let address = |text: Option<String>| {
+        text?.parse().ok().filter(|address: &std::net::Ipv4Addr| !address.is_unspecified())
+    };
+    let mut converted = Machine::default();
+    converted.id = machine.id;
+    converted.name = machine.name;
+    converted.state = match machine.state {
+        wit::State::Terminating => State::Terminating,
+        wit::State::Gone => State::Gone,
+        _ if machine.incomplete => State::Pending,
+        wit::State::Pending => State::Pending,
+        wit::State::Running => State::Running,
+        wit::State::Stopped => State::Stopped,
+    };
+    converted.public_ipv4 = address(machine.public_ipv4);
+    converted.private_ipv4 = address(machine.private_ipv4);
+    converted.region = machine.region;
+    converted.size = machine.size;
+    converted.labels = machine.labels.into_iter().collect();
+    converted.created_at = machine.created_at.map(Timestamp::from_millis);
+    converted.failure =
+        machine.failure.map(|why| Failure::new(kind(why.kind), clean(&why.message)));
+    converted.incomplete = machine.incomplete && converted.state == State::Pending;
+    converted
+}
+
+pub(super) fn machine_ref(machine: &MachineRef) -> wit::MachineRef {
+    wit::MachineRef {
+        id: machine.id.clone(),
+        cluster: machine.cluster.to_string(),
+        created_at: machine.created_at.map(Timestamp::as_millis),
+        extensions: Vec::new(),
+    }
+}
+
+pub(super) fn create_request(
+    request: &CreateRequest,
+    attempt: &Attempt,
+    repeat: bool,
+    unsettled: Duration,
+) -> wit::CreateRequest {
+    wit::CreateRequest {
+        name: request.name.to_string(),
+        cluster: request.cluster.to_string(),
+        pool: request.pool.as_ref().map(ToString::to_string),
+        region: request.region.clone(),
+        size: request.size.clone(),
+        image: request.image.clone(),
+        user_data: request.user_data.clone(),
+        authorized_keys: request.authorized_keys.clone(),
+        labels: request.all_labels(attempt).into_iter().collect(),
+        spot: request.spot,
+        settings: request.settings.clone().into_iter().collect(),
+        control_plane_cidrs: request.control_plane_cidrs.iter().map(ToString::to_string).collect(),
+        multi_site: request.multi_site,
+        private_address: request.private_address,
+        attempt: wit::Attempt {
+            key: attempt.key.clone(),
+            started_at: attempt.started_at.as_millis(),
+            repeat,
+            unsettled_ms: millis(unsettled),
+        },
+        extensions: Vec::new(),
+    }
+}
+
+pub(super) fn access_request(
+    request: &AccessRequest,
+    region: Option<String>,
+) -> wit::AccessRequest {
+    let ports = request.ports.iter().map(|port| wit::Port {
+        protocol: if port.protocol == Protocol::Udp {
+            wit::Protocol::Udp
+        } else {
+            wit::Protocol::Tcp
+        },
+        number: port.number,
+    });
+    wit::AccessRequest {
+        target: request.target.clone(),
+        region,
+        source: request.source.to_string(),
+        ports: ports.collect(),
+        extensions: Vec::new(),
+    }
+}

@@ -1,0 +1,16 @@
+//! One call to a driver: a fresh instance, its imports and its limits.
+
+mod bindings;
+mod cache;
+mod call;
+mod convert;
+mod imports;
+mod locks;
+mod runtime;
+mod state;
+mod wasi;
+
+pub(crate) use cache::Cache;
+pub(crate) use call::{Call, Operation};
+pub(crate) use locks::Locks;
+pub(crate) use runtime::{Program, Runtime};
