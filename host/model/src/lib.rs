@@ -2,6 +2,7 @@
 #![deny(missing_docs)]
 
 mod attempt;
+pub mod cloud_init;
 mod error;
 pub mod labels;
 mod machine;
