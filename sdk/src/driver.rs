@@ -1,0 +1,61 @@
+use crate::{
+    AccessRequest, Account, CreateRequest, Created, Deletion, Error, ListRequest, Machine,
+    MachineRef, Result, Size,
+};
+
+/// One cloud. Every call gets a fresh instance; what should last goes in the [`cache`](crate::cache).
+pub trait Driver: Sized {
+    /// Sets the driver up from the connection's [fields](crate::host::field).
+    fn new() -> Result<Self>;
+
+    /// Asks whether the cloud accepts the credentials. It only reads.
+    fn verify(&self) -> Result<Account>;
+
+    /// The sizes sold in `region`, in any order. It only reads.
+    fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>>;
+
+    /// Makes the machine unless it exists, and returns once the cloud has accepted.
+    ///
+    /// Look for it before all else, and answer with [`CreateRequest::found`] if it is there. Where
+    /// the cloud has no unique names, call [`Attempt::require_settled`](crate::Attempt::require_settled)
+    /// before any write. Label whatever could outlive the machine before the step that could strand it.
+    fn create(&self, request: &CreateRequest) -> Result<Created>;
+
+    /// The machine, or `None` if the cloud itself says that there is none and nothing is left of it.
+    /// Pass it through [`MachineRef::claim`]. It only reads.
+    fn get(&self, machine: &MachineRef) -> Result<Option<Machine>>;
+
+    /// Every machine that [`ListRequest::wants`], from every page. A disk or an address that outlived
+    /// its machine appears as that machine, terminating. It only reads.
+    fn list(&self, request: &ListRequest) -> Result<Vec<Machine>>;
+
+    /// Takes the next step towards nothing of the machine billing. [Claim](MachineRef::claim) it first.
+    fn delete(&self, machine: &MachineRef) -> Result<Deletion>;
+
+    /// Lets a machine through the control plane's firewall. It needs the ability
+    /// `control-plane-firewall`.
+    fn open_control_plane(&self, _request: &AccessRequest) -> Result<()> {
+        Err(Error::invalid("this driver cannot change the control plane's firewall"))
+    }
+
+    /// Takes back what [`open_control_plane`](Self::open_control_plane) allowed.
+    fn close_control_plane(&self, _request: &AccessRequest) -> Result<()> {
+        Err(Error::invalid("this driver cannot change the control plane's firewall"))
+    }
+}
+
+/// Makes a [`Driver`] the component's export. Call it once, in the crate's root.
+#[macro_export]
+macro_rules! export_driver {
+    ($driver:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Exported = $crate::component::Exported<$driver>;
+            $crate::component::bindings::export!(Exported with_types_in $crate::component::bindings);
+        };
+
+        // Natively nothing is exported, and this keeps the driver from being reported as unused.
+        #[cfg(not(target_arch = "wasm32"))]
+        const _: fn() -> $crate::Result<$driver> = <$driver as $crate::Driver>::new;
+    };
+}

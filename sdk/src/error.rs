@@ -1,0 +1,113 @@
+use std::fmt;
+use std::time::Duration;
+
+/// The result of a driver's work.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller should do about a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The cloud does not accept the credentials.
+    Credentials,
+    /// The credentials are good, and may not do this.
+    Permission,
+    /// The account is at a limit. From `create`, it says that there is no machine.
+    Quota,
+    /// The cloud has no such machine to give now. From `create`, it says that there is no machine.
+    Capacity,
+    /// Too many requests. The host holds the connection back for the wait.
+    Throttled,
+    /// The request will be wrong again. From `create`, it says that there is no machine.
+    Invalid,
+    /// Something that is not this cluster's is in the way.
+    Conflict,
+    /// The cloud cannot answer now. After a write in doubt, the host makes it `OutcomeUnknown`.
+    Unavailable,
+    /// A write may or may not have happened.
+    OutcomeUnknown,
+}
+
+/// A failure, in the cloud's own words where it gave any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Error {
+    /// What to do about it.
+    pub kind: ErrorKind,
+    /// For people.
+    pub message: String,
+    /// How long to wait before trying again.
+    pub retry_after: Option<Duration>,
+    /// The status of the reply that it came from; 0 if there was none.
+    pub status: u16,
+    /// The cloud's code for it, or empty.
+    pub code: String,
+    /// The cloud itself says that the thing does not exist. A gateway's 404 does not set this.
+    pub not_found: bool,
+}
+
+impl Error {
+    /// An error that came from no reply.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            status: 0,
+            code: String::new(),
+            not_found: false,
+        }
+    }
+
+    /// An error of kind [`ErrorKind::Invalid`].
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// An error of kind [`ErrorKind::Conflict`].
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    /// An error of kind [`ErrorKind::Unavailable`].
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// The same error as another kind.
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// The same error with a wait.
+    #[must_use]
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// The same error, saying or not saying that the thing does not exist.
+    #[must_use]
+    pub fn with_not_found(self, not_found: bool) -> Self {
+        Self { not_found, ..self }
+    }
+
+    /// The same error with the cure after the cloud's words.
+    #[must_use]
+    pub fn with_advice(self, advice: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {advice}", self.message), ..self }
+    }
+
+    /// Whether the message holds `words`, in any letter case. Some clouds tell causes apart no other way.
+    pub fn mentions(&self, words: &str) -> bool {
+        self.message.to_ascii_lowercase().contains(&words.to_ascii_lowercase())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,97 @@
+//! The labels by which Geass knows its machines, and their form at clouds that have only tags.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// `true` on everything that Geass makes.
+pub const MANAGED: &str = "geass-managed";
+/// The cluster's identity.
+pub const CLUSTER: &str = "geass-cluster";
+/// The pool's name.
+pub const POOL: &str = "geass-pool";
+/// The machine's name.
+pub const NODE: &str = "geass-node";
+/// Which attempt made the machine.
+pub const ATTEMPT: &str = "geass-attempt";
+
+/// Keys with values. In JSON it is an object, and `null` reads as none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Labels(BTreeMap<String, String>);
+
+impl Labels {
+    /// The labels of something that a whole cluster shares, such as its firewall.
+    pub fn of_cluster(cluster: &str) -> Self {
+        [(MANAGED, "true"), (CLUSTER, cluster)].into_iter().collect()
+    }
+
+    /// Reads tags written by [`to_tags`](Self::to_tags). Other tags are passed over.
+    pub fn from_tags(tags: impl IntoIterator<Item = impl AsRef<str>>, separator: char) -> Self {
+        let pairs = tags.into_iter().filter_map(|tag| {
+            tag.as_ref()
+                .split_once(separator)
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        });
+        Self(pairs.collect())
+    }
+
+    /// One tag for each label: its key, `separator` and its value.
+    pub fn to_tags(&self, separator: char) -> Vec<String> {
+        self.iter().map(|(key, value)| format!("{key}{separator}{value}")).collect()
+    }
+
+    /// The value of one label.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    /// Sets one label.
+    pub fn insert(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    /// Every label, by key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Whether they mark something that Geass made for `cluster`. Nothing else proves ownership.
+    pub fn belong_to(&self, cluster: &str) -> bool {
+        self.get(MANAGED) == Some("true") && self.get(CLUSTER) == Some(cluster)
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+impl IntoIterator for Labels {
+    type Item = (String, String);
+    type IntoIter = std::collections::btree_map::IntoIter<String, String>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::de::or_default(deserializer).map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tags_read_back_as_the_labels_that_they_came_from() {
+        let labels = Labels::of_cluster("prod");
+        let tags = labels.to_tags(':').into_iter().chain(["somebody-elses".to_owned()]);
+        assert_eq!(Labels::from_tags(tags, ':'), labels);
+        assert!(labels.belong_to("prod") && !labels.belong_to("pro"));
+    }
+}

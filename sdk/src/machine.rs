@@ -1,0 +1,251 @@
+use crate::{Error, Labels, labels, text};
+
+/// What a cloud says of credentials that it accepts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Account {
+    /// The account, project or tenant that they act on.
+    pub name: String,
+    /// When they stop working, in Unix milliseconds.
+    pub expires_at: Option<u64>,
+    /// Things that work now and are likely to fail later.
+    pub warnings: Vec<String>,
+}
+
+impl Account {
+    /// An account with no expiry and no warning.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), expires_at: None, warnings: Vec::new() }
+    }
+
+    /// Adds a warning.
+    pub fn warn(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    /// Adds a warning if `condition` holds.
+    pub fn warn_if(self, condition: bool, warning: impl Into<String>) -> Self {
+        if condition { self.warn(warning) } else { self }
+    }
+
+    /// Sets the expiry from RFC 3339; other text sets none.
+    pub fn expires_at(self, time: &str) -> Self {
+        Self { expires_at: text::parse_time(time), ..self }
+    }
+}
+
+/// A processor architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Arch {
+    /// 64-bit x86.
+    Amd64,
+    /// 64-bit Arm.
+    Arm64,
+}
+
+impl Arch {
+    /// `Arm64` if `arm`, else `Amd64`.
+    pub fn arm_if(arm: bool) -> Self {
+        if arm { Self::Arm64 } else { Self::Amd64 }
+    }
+}
+
+/// The list price of an hour, without tax.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Price {
+    /// The amount.
+    pub hourly: f64,
+    /// An ISO 4217 code.
+    pub currency: String,
+}
+
+/// A kind of machine that a cloud sells.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Size {
+    /// What `create` takes as its size.
+    pub id: String,
+    /// Virtual processors.
+    pub vcpus: u32,
+    /// Memory.
+    pub memory_mib: u64,
+    /// The disk that comes with it; 0 where the disk is chosen apart.
+    pub disk_gb: u64,
+    /// Its architecture.
+    pub arch: Arch,
+    /// Its price, where the cloud states one.
+    pub price: Option<Price>,
+    /// False when the cloud says that it is out of stock now.
+    pub available: bool,
+}
+
+impl Size {
+    /// An amd64 size in stock, with no disk or price.
+    pub fn new(id: impl Into<String>, vcpus: u32, memory_mib: u64) -> Self {
+        Self {
+            id: id.into(),
+            vcpus,
+            memory_mib,
+            disk_gb: 0,
+            arch: Arch::Amd64,
+            price: None,
+            available: true,
+        }
+    }
+
+    /// The same, for a cloud that gives memory in GiB.
+    pub fn with_gib(id: impl Into<String>, vcpus: u32, memory_gib: f64) -> Self {
+        Self::new(id, vcpus, (memory_gib * 1024.0).round() as u64)
+    }
+
+    /// Sets the disk.
+    pub fn disk_gb(self, disk_gb: u64) -> Self {
+        Self { disk_gb, ..self }
+    }
+
+    /// Sets the architecture.
+    pub fn arch(self, arch: Arch) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// Sets the price, if there is one.
+    pub fn hourly(self, hourly: impl Into<Option<f64>>, currency: &str) -> Self {
+        Self {
+            price: hourly.into().map(|hourly| Price { hourly, currency: currency.into() }),
+            ..self
+        }
+    }
+
+    /// Sets whether it is in stock.
+    pub fn available(self, available: bool) -> Self {
+        Self { available, ..self }
+    }
+}
+
+/// Where a machine is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// On its way, or in a state that the driver does not know.
+    Pending,
+    /// Switched on.
+    Running,
+    /// Switched off or failed.
+    Stopped,
+    /// Being deleted, or only a disk or an address is left.
+    Terminating,
+    /// The cloud says that it was deleted, and nothing of it bills.
+    Gone,
+}
+
+/// A machine at the cloud.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Machine {
+    /// One stable spelling that is enough to find it.
+    pub id: String,
+    /// The name given to `create`.
+    pub name: String,
+    /// Where it is in its life.
+    pub state: State,
+    /// Its public address.
+    pub public_ipv4: Option<String>,
+    /// Its private address.
+    pub private_ipv4: Option<String>,
+    /// Where it is.
+    pub region: String,
+    /// The id of its size.
+    pub size: String,
+    /// Its labels.
+    pub labels: Labels,
+    /// When the cloud made it, in Unix milliseconds.
+    pub created_at: Option<u64>,
+    /// Why the cloud failed it after accepting it.
+    pub failure: Option<Error>,
+    /// Steps are left that only a repeated `create` takes. The host shows it as pending.
+    pub incomplete: bool,
+}
+
+impl Machine {
+    /// A machine named by its `geass-node` label, since clouds change names to suit themselves.
+    pub fn new(id: impl ToString, state: State, labels: Labels) -> Self {
+        Self {
+            id: id.to_string(),
+            name: labels.get(labels::NODE).unwrap_or_default().to_owned(),
+            state,
+            public_ipv4: None,
+            private_ipv4: None,
+            region: String::new(),
+            size: String::new(),
+            labels,
+            created_at: None,
+            failure: None,
+            incomplete: false,
+        }
+    }
+
+    /// Sets the region.
+    pub fn region(self, region: impl Into<String>) -> Self {
+        Self { region: region.into(), ..self }
+    }
+
+    /// Sets the size.
+    pub fn size(self, size: impl Into<String>) -> Self {
+        Self { size: size.into(), ..self }
+    }
+
+    /// Sets the public address. The host drops an empty one, and `0.0.0.0`.
+    pub fn public_ipv4(self, address: impl Into<Option<String>>) -> Self {
+        Self { public_ipv4: address.into(), ..self }
+    }
+
+    /// Sets the private address.
+    pub fn private_ipv4(self, address: impl Into<Option<String>>) -> Self {
+        Self { private_ipv4: address.into(), ..self }
+    }
+
+    /// Sets the creation time from RFC 3339; a time without a zone is UTC, and other text sets none.
+    pub fn created_at(self, time: &str) -> Self {
+        Self { created_at: text::parse_time(time), ..self }
+    }
+
+    /// Sets why the cloud failed it.
+    pub fn failure(self, failure: impl Into<Option<Error>>) -> Self {
+        Self { failure: failure.into(), ..self }
+    }
+
+    /// Sets whether a repeated `create` has steps left to take.
+    pub fn incomplete(self, incomplete: bool) -> Self {
+        Self { incomplete, ..self }
+    }
+}
+
+/// The answer to a create. Get one from [`CreateRequest::found`](crate::CreateRequest::found) or
+/// [`CreateRequest::made`](crate::CreateRequest::made).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Created {
+    /// The one machine of that cluster and name.
+    pub machine: Machine,
+    /// Another attempt made it.
+    pub adopted: bool,
+}
+
+/// The answer to a delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deletion {
+    /// The cloud says that the machine was deleted, and nothing of it bills.
+    Gone,
+    /// The caller will ask again.
+    InProgress,
+    /// The cloud knows of no such machine, nor of anything left of it. The host reads this as gone
+    /// once the machine is older than the manifest's visibility lag.
+    NotFound,
+}

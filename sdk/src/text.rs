@@ -1,0 +1,83 @@
+//! Names, encodings and times, as clouds want them.
+
+use base64::Engine;
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
+
+const HASH_DIGITS: usize = 8;
+
+/// Standard base64, padded.
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::engine::general_purpose::STANDARD.encode(bytes)
+}
+
+/// Lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
+/// The first `digits` hexadecimal digits, at most 64, of the SHA-256 of `text`.
+pub fn hash(text: &str, digits: usize) -> String {
+    let mut hash = hex(&Sha256::digest(text));
+    hash.truncate(digits);
+    hash
+}
+
+/// `name` if it has at most `limit` bytes; else its start and a hash of the whole, so that two long
+/// names stay apart.
+pub fn shorten(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let (start, _) = name.split_at(name.floor_char_boundary(limit.saturating_sub(HASH_DIGITS + 1)));
+    format!("{}-{}", start.trim_end_matches('-'), hash(name, HASH_DIGITS))
+}
+
+/// Whether `id` has only letters, digits, `-`, `_` and `.`, and starts with a letter or a digit.
+pub fn is_plain(id: &str) -> bool {
+    id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// What follows the last slash, as in the links that some clouds give for ids.
+pub fn last_segment(link: &str) -> &str {
+    link.rsplit('/').next().unwrap_or(link)
+}
+
+/// RFC 3339 as Unix milliseconds. A time without a zone is UTC.
+pub fn parse_time(time: &str) -> Option<u64> {
+    let parse = |time: &str| time.parse::<jiff::Timestamp>().ok();
+    parse(time).or_else(|| parse(&format!("{time}Z")))?.as_millisecond().try_into().ok()
+}
+
+/// The region, at a cloud that needs one.
+pub fn required_region(region: Option<&str>) -> Result<&str> {
+    region.ok_or_else(|| {
+        Error::invalid("this cloud needs a region; give one, or set the connection's default")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_stay_apart_and_within_the_limit() {
+        let [a, b] = ["a", "b"].map(|end| shorten(&format!("{}{end}", "x".repeat(40)), 32));
+        assert_ne!(a, b);
+        assert_eq!(a.len(), 32);
+        assert_eq!(shorten("short", 32), "short");
+    }
+
+    #[test]
+    fn times_are_read_with_or_without_a_zone() {
+        for time in ["2026-01-01T00:00:00Z", "2026-01-01T01:00:00.000+01:00", "2026-01-01T00:00:00"]
+        {
+            assert_eq!(parse_time(time), Some(1_767_225_600_000), "{time}");
+        }
+        assert_eq!(parse_time("0001-01-01T00:00:00Z"), None);
+        assert_eq!(parse_time(""), None);
+    }
+}
