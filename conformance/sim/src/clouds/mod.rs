@@ -2,6 +2,9 @@
 
 mod digitalocean;
 mod hetzner;
+mod linode;
+mod scaleway;
+mod upcloud;
 mod vultr;
 mod webhook;
 
@@ -10,6 +13,9 @@ use crate::framework::Constructor;
 pub const ALL: &[(&str, Constructor)] = &[
     ("digitalocean", digitalocean::new),
     ("hetzner", hetzner::new),
+    ("linode", linode::new),
+    ("scaleway", scaleway::new),
+    ("upcloud", upcloud::new),
     ("vultr", vultr::new),
     ("webhook", webhook::new),
 ];

@@ -7,7 +7,7 @@ use super::api::{Error, Reply, date, listing, reply};
 use super::catalogue::{self, DEFAULT_PLAN, PLANS, Plan, SYSTEMS, System, UBUNTU};
 use super::{REGION, Vultr};
 use crate::framework::{
-    Fields, Invalid, Machine, Request, SECOND, World, empty_reply, labels_from_tags,
+    Fields, Invalid, LONG_AGO, Machine, Request, SECOND, World, empty_reply, labels_from_tags,
 };
 
 const GET_LAG: u64 = 12 * SECOND;
@@ -139,7 +139,9 @@ impl Vultr {
 
     fn check_limits(&self, world: &World) -> Result<(), Error> {
         let lingering = self.deleted.iter().filter(|(_, at)| !world.has_passed(*at, LIMIT_LAG));
-        let counted = self.instances.iter().count() + lingering.count();
+        // Planted and populated instances do not count, so that they can be any number.
+        let made = self.instances.iter().filter(|it| it.created_at != LONG_AGO);
+        let counted = made.count() + lingering.count();
         let limit = if world.switches.quota || counted >= INSTANCE_LIMIT {
             "number of active instances"
         } else if world.has_quirk("monthly-fee-limit") {

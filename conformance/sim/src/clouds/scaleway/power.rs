@@ -1,0 +1,156 @@
+//! A server's states, and the actions between them. Only a server that runs can be terminated, and
+//! only one that is stopped can be deleted.
+
+use serde_json::json;
+
+use super::Scaleway;
+use super::api::{Error, Reply, date, reply};
+use super::servers::Server;
+use crate::framework::{Fields, Machine, Request, SECOND, World, empty_reply};
+
+const BOOT_TIME: u64 = 20 * SECOND;
+const STOP_TIME: u64 = 12 * SECOND;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Power {
+    Stopped,
+    Starting,
+    Running,
+    Stopping { until: u64, in_place: bool },
+    StoppedInPlace,
+}
+
+impl Power {
+    pub fn state(self) -> &'static str {
+        match self {
+            Power::Stopped => "stopped",
+            Power::Starting => "starting",
+            Power::Running => "running",
+            Power::Stopping { .. } => "stopping",
+            Power::StoppedInPlace => "stopped in place",
+        }
+    }
+
+    pub fn allowed_actions(self) -> &'static [&'static str] {
+        match self {
+            Power::Stopped => &["poweron", "backup"],
+            Power::Starting | Power::Stopping { .. } => &["stop_in_place", "backup"],
+            Power::Running => &["poweroff", "terminate", "reboot", "stop_in_place", "backup"],
+            Power::StoppedInPlace => &["poweron", "poweroff", "terminate", "backup"],
+        }
+    }
+}
+
+/// Ends a start or a stop that has come due. A dynamic address exists only while the server runs.
+pub fn settle(world: &mut World, server: &mut Machine<Server>) {
+    match server.detail.power {
+        Power::Starting if world.now >= server.ready_at && server.fails_to_start => {
+            server.detail.power = Power::Stopped;
+        }
+        Power::Starting if world.now >= server.ready_at => {
+            server.detail.power = Power::Running;
+            if server.detail.dynamic_ip && server.public_ipv4.is_none() {
+                server.public_ipv4 = Some(world.ids.public_ipv4());
+            }
+        }
+        Power::Stopping { until, in_place } if world.now >= until => {
+            server.detail.power = if in_place { Power::StoppedInPlace } else { Power::Stopped };
+            server.public_ipv4.take_if(|_| !in_place);
+        }
+        _ => {}
+    }
+}
+
+pub fn transient(id: &str, state: &str) -> Error {
+    let body = json!({
+        "type": "transient_state", "message": "resource is in a transient state",
+        "resource": "instance_server", "resource_id": id, "current_state": state,
+    });
+    Error(409, body)
+}
+
+fn power_on(world: &mut World, server: &mut Machine<Server>) -> Result<(), Error> {
+    if !matches!(server.detail.power, Power::Stopped | Power::StoppedInPlace) {
+        return Err(Error::precondition(400, "server should be stopped"));
+    }
+    if !server.detail.offer.is_in_stock(world) {
+        return Err(Error(
+            412,
+            json!({"type": "out_of_stock", "message": "resource is out of stock", "resource": server.size}),
+        ));
+    }
+    // A late failure spoils one start, the first.
+    server.fails_to_start &= !server.detail.has_started;
+    server.detail.has_started = true;
+    server.detail.power = Power::Starting;
+    server.ready_at = world.after(BOOT_TIME);
+    Ok(())
+}
+
+fn stop(world: &mut World, server: &mut Machine<Server>, action: &str) -> Result<(), Error> {
+    let in_place = action == "stop_in_place";
+    match server.detail.power {
+        Power::Stopped => {
+            return Err(Error(
+                400,
+                json!({"type": "invalid_request_error", "message": "server should be running"}),
+            ));
+        }
+        Power::Starting if in_place => {}
+        power @ (Power::Starting | Power::Stopping { .. }) => {
+            return Err(transient(&server.id, power.state()));
+        }
+        Power::Running | Power::StoppedInPlace => {}
+    }
+    server.detail.power = Power::Stopping { until: world.after(STOP_TIME), in_place };
+    server.ready_at = u64::MAX;
+    if action == "terminate" {
+        server.delete(world, STOP_TIME);
+    }
+    Ok(())
+}
+
+impl Scaleway {
+    pub(super) fn act(
+        &mut self,
+        world: &mut World,
+        request: &Request,
+        zone: &str,
+        id: &str,
+    ) -> Reply {
+        let body = request.json()?;
+        let action = Fields::of(&body, "action")?.choice(
+            "action",
+            "poweron poweroff stop_in_place terminate",
+            Some("poweron"),
+        )?;
+        let server = self.idle_server(world, zone, id)?;
+        if action == "poweron" {
+            power_on(world, server)?
+        } else {
+            stop(world, server, action)?
+        }
+        server.touch(world);
+        let task = json!({
+            "id": world.ids.uuid(), "description": format!("server_{action}"), "status": "pending", "progress": 0,
+            "href_from": format!("/servers/{id}/action"), "href_result": format!("/servers/{id}"),
+            "started_at": date(world.now), "terminated_at": null, "zone": zone,
+        });
+        reply(202, "task", task)
+    }
+
+    pub(super) fn delete_server(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
+        let server = self.idle_server(world, zone, id)?;
+        match server.detail.power {
+            Power::Stopped => {
+                server.detail.keeps_local_volumes = true;
+                server.delete(world, 0);
+                Ok(empty_reply(204))
+            }
+            power @ (Power::Starting | Power::Stopping { .. }) => Err(transient(id, power.state())),
+            Power::Running | Power::StoppedInPlace => {
+                Err(Error::precondition(400, "instance should be powered off"))
+            }
+        }
+    }
+}
