@@ -1,7 +1,5 @@
 //! What the simulated clouds share, so that each one's folder only describes its vendor.
 
-#![allow(dead_code, unused_imports)]
-
 mod cloud;
 pub mod controls;
 mod fields;
