@@ -1,0 +1,37 @@
+//! One module for each command, or group of commands.
+
+mod connections;
+mod demo;
+mod drivers;
+mod machines;
+mod providers;
+mod sim;
+mod sizes;
+
+use crate::context::Context;
+use crate::error::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Demo(demo::Demo),
+    Providers(providers::Providers),
+    Connections(connections::Group),
+    Sizes(sizes::Sizes),
+    Machines(machines::Group),
+    Drivers(drivers::Group),
+    Sim(sim::Group),
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Demo(command) => command.run(context).await,
+            Self::Providers(command) => command.run(context),
+            Self::Connections(group) => group.run(context).await,
+            Self::Sizes(command) => command.run(context).await,
+            Self::Machines(group) => group.run(context).await,
+            Self::Drivers(group) => group.run(context),
+            Self::Sim(group) => group.run().await,
+        }
+    }
+}

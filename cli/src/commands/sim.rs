@@ -1,0 +1,84 @@
+use std::net::{Ipv4Addr, SocketAddr};
+
+use geass_model::unknown_name;
+use geass_sim::{Pace, Simulation};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::error::{Error, Kind, Result};
+use crate::output;
+
+/// Any free port on loopback.
+pub const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+/// Run simulated clouds
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  geass sim serve hetzner")]
+pub struct Group {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve a simulated cloud until Ctrl-C
+    ///
+    /// The first line of output is JSON with its url, and the credentials, region and size that it
+    /// takes. Give the url to `geass connections add --endpoint`.
+    #[command(after_help = "Examples:
+  geass sim serve hetzner
+  geass sim serve webhook --listen 127.0.0.1:8080")]
+    Serve {
+        /// The cloud to simulate
+        provider: String,
+        /// The address and port; port 0 takes a free one
+        #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK, value_parser = listen_address)]
+        listen: SocketAddr,
+    },
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
+    address.map_err(|_| "give an address and a port, such as 127.0.0.1:8080")
+}
+
+impl Group {
+    pub async fn run(self) -> Result<()> {
+        let Command::Serve { provider, listen } = self.command;
+        let Served { simulation, url, listener } = Served::bind(&provider, listen).await?;
+        let mut info = simulation.info();
+        info["url"] = json!(url);
+        output::print(&info.to_string())?;
+        if !listen.ip().is_loopback() {
+            output::warn("anyone who can reach this address can control the simulation");
+        }
+        output::note(format!("Simulating {provider} at {url}. Ctrl-C ends it."));
+        tokio::select! {
+            served = geass_sim::serve(simulation, listener, std::future::pending()) => {
+                served.map_err(|error| Error::new(Kind::System, format!("cannot serve: {error}")))
+            }
+            Ok(()) = tokio::signal::ctrl_c() => Ok(()),
+        }
+    }
+}
+
+/// A simulation that knows its address.
+pub struct Served {
+    pub simulation: Simulation,
+    pub url: String,
+    pub listener: TcpListener,
+}
+
+impl Served {
+    pub async fn bind(provider: &str, address: SocketAddr) -> Result<Self> {
+        let simulation = Simulation::new(provider, 0, Pace::Quick)
+            .ok_or_else(|| unknown_name("simulation", provider, geass_sim::ids()))?;
+        let cannot =
+            |error| Error::new(Kind::System, format!("cannot listen on {address}: {error}"));
+        let listener = TcpListener::bind(address).await.map_err(cannot)?;
+        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
+        simulation.set_url(&url);
+        Ok(Self { simulation, url, listener })
+    }
+}

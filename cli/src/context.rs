@@ -1,0 +1,66 @@
+//! What every command works with.
+
+use geass_host::{Connection, ConnectionConfig, Host};
+use geass_model::Name;
+
+use crate::error::Result;
+use crate::lifecycle::Machines;
+use crate::output::Output;
+use crate::store::{Home, SavedConnection};
+
+pub struct Context {
+    pub output: Output,
+    home: Option<Home>,
+}
+
+impl Context {
+    pub fn new(output: Output) -> Self {
+        Self { output, home: None }
+    }
+
+    /// The same, with another store than the user's.
+    pub fn with_home(&self, home: Home) -> Self {
+        Self { output: self.output, home: Some(home) }
+    }
+
+    pub fn home(&self) -> Result<Home> {
+        self.home.clone().map_or_else(Home::from_environment, Ok)
+    }
+
+    pub fn host(&self) -> Result<Host> {
+        Ok(Host::new()?.with_compile_cache(self.home()?.compile_cache()))
+    }
+
+    /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
+    pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
+        let file = self.provider(&saved.provider)?;
+        // Two connections may lead to one account, so all of a provider's share their locks.
+        let locks = self.home()?.driver_locks(&file.manifest().id)?;
+        let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
+        for (key, value) in &saved.credentials {
+            config = config.credential(key, value);
+        }
+        if let Some(region) = &saved.region {
+            config = config.region(region);
+        }
+        if let Some(endpoint) = &saved.endpoint {
+            config = config.endpoint(endpoint);
+        }
+        if let Some(pem) = &saved.ca_bundle {
+            config = config.ca_bundle(pem);
+        }
+        Ok(self.host()?.load(&file)?.connect(config)?)
+    }
+
+    /// The saved connection of that name.
+    pub fn connection(&self, name: &Name) -> Result<Connection> {
+        self.connect(name, &self.home()?.connections().get(name)?)
+    }
+
+    /// The same, with its journal.
+    pub fn machines(&self, name: &Name) -> Result<Machines> {
+        let connection = self.connection(name)?;
+        let journal = self.home()?.journal(&connection.manifest().id, name);
+        Ok(Machines::new(connection, journal))
+    }
+}

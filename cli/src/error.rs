@@ -1,0 +1,75 @@
+//! Why a command failed.
+
+use std::fmt::Display;
+
+use geass_model::ErrorKind;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The kinds of a call to a cloud, and those that only a command has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Call(ErrorKind),
+    Usage,
+    /// A file of the local store cannot be read or written.
+    Store,
+    /// The computer refused something else, such as a port.
+    System,
+    Timeout,
+    Interrupted,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Call(kind) => kind.as_str(),
+            Self::Usage => "usage",
+            Self::Store => "store",
+            Self::System => "system",
+            Self::Timeout => "timeout",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+impl From<ErrorKind> for Kind {
+    fn from(kind: ErrorKind) -> Self {
+        Self::Call(kind)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(kind: impl Into<Kind>, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into() }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    /// Adds a line on what to do next.
+    pub fn advise(self, advice: impl Display) -> Self {
+        Self { message: format!("{}\n{advice}", self.message), ..self }
+    }
+}
+
+impl From<geass_model::Error> for Error {
+    fn from(error: geass_model::Error) -> Self {
+        Self::new(error.kind, error.message)
+    }
+}

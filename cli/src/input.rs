@@ -1,0 +1,116 @@
+//! What users give: files, `KEY=VALUE` words, durations and answers at the keyboard.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use geass_model::decode_text;
+
+use crate::error::{Error, Kind, Result};
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The text of a file, or of standard input for `-`. The error is the reason, without the path.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
+    static STDIN_IS_READ: AtomicBool = AtomicBool::new(false);
+    let source: Box<dyn Read> = if path != Path::new("-") {
+        Box::new(File::open(expand_home(path)).map_err(|error| error.to_string())?)
+    } else if STDIN_IS_READ.swap(true, Ordering::Relaxed) {
+        return Err("only one input can come from standard input; give a file".to_owned());
+    } else {
+        Box::new(io::stdin())
+    };
+    let mut bytes = Vec::new();
+    source.take(max_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(format!("it is over the limit of {max_bytes} bytes; is it the right file?"));
+    }
+    let text = decode_text(&bytes).map_err(|error| error.message)?;
+    if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) }
+}
+
+/// The error for a file that was given to `flag`.
+pub fn unusable(flag: &str, path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("cannot use {flag} {}: {why}", path.display()))
+}
+
+/// Most shells leave the `~` of `token=~/file` as it is.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
+/// Splits `KEY=VALUE`. The error does not show the word, which may be a secret.
+pub fn pair<'a>(flag: &str, word: &'a str) -> Result<(&'a str, &'a str)> {
+    let pair = word.split_once('=').map(|(key, value)| (key.trim(), value));
+    pair.filter(|(key, _)| !key.is_empty())
+        .ok_or_else(|| Error::usage(format!("{flag} takes a key, = and a value, as one word")))
+}
+
+pub fn pairs(flag: &str, words: &[String]) -> Result<BTreeMap<String, String>> {
+    let mut pairs = BTreeMap::new();
+    for word in words {
+        let (key, value) = pair(flag, word)?;
+        if pairs.insert(key.to_owned(), value.to_owned()).is_some() {
+            return Err(Error::usage(format!("give {flag} {key} only once")));
+        }
+    }
+    Ok(pairs)
+}
+
+/// Seconds, or a duration with units.
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    let with_units = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    let duration = text.parse().ok().map(Duration::from_secs).or_else(with_units);
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
+        .ok_or_else(|| "write it as 90, 90s or 10m: more than zero, and at most a week".to_owned())
+}
+
+/// Whether a person can see a question and answer it.
+pub fn at_keyboard() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub fn ask(question: &str) -> Result<String> {
+    let mut answer = String::new();
+    write!(io::stderr(), "{question} ")
+        .and_then(|()| io::stdin().read_line(&mut answer))
+        .map_err(no_answer)?;
+    Ok(answer.trim().to_owned())
+}
+
+pub fn ask_hidden(question: &str) -> Result<String> {
+    rpassword::prompt_password(format!("{question} ")).map_err(no_answer)
+}
+
+/// Asks on another thread, so that the caller can give up at Ctrl-C.
+pub async fn confirm(question: String) -> Result<bool> {
+    let asking = tokio::task::spawn_blocking(move || ask(&format!("{question} [y/N]")));
+    let answer = asking.await.map_err(|error| no_answer(error.into()))??;
+    Ok(matches!(answer.to_ascii_lowercase().as_str(), "y" | "yes"))
+}
+
+fn no_answer(error: io::Error) -> Error {
+    Error::new(Kind::Interrupted, format!("there was no answer ({error}); nothing was changed"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_seconds_or_has_units() {
+        for (text, millis) in [("90", 90_000), ("90s", 90_000), ("1m30s", 90_000), ("5ms", 5)] {
+            assert_eq!(timeout(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["", "0", "-5s", "soon", "18446744073709551615"] {
+            assert!(timeout(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Saved connections: one file each, so that a damaged one costs no other.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use geass_model::{Account, ErrorKind, Name, Timestamp, unknown_name};
+use serde::{Deserialize, Serialize};
+
+use super::file::{self, Lock};
+use crate::error::{Error, Result};
+
+/// It has no `Debug`, and is never printed: it holds the secrets.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedConnection {
+    pub provider: String,
+    pub credentials: BTreeMap<String, String>,
+    pub region: Option<String>,
+    pub endpoint: Option<String>,
+    pub ca_bundle: Option<String>,
+    #[serde(default)]
+    pub status: Status,
+}
+
+/// What the cloud last said.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// `None` until the present credentials have been checked.
+    pub checked_at: Option<Timestamp>,
+    pub refusal: Option<Refusal>,
+    /// The last acceptance, which a refusal does not erase.
+    pub verified_at: Option<Timestamp>,
+    pub accepted: Option<Account>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+pub struct Connections {
+    folder: PathBuf,
+    locks: PathBuf,
+}
+
+impl Connections {
+    pub(super) fn new(folder: PathBuf, locks: PathBuf) -> Self {
+        Self { folder, locks }
+    }
+
+    pub fn names(&self) -> Result<Vec<Name>> {
+        file::names(&self.folder, ".json")
+    }
+
+    pub fn get(&self, name: &Name) -> Result<SavedConnection> {
+        if let Some(saved) = file::read(&self.path(name))? {
+            return Ok(saved);
+        }
+        let names = self.names()?;
+        let error = unknown_name("connection", name.as_str(), names.iter().map(Name::as_str));
+        Err(Error::from(error).advise(format!("Add one to {self} with `geass connections add`.")))
+    }
+
+    pub fn check_free(&self, name: &Name) -> Result<()> {
+        match file::read::<SavedConnection>(&self.path(name))? {
+            None => Ok(()),
+            Some(_) => Err(Error::conflict(format!(
+                "the connection {name} already exists; change it with `geass connections update \
+                 {name}`, or choose another name"
+            ))),
+        }
+    }
+
+    pub fn add(&self, name: &Name, connection: &SavedConnection) -> Result<()> {
+        let lock = self.lock(name)?;
+        self.check_free(name)?;
+        lock.write(&self.path(name), connection)
+    }
+
+    /// Changes the connection as it is now, and gives the result. If `edit` fails, nothing changes.
+    pub fn change<T>(
+        &self,
+        name: &Name,
+        edit: impl FnOnce(&mut SavedConnection) -> Result<T>,
+    ) -> Result<(SavedConnection, T)> {
+        let lock = self.lock(name)?;
+        let mut saved = self.get(name)?;
+        let outcome = edit(&mut saved)?;
+        lock.write(&self.path(name), &saved)?;
+        Ok((saved, outcome))
+    }
+
+    pub fn remove(&self, name: &Name) -> Result<()> {
+        self.lock(name)?.remove(&self.path(name))
+    }
+
+    /// Keeps the connection from being removed while a machine is being made with it.
+    pub fn hold(&self, name: &Name) -> Result<Lock> {
+        Lock::share(&self.locks.join(format!("{name}.use")))
+    }
+
+    /// Keeps machines from being made with the connection. `None` while one is.
+    pub fn hold_alone(&self, name: &Name) -> Result<Option<Lock>> {
+        Lock::if_free(&self.locks.join(format!("{name}.use")))
+    }
+
+    fn lock(&self, name: &Name) -> Result<Lock> {
+        Lock::wait(&self.locks.join(name.as_str()))
+    }
+
+    fn path(&self, name: &Name) -> PathBuf {
+        self.folder.join(format!("{name}.json"))
+    }
+}
+
+impl fmt::Display for Connections {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the local store ({})", self.folder.display())
+    }
+}

@@ -1,0 +1,52 @@
+//! What is made once for a home: the default cluster and the SSH key.
+
+use std::path::PathBuf;
+
+use geass_host::{Random, SystemRandom};
+use geass_model::Name;
+use serde::{Deserialize, Serialize};
+
+use super::Home;
+use super::file::{self, Lock};
+use crate::error::Result;
+use crate::ssh::KeyPair;
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    cluster: Name,
+}
+
+impl Home {
+    pub fn default_cluster(&self) -> Result<Name> {
+        let (lock, path) = (self.identity_lock()?, self.root.join("identity.json"));
+        if let Some(Identity { cluster }) = file::read(&path)? {
+            return Ok(cluster);
+        }
+        let mut random = [0; 5];
+        SystemRandom.fill(&mut random);
+        let digits: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
+        let identity = Identity { cluster: format!("cli-{digits}").parse()? };
+        lock.write(&path, &identity)?;
+        Ok(identity.cluster)
+    }
+
+    /// The private key's file, and the public key.
+    pub fn ssh_key(&self) -> Result<(PathBuf, String)> {
+        let (lock, path) = (self.identity_lock()?, self.root.join("ssh/id_ed25519"));
+        let key = match file::read_text(&path)? {
+            Some(text) => KeyPair::from_private(&text)
+                .ok_or_else(|| file::damaged(&path, "it is not an OpenSSH private key"))?,
+            None => {
+                let key = KeyPair::generate()?;
+                lock.write_text(&path.with_extension("pub"), &format!("{}\n", key.public))?;
+                lock.write_text(&path, &key.private)?;
+                key
+            }
+        };
+        Ok((path, key.public))
+    }
+
+    fn identity_lock(&self) -> Result<Lock> {
+        Lock::wait(&self.root.join("locks/identity"))
+    }
+}

@@ -1,0 +1,64 @@
+//! The local store. `docs/command-line.md` gives its layout and formats.
+
+mod connections;
+mod file;
+mod identity;
+mod journal;
+
+use std::env;
+use std::path::PathBuf;
+
+use geass_model::Name;
+
+pub use connections::{Connections, Refusal, SavedConnection};
+pub use journal::{Entry, Journal, Made, Slot};
+
+use crate::error::{Error, Kind, Result};
+
+/// Where the store is. Folders are made when something is first put in them.
+#[derive(Clone)]
+pub struct Home {
+    root: PathBuf,
+    cache: PathBuf,
+}
+
+impl Home {
+    pub fn at(root: PathBuf) -> Self {
+        Self { cache: root.join("cache"), root }
+    }
+
+    pub fn from_environment() -> Result<Self> {
+        if let Some(root) = env::var_os("GEASS_HOME").filter(|root| !root.is_empty()) {
+            let root = crate::input::expand_home(root.as_ref());
+            return Ok(Self::at(std::path::absolute(&root).map_err(file::cannot("use", &root))?));
+        }
+        let folder = |variable: &str, default: &str| {
+            let chosen = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+            Some(chosen.or_else(|| Some(env::home_dir()?.join(default)))?.join("geass"))
+        };
+        let root = folder("XDG_DATA_HOME", ".local/share")
+            .ok_or_else(|| Error::new(Kind::Store, "there is no home folder; set GEASS_HOME"))?;
+        let cache = folder("XDG_CACHE_HOME", ".cache").unwrap_or_else(|| root.join("cache"));
+        Ok(Self { root, cache })
+    }
+
+    pub fn connections(&self) -> Connections {
+        Connections::new(self.root.join("connections"), self.root.join("locks/connections"))
+    }
+
+    /// A name that is later given to a connection to another provider starts with an empty journal.
+    pub fn journal(&self, provider: &str, connection: &Name) -> Journal {
+        let under = |folder: &str| self.root.join(folder).join(provider).join(connection.as_str());
+        Journal::new(under("journal"), under("locks/journal"))
+    }
+
+    pub fn compile_cache(&self) -> PathBuf {
+        self.cache.join("compiled")
+    }
+
+    pub fn driver_locks(&self, provider: &str) -> Result<PathBuf> {
+        let folder = self.root.join("locks/drivers").join(provider);
+        file::make_folder(&folder)?;
+        Ok(folder)
+    }
+}
