@@ -6,6 +6,8 @@
 mod clouds;
 mod framework;
 mod serve;
+#[doc(hidden)]
+pub mod signing;
 mod simulation;
 
 pub use framework::Pace;

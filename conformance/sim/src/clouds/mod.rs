@@ -1,8 +1,15 @@
 //! One folder for each cloud.
 
+mod aws;
+mod azure;
+mod cursor;
 mod digitalocean;
+mod fixtures;
+mod gcp;
 mod hetzner;
 mod linode;
+mod oci;
+mod ovhcloud;
 mod scaleway;
 mod upcloud;
 mod vultr;
@@ -11,9 +18,14 @@ mod webhook;
 use crate::framework::Constructor;
 
 pub const ALL: &[(&str, Constructor)] = &[
+    ("aws", aws::new),
+    ("azure", azure::new),
     ("digitalocean", digitalocean::new),
+    ("gcp", gcp::new),
     ("hetzner", hetzner::new),
     ("linode", linode::new),
+    ("oci", oci::new),
+    ("ovhcloud", ovhcloud::new),
     ("scaleway", scaleway::new),
     ("upcloud", upcloud::new),
     ("vultr", vultr::new),

@@ -1,0 +1,186 @@
+//! Oracle Cloud: one compartment of one tenancy.
+
+mod api;
+mod attachments;
+mod catalogue;
+mod error;
+mod instances;
+mod launch;
+mod network;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::fixtures::{architecture, settings};
+use crate::framework::{
+    Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, Request, Response,
+    WithHeader, World, lookalikes,
+};
+use crate::signing::{dated, key};
+use attachments::BootVolume;
+use catalogue::{OTHER_IMAGE, REGIONS, Shape};
+use instances::Instance;
+use network::{PUBLIC, security_groups};
+
+const TENANCY: &str = "ocid1.tenancy.oc1..aaaaaaaasimulatedtenancy";
+const COMPARTMENT: &str = "ocid1.compartment.oc1..aaaaaaaasimulatedcompartment";
+const USER: &str = "ocid1.user.oc1..aaaaaaaasimulateduser";
+/// Has the same key, and is told that nothing exists.
+const USER_WITHOUT_POLICY: &str = "ocid1.user.oc1..aaaaaaaauserwithoutpolicy";
+const SHAPE: &str = "VM.Standard.E4.Flex";
+const LISTED_WHEN_TERMINATED: u64 = 12 * 60 * MINUTE;
+
+#[derive(Default)]
+struct Oci {
+    instances: Fleet<Instance>,
+    terminated: Vec<Machine<Instance>>,
+    loose_volumes: Vec<BootVolume>,
+    /// By region and token.
+    retry_tokens: BTreeMap<(&'static str, String), launch::TokenUse>,
+    /// When launches last ran into a stock-out.
+    stock_outs: Vec<u64>,
+}
+
+pub fn new(world: &mut World) -> Box<dyn Cloud> {
+    let region = &REGIONS[0];
+    for id in security_groups(region).into_iter().chain([region.ocid("subnet", PUBLIC)]) {
+        world.foreign.add(&id);
+    }
+    Box::new(Oci::default())
+}
+
+fn established(world: &mut World, name: &str, labels: Labels) -> Outcome<Machine<Instance>> {
+    let (region, shape) =
+        (&REGIONS[0], Shape::find(SHAPE).map_err(|_| "the shape is not offered")?);
+    let [domain, ..] = region.domains();
+    let instance =
+        Instance { ocpus: 2.0, memory_gb: 8.0, ..Instance::new(world, region, shape, domain) };
+    Ok(instances::new_machine(world, name, labels, instance))
+}
+
+impl Cloud for Oci {
+    fn info(&self, _: &World) -> Value {
+        let [region, other, _] = &REGIONS;
+        let credentials = |user: &str| {
+            json!({
+                "tenancyOcid": TENANCY, "userOcid": user, "compartmentOcid": COMPARTMENT,
+                "fingerprint": key::FINGERPRINT, "privateKey": key::PRIVATE_PEM,
+            })
+        };
+        let image = region.ocid("image", OTHER_IMAGE);
+        json!({
+            "credentials": credentials(USER), "narrowCredentials": credentials(USER_WITHOUT_POLICY),
+            "region": region.name, "size": format!("{SHAPE}:2:8"),
+            "settings": {"subnetId": region.ocid("subnet", PUBLIC)},
+            "otherRegion": other.name, "otherSettings": {"subnetId": other.ocid("subnet", PUBLIC)},
+            "otherSize": "VM.Standard2.2", "arm64Size": "VM.Standard.A1.Flex:2:8", "image": image,
+            "sampleSettings": {
+                "availabilityDomain": region.domains()[1], "imageId": image,
+                "nsgId": security_groups(region).join(","), "diskSizeGb": "64",
+            },
+            "privateSettings": {},
+        })
+    }
+
+    fn controls(&self) -> &'static [&'static str] {
+        &[
+            "stock-out",
+            "quota",
+            "fail-late",
+            "throttle",
+            "revoke",
+            "read-only",
+            "busy",
+            "reclaim",
+            "plant",
+            "disown",
+            "inspect",
+            "page-size",
+            "populate",
+        ]
+    }
+
+    fn serves(&self, host: &str) -> bool {
+        api::endpoint(host).is_some()
+    }
+
+    fn settle(&mut self, world: &mut World) {
+        for machine in self.instances.iter_mut() {
+            if machine.fails_to_start && machine.ready_at <= world.now {
+                machine.gone_at = Some(machine.ready_at);
+                machine.detail.keeps_boot_volume = false;
+            }
+        }
+        for machine in self.instances.sweep(world) {
+            if machine.detail.keeps_boot_volume {
+                self.loose_volumes.push(BootVolume::of(&machine));
+            }
+            self.terminated.push(machine);
+        }
+        let is_listed = |at: u64| world.now < at + LISTED_WHEN_TERMINATED;
+        self.terminated.retain(|machine| machine.gone_at.is_some_and(is_listed));
+    }
+
+    fn api(&mut self, world: &mut World, request: &Request) -> Response {
+        let response = self.answer(world, request).unwrap_or_else(error::Fault::reply);
+        dated(world, response).with_header("opc-request-id", world.ids.hex(32))
+    }
+
+    fn billing(&self, world: &World) -> Vec<Bill> {
+        let volumes =
+            self.loose_volumes.iter().filter(|volume| !world.foreign.contains(&volume.id));
+        let volumes = volumes.map(|volume| Bill::labelled("disk", &volume.id, &volume.tags));
+        self.instances.billing(world).into_iter().chain(volumes).collect()
+    }
+
+    fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
+        let machine = self.instances.node(world, name)?;
+        let instance = &machine.detail;
+        Ok(Inspection {
+            arch: architecture(instance.shape.is_arm()),
+            image_arch: architecture(instance.image.is_arm()),
+            spot: instance.preemptible,
+            settings: settings([
+                ("subnetId", Some(instance.subnet.clone())),
+                ("availabilityDomain", Some(instance.domain.clone())),
+                ("imageId", Some(machine.image.clone())),
+                ("nsgId", Some(instance.security_groups.join(",")).filter(|ids| !ids.is_empty())),
+                ("diskSizeGb", Some(instance.boot_volume_gb.to_string())),
+            ]),
+            ..machine.inspection(world)
+        })
+    }
+
+    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.instances.node_mut(world, name)?.gone_at = Some(world.now);
+        Ok(())
+    }
+
+    fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
+        for like in lookalikes(cluster, name, count) {
+            let machine = established(world, &like.name, like.labels)?;
+            self.instances.add_foreign(world, machine);
+        }
+        for like in lookalikes(cluster, name, 3) {
+            let mut volume = BootVolume::of(&established(world, &like.name, Labels::new())?);
+            volume.tags = like.labels;
+            world.foreign.add(&volume.id);
+            self.loose_volumes.push(volume);
+        }
+        Ok(())
+    }
+
+    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.instances.disown(world, name).map(drop)
+    }
+
+    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
+        self.instances.make_busy(world, name, until)
+    }
+
+    fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {
+        self.instances.add(established(world, name, labels)?);
+        Ok(())
+    }
+}

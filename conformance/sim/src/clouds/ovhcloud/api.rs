@@ -1,0 +1,218 @@
+//! Tokens, rights, routing and errors.
+
+use serde_json::{Value, json};
+
+use super::catalogue::{self, REGIONS};
+use super::{CLIENT, NARROW_CLIENT, Ovhcloud, PROJECT, SECRET};
+use crate::framework::{Fields, Invalid, LONG_AGO, Request, Response, World, json_reply, rfc3339};
+use crate::signing::tokens::{EXPIRES_IN, TokenForm};
+
+const RIGHT_PREFIX: &str = "publicCloudProject:apiovh:";
+/// The rights that making machines cannot do without.
+const ESSENTIAL_RIGHTS: &str = "flavor/get image/get network/public/get network/private/get instance/get instance/create instance/delete";
+
+pub type Answer<T = Value> = Result<T, Fault>;
+
+pub struct Fault {
+    status: u16,
+    message: String,
+    missing_right: Option<String>,
+}
+
+impl Fault {
+    pub fn new(status: u16, message: impl Into<String>) -> Fault {
+        Fault { status, message: message.into(), missing_right: None }
+    }
+
+    pub fn not_found(what: &str, id: &str) -> Fault {
+        Fault::new(404, format!("{what} {id} not found"))
+    }
+
+    pub fn reply(self) -> Response {
+        let class = match self.status {
+            401 => "Client::Unauthorized",
+            403 => "Client::Forbidden",
+            404 => "Client::NotFound",
+            429 => "Client::TooManyRequests",
+            _ => "Client::BadRequest",
+        };
+        let mut body = json!({"class": class, "message": self.message});
+        if let Some(right) = self.missing_right {
+            body["details"] = json!({"unauthorizedActionsByAuthentication": "", "unauthorizedActionsByIAM": right});
+        }
+        json_reply(self.status, &body)
+    }
+}
+
+impl From<Invalid> for Fault {
+    fn from(invalid: Invalid) -> Fault {
+        Fault::new(400, format!("invalid: {}", String::from(invalid)))
+    }
+}
+
+fn holds(world: &World, client: &str, right: &str) -> bool {
+    right.strip_prefix(RIGHT_PREFIX).is_some_and(|right| {
+        (right.ends_with("get") || !world.switches.read_only)
+            && (client == CLIENT || ESSENTIAL_RIGHTS.split(' ').any(|held| held == right))
+    })
+}
+
+/// The right that a call under the project needs: its path without ids, then its verb.
+fn right_for(method: &str, route: &[&str]) -> String {
+    let verb = match method {
+        "GET" => "get",
+        "DELETE" => "delete",
+        _ => "create",
+    };
+    let nouns = match route {
+        [] => String::new(),
+        ["network", kind, ..] => format!("network/{kind}/"),
+        [noun, _, inner] => format!("{noun}/{inner}/"),
+        [noun, ..] => format!("{noun}/"),
+    };
+    format!("{RIGHT_PREFIX}{nouns}{verb}")
+}
+
+fn project_urn() -> String {
+    format!("urn:v1:eu:resource:publicCloudProject:{PROJECT}")
+}
+
+impl Ovhcloud {
+    pub(super) fn answer(&mut self, world: &mut World, request: &Request) -> Answer<Response> {
+        // The account lives in Europe, and the other endpoints know nothing of it.
+        let on = |host: &str| request.host == host || !request.names_a_public_host();
+        let body = match (request.method.as_str(), request.segments().as_slice()) {
+            ("POST", ["auth", "oauth2", "token"]) => {
+                return Ok(self.token(world, request, on("www.ovh.com")));
+            }
+            ("GET", ["1.0" | "v1", "auth", "time"]) => json!(world.now / 1000),
+            ("GET", ["1.0" | "v1", "order", "catalog", "public", "cloud"]) => {
+                catalogue::prices(request)?
+            }
+            (_, route) => {
+                let client =
+                    self.tokens.check(world, request).ok().filter(|_| on("eu.api.ovh.com"));
+                let client =
+                    client.ok_or_else(|| Fault::new(401, "You must login first"))?.to_owned();
+                if world.throttled_for().is_some() {
+                    return Err(Fault::new(429, "Too many requests"));
+                }
+                self.authenticated(world, request, &client, route)?
+            }
+        };
+        Ok(json_reply(200, &body))
+    }
+
+    fn token(&mut self, world: &mut World, request: &Request, knows_account: bool) -> Response {
+        let form = TokenForm::read(request);
+        let client = form.get("client_id");
+        let (status, error, description) = if form.get("grant_type") != "client_credentials" {
+            (400, "unsupported_grant_type", "grant_type is not supported")
+        } else if !knows_account
+            || ![CLIENT, NARROW_CLIENT].contains(&client)
+            || world.switches.revoked
+        {
+            (401, "invalid_client", "ovhcloud oauth2 client does not exists")
+        } else if form.get("client_secret") != SECRET {
+            (401, "invalid_client", "client authentication failed")
+        } else if form.get("scope") != "all" {
+            (400, "invalid_scope", "the scope is not valid")
+        } else {
+            return json_reply(
+                200,
+                &json!({
+                    "access_token": self.tokens.issue(world, client), "token_type": "Bearer",
+                    "expires_in": EXPIRES_IN, "scope": "all",
+                }),
+            );
+        };
+        json_reply(status, &json!({"error": error, "error_description": description}))
+    }
+
+    fn authenticated(
+        &mut self,
+        world: &mut World,
+        request: &Request,
+        client: &str,
+        route: &[&str],
+    ) -> Answer {
+        match (request.method.as_str(), route) {
+            ("POST", ["v2", "iam", "resource", urn, "authorization", "check"])
+                if *urn == project_urn() =>
+            {
+                let body = request.json()?;
+                let actions: Vec<&str> = Fields::of(&body, "actions")?.required("actions")?;
+                let (held, missing): (Vec<_>, Vec<_>) =
+                    actions.into_iter().partition(|it| holds(world, client, it));
+                Ok(json!({"authorizedActions": held, "unauthorizedActions": missing}))
+            }
+            ("GET", ["1.0" | "v1", "auth", "details"]) => Ok(json!({
+                "account": "xx0000-ovh", "method": "oauth2_client_credentials", "allowedRoutes": null,
+                "identities": [format!("urn:v1:eu:identity:credential:xx0000-ovh/oauth2-{client}")],
+            })),
+            ("GET", ["1.0" | "v1", "cloud", "project"]) => Ok(json!([PROJECT])),
+            (method, ["1.0" | "v1", "cloud", "project", PROJECT, route @ ..]) => {
+                let right = right_for(method, route);
+                if !holds(world, client, &right) {
+                    let fault = Fault::new(403, "User not granted for this request");
+                    return Err(Fault { missing_right: Some(right), ..fault });
+                }
+                self.in_project(world, request, route)
+            }
+            (_, ["1.0" | "v1", "cloud", "project", ..]) => {
+                Err(Fault::new(404, "This service does not exist"))
+            }
+            _ => Err(no_route()),
+        }
+    }
+
+    fn in_project(&mut self, world: &mut World, request: &Request, route: &[&str]) -> Answer {
+        request.only_params(if route == ["image"] {
+            "region osType flavorType"
+        } else {
+            "region"
+        })?;
+        let regions = match request.param("region") {
+            Some(name) => vec![catalogue::region(name)?],
+            None => REGIONS.to_vec(),
+        };
+        let by_id = |what: &str, id: &str, all: Vec<Value>| {
+            all.into_iter().find(|item| item["id"] == id).ok_or_else(|| Fault::not_found(what, id))
+        };
+        match (request.method.as_str(), route) {
+            ("GET", []) => Ok(json!({
+                "project_id": PROJECT, "projectName": "geass", "description": "geass", "status": "ok",
+                "access": "full", "planCode": "project.2018", "manualQuota": false, "unleash": false,
+                "creationDate": rfc3339(LONG_AGO), "expiration": null, "orderId": null,
+                "iam": {"id": "55555555-dddd-4ddd-8ddd-555555555555", "urn": project_urn()},
+            })),
+            ("GET", ["region"]) => Ok(json!(REGIONS)),
+            ("GET", ["region", name]) => catalogue::region(name).map(catalogue::show_region),
+            ("GET", ["region", name, "quota"]) => Ok(self.quota(world, catalogue::region(name)?)),
+            ("GET", ["quota"]) => Ok(json!(REGIONS.map(|region| self.quota(world, region)))),
+            ("GET", ["flavor"]) => Ok(json!(catalogue::flavors(world, &regions))),
+            ("GET", ["flavor", id]) => by_id("Flavor", id, catalogue::flavors(world, &regions)),
+            ("GET", ["image"]) => {
+                let mut images = catalogue::images(&regions);
+                images.retain(|image| {
+                    request.admits("osType", image["type"].as_str().unwrap_or_default())
+                });
+                Ok(json!(images))
+            }
+            ("GET", ["image", id]) => by_id("Image", id, catalogue::images(&regions)),
+            ("GET", ["network", kind @ ("public" | "private")]) => {
+                Ok(json!([catalogue::network(kind)]))
+            }
+            ("GET", ["sshkey"]) => Ok(json!([])),
+            ("GET", ["instance"]) => Ok(self.list_instances(world, &regions)),
+            ("POST", ["instance"]) => self.create_instance(world, &request.json()?),
+            ("GET", ["instance", id]) => self.get_instance(world, id),
+            ("DELETE", ["instance", id]) => self.delete_instance(world, id),
+            _ => Err(no_route()),
+        }
+    }
+}
+
+fn no_route() -> Fault {
+    Fault::new(404, "Got an invalid (or empty) URL")
+}

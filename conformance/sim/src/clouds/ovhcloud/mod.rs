@@ -1,0 +1,128 @@
+//! OVHcloud Public Cloud: one project of an account in Europe.
+
+mod api;
+mod catalogue;
+mod instances;
+
+use serde_json::{Value, json};
+
+use super::fixtures::{decode_user_data, settings};
+use crate::framework::{
+    Bill, Cloud, Fleet, Inspection, Outcome, Request, Response, WithHeader, World,
+};
+use crate::signing::dated;
+use crate::signing::tokens::Tokens;
+use catalogue::{FLAVORS, OTHER_IMAGE, REGIONS, image_id, network_ids};
+
+const CLIENT: &str = "0f0f0f0f0f0f0f0f";
+/// A service account that may not read the project, its quota or its regions.
+const NARROW_CLIENT: &str = "0e0e0e0e0e0e0e0e";
+const SECRET: &str = "FakeOvhcloudSecretForTheSimulationOnly00";
+const PROJECT: &str = "0123456789abcdef0123456789abcdef";
+const REGION: &str = REGIONS[0];
+const SIZE: &str = "d2-4";
+
+#[derive(Default)]
+struct Ovhcloud {
+    instances: Fleet<instances::Instance>,
+    tokens: Tokens,
+}
+
+pub fn new(world: &mut World) -> Box<dyn Cloud> {
+    world.foreign.add(&format!("network/{}", users_network()));
+    Box::new(Ovhcloud::default())
+}
+
+fn users_network() -> String {
+    let [_, in_region] = network_ids("private", REGION);
+    in_region
+}
+
+impl Cloud for Ovhcloud {
+    fn info(&self, _: &World) -> Value {
+        let credentials = |client: &str| json!({"clientId": client, "clientSecret": SECRET, "serviceName": PROJECT, "endpoint": "eu"});
+        let image = image_id(REGION, OTHER_IMAGE);
+        json!({
+            "credentials": credentials(CLIENT), "narrowCredentials": credentials(NARROW_CLIENT),
+            "region": REGION, "size": SIZE, "settings": {},
+            "otherRegion": "BHS5", "otherSize": "b3-8", "image": image,
+            "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true"},
+            "privateSettings": {"networkId": users_network()},
+        })
+    }
+
+    fn controls(&self) -> &'static [&'static str] {
+        &[
+            "stock-out",
+            "quota",
+            "fail-late",
+            "throttle",
+            "revoke",
+            "read-only",
+            "expire-tokens",
+            "reclaim",
+            "plant",
+            "disown",
+            "inspect",
+        ]
+    }
+
+    fn serves(&self, host: &str) -> bool {
+        let apis = ["eu.api.ovh.com", "ca.api.ovh.com", "api.us.ovhcloud.com"];
+        apis.contains(&host) || ["www.ovh.com", "ca.ovh.com", "us.ovhcloud.com"].contains(&host)
+    }
+
+    fn settle(&mut self, world: &mut World) {
+        self.instances.sweep(world);
+    }
+
+    fn api(&mut self, world: &mut World, request: &Request) -> Response {
+        let response = self.answer(world, request).unwrap_or_else(api::Fault::reply);
+        dated(world, response)
+            .with_header("x-ovh-queryid", format!("EU.ext-1.{}", world.ids.hex(16)))
+    }
+
+    fn billing(&self, world: &World) -> Vec<Bill> {
+        self.instances.billing(world)
+    }
+
+    fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
+        let machine = self.instances.node(world, name)?;
+        // User data is passed on as it came, so the machine reads encoded text as such.
+        let is_encoded = decode_user_data(&machine.user_data).is_some_and(|text| !text.is_empty());
+        Ok(Inspection {
+            labels: None,
+            settings: settings([
+                ("imageId", Some(machine.image.clone())),
+                ("networkId", machine.detail.private_network.clone()),
+                ("userDataBase64", Some(is_encoded.to_string())),
+            ]),
+            ..machine.inspection(world)
+        })
+    }
+
+    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.instances.reclaim(world, name)
+    }
+
+    fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
+        let flavor = FLAVORS.iter().find(|it| it.name == SIZE).ok_or("the size is not offered")?;
+        for index in 0..count {
+            let hashes = [6, 6, 3].map(|digits| world.ids.hex(digits)).join("-");
+            let name = match index % 4 {
+                0 => format!("geass-{hashes}-{name}"),
+                1 => format!("geass-{cluster}-{name}"),
+                2 => format!("old-geass-{hashes}-{name}"),
+                _ => format!("{name}-copy{index}"),
+            };
+            let machine = instances::new_machine(world, &name, REGION, flavor);
+            self.instances.add_foreign(world, machine);
+        }
+        Ok(())
+    }
+
+    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.instances.disown(world, name)?.name = name.to_owned();
+        Ok(())
+    }
+}
