@@ -1,11 +1,18 @@
 //! Direct tests of the simulations: that they refuse, lag and bill as their vendors do.
 
 mod account;
+mod aws;
+mod azure;
 mod digitalocean;
 mod every_cloud;
+mod gcp;
 mod hetzner;
 mod linode;
+mod oci;
+mod ovhcloud;
 mod scaleway;
+mod signer;
 mod upcloud;
+mod vectors;
 mod vultr;
 mod webhook;

@@ -146,7 +146,9 @@ pub fn prices(request: &Request) -> Answer {
         "FR" | "DE" | "ES" | "FI" | "IE" | "IT" | "NL" | "PT" | "EU" => "EUR",
         "GB" => "GBP",
         _ => {
-            return Err(Invalid::new("ovhSubsidiary", "is not a subsidiary of this endpoint").into());
+            return Err(
+                Invalid::new("ovhSubsidiary", "is not a subsidiary of this endpoint").into()
+            );
         }
     };
     let addon = |code: String, price: u64, (unit, kind): (&str, &str)| {
