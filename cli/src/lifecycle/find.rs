@@ -66,7 +66,7 @@ impl Machines {
         let Ok(name) = word.parse::<Name>() else { return Ok(Some(by_id)) };
         let Some(entry) = self.journal.entry(cluster, &name)? else {
             if by_id.name.is_none() && self.existing(cluster, word).await.is_none() {
-                self.refuse_name_from_elsewhere(cluster, &name).await?;
+                self.refuse_name_from_elsewhere(cluster, &name, patience).await?;
             }
             return Ok(Some(by_id));
         };
@@ -124,10 +124,10 @@ impl Machines {
         slot.write(&entry)?;
         let lag = self.connection.manifest().visibility_lag();
         let visible_by = entry.attempt.sent_by.map(|time| time.after(lag));
-        let mut pace = patience.pace();
+        let (mut pace, request) = (patience.pace(), self.everywhere(cluster)?);
         while entry.machine.is_none() {
             let asked_at = self.connection.now();
-            let mut found = self.list(cluster, None, None).await?;
+            let mut found = pace.persist(|| self.connection.list(&request)).await?;
             found.retain(|machine| machine.name == name.as_str());
             if let Some(machine) = found.iter().max_by_key(|found| is_made_by(&entry, found)) {
                 entry.machine = Some(self.made(&entry, machine));
@@ -143,14 +143,24 @@ impl Machines {
     }
 
     /// Taken as an id, the name of a machine that bills would be answered with "gone".
-    async fn refuse_name_from_elsewhere(&self, cluster: &Name, name: &Name) -> Result<()> {
+    async fn refuse_name_from_elsewhere(
+        &self,
+        cluster: &Name,
+        name: &Name,
+        patience: Patience<'_>,
+    ) -> Result<()> {
         let refuse = |message| Err(Error::new(ErrorKind::Invalid, message));
         for other in self.journal.clusters().unwrap_or_default() {
             if self.journal.entry(&other, name).is_ok_and(|entry| entry.is_some()) {
                 return refuse(format!("{name} is in another cluster; add --cluster {other}"));
             }
         }
-        let listed = self.list(cluster, None, None).await.unwrap_or_default();
+        let request = self.everywhere(cluster)?;
+        let listed = match patience.pace().persist(|| self.connection.list(&request)).await {
+            // With no region to look in, an id must still work.
+            Err(error) if error.kind == ErrorKind::Invalid => Vec::new(),
+            listed => listed?,
+        };
         match listed.iter().find(|found| found.name == name.as_str() && found.id != found.name) {
             Some(found) => refuse(format!("{name} was not made here; give its id, {}", found.id)),
             None => Ok(()),

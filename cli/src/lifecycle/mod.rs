@@ -5,7 +5,6 @@ mod create;
 mod find;
 mod patience;
 
-use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use geass_host::Connection;
@@ -55,25 +54,26 @@ impl Machines {
         pool: Option<Name>,
         region: Option<&str>,
     ) -> Result<Vec<Machine>> {
-        let regions = match region {
-            Some(region) => BTreeSet::from([self.connection.manifest().check_region(region)?]),
-            None => {
-                let mut regions = self.journal.regions(cluster)?;
-                regions.extend(self.connection.default_region().map(str::to_owned));
-                regions
-            }
+        let region = region.map(|it| self.connection.manifest().check_region(it)).transpose()?;
+        let mut request = match region {
+            Some(_) => ListRequest::new(cluster.clone()),
+            None => self.everywhere(cluster)?,
         };
-        let mut request = ListRequest::new(cluster.clone());
         request.pool = pool;
-        request.regions = regions.into_iter().collect();
+        request.regions.extend(region.clone());
         let mut machines = self.connection.list(&request).await?;
         // A cloud with one listing for all its regions answers with all of them.
-        if let Some(region) = region.map(str::trim) {
-            machines.retain(|found| {
-                found.region.is_empty() || found.region.eq_ignore_ascii_case(region)
-            });
+        if let Some(region) = region {
+            machines.retain(|it| it.region.is_empty() || it.region.eq_ignore_ascii_case(&region));
         }
         Ok(machines)
+    }
+
+    fn everywhere(&self, cluster: &Name) -> Result<ListRequest> {
+        let mut request = ListRequest::new(cluster.clone());
+        request.regions.extend(self.journal.regions(cluster)?);
+        request.regions.extend(self.connection.default_region().map(str::to_owned));
+        Ok(request)
     }
 
     /// Waits until the machine runs and has the address that it will be reached on.

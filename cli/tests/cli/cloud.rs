@@ -1,0 +1,125 @@
+//! A simulation behind a gateway that can hold one request.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::response::Response;
+use geass_host::{Clock, SystemClock};
+use geass_sim::{Pace, Simulation};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+/// Whether the cloud acts on a held request. Its sender never hears.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+struct Hold {
+    requests_to_pass: u64,
+    moment: Moment,
+    reached: mpsc::Sender<()>,
+}
+
+#[derive(Clone)]
+struct Gateway {
+    simulation: Simulation,
+    hold: Arc<Mutex<Option<Hold>>>,
+}
+
+pub struct Cloud {
+    pub id: &'static str,
+    pub url: String,
+    gateway: Gateway,
+    _runtime: Runtime,
+}
+
+pub struct Held(mpsc::Receiver<()>);
+
+impl Held {
+    pub fn wait(self) {
+        self.0.recv_timeout(Duration::from_secs(120)).expect("the request comes");
+    }
+}
+
+fn now() -> u64 {
+    SystemClock.now().as_millis()
+}
+
+async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let request = http::Request::from_parts(head, to_bytes(body, usize::MAX).await.unwrap().into());
+    let hold = gateway.hold.lock().unwrap().take_if(|hold| {
+        let left = hold.requests_to_pass.checked_sub(1);
+        hold.requests_to_pass = left.unwrap_or(0);
+        left.is_none()
+    });
+    let Some(hold) = hold else { return gateway.simulation.handle(now(), request).map(Body::from) };
+    if hold.moment == Moment::After {
+        gateway.simulation.handle(now(), request);
+    }
+    hold.reached.send(()).unwrap();
+    std::future::pending().await
+}
+
+impl Cloud {
+    pub fn start(id: &'static str) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let simulation = Simulation::new(id, 1, Pace::Quick).unwrap();
+        simulation.set_url(&url);
+        let gateway = Gateway { simulation, hold: Arc::default() };
+        let router = axum::Router::new().fallback(answer).with_state(gateway.clone());
+        runtime.spawn(axum::serve(listener, router).into_future());
+        Self { id, url, gateway, _runtime: runtime }
+    }
+
+    /// Lets that many requests pass, and never answers the next.
+    pub fn hold(&self, requests_to_pass: u64, moment: Moment) -> Held {
+        let (reached, held) = mpsc::channel();
+        *self.gateway.hold.lock().unwrap() = Some(Hold { requests_to_pass, moment, reached });
+        Held(held)
+    }
+
+    pub fn control(&self, name: &str, body: Value) -> Value {
+        let request = http::Request::post(format!("/_sim/{name}")).body(body.to_string().into());
+        let reply = self.gateway.simulation.handle(now(), request.unwrap());
+        assert_eq!(reply.status(), 200, "{}", String::from_utf8_lossy(reply.body()));
+        serde_json::from_slice(reply.body()).unwrap()
+    }
+
+    pub fn info(&self, key: &str) -> String {
+        self.gateway.simulation.info()[key].as_str().unwrap().to_owned()
+    }
+
+    /// The entries of `credentials` or `settings`.
+    pub fn pairs(&self, key: &str) -> Vec<(String, String)> {
+        let info = self.gateway.simulation.info();
+        let entries = info[key].as_object().unwrap().iter();
+        entries.map(|(key, value)| (key.clone(), value.as_str().unwrap().to_owned())).collect()
+    }
+
+    pub fn token(&self) -> String {
+        self.pairs("credentials").into_iter().find(|(key, _)| key == "token").unwrap().1
+    }
+
+    pub fn billing(&self) -> Vec<Value> {
+        self.gateway.simulation.ledger(now())["billing"].as_array().unwrap().clone()
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.gateway.simulation.ledger(now())["requests"].as_u64().unwrap()
+    }
+
+    pub fn inspect(&self, name: &str) -> Value {
+        self.control("inspect", json!({"name": name}))
+    }
+
+    pub fn user_data(&self, name: &str) -> String {
+        self.inspect(name)["userData"].as_str().unwrap().to_owned()
+    }
+}

@@ -1,0 +1,150 @@
+use std::fs;
+
+use serde_json::json;
+
+use crate::cloud::Cloud;
+use crate::user::{User, create_line, finish, text};
+
+fn add(name: &str, cloud: &Cloud, flags: &str) -> String {
+    format!("connections add {name} --provider hetzner --endpoint {} {flags}", cloud.url)
+}
+
+#[test]
+fn a_token_works_however_it_is_given() {
+    let (cloud, user) = (Cloud::start("hetzner"), User::new());
+    let token = cloud.token();
+    let utf16 = format!("\u{feff}{token}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files = [format!("\u{feff}{token}\r\n").into(), format!(" {token} \t\n\n").into(), utf16];
+    for (number, content) in files.iter().enumerate() {
+        user.write("saved", content as &Vec<u8>);
+        user.run(&add(&format!("file-{number}"), &cloud, "--credential-file token=~/saved")).ok();
+    }
+    user.pipe(&token, &add("piped", &cloud, "--credential-file TOKEN=-")).ok().says("local store");
+    user.run(&add("flag", &cloud, &format!("--credential token={token}"))).ok().says("is a secret");
+    let mut command = user.command(&add("variable", &cloud, ""));
+    finish(command.env("GEASS_CREDENTIAL_TOKEN", &token).spawn().unwrap()).ok();
+
+    let listed = user.json("connections list");
+    assert_eq!(listed.as_array().unwrap().len(), 6);
+    assert!(listed.as_array().unwrap().iter().all(|one| one["status"] == "accepted"));
+}
+
+#[test]
+fn malformed_input_stores_nothing_and_names_the_cure() {
+    let (cloud, user) = (Cloud::start("hetzner"), User::new());
+    user.write("token", cloud.token());
+    user.write("empty", "\r\n");
+    user.write("two-lines", "a\nb\n");
+    user.write("huge", "x".repeat(1 << 20));
+    for (flags, cure) in [
+        ("", "GEASS_CREDENTIAL_TOKEN"),
+        ("--credential-file tokn=token", "did you mean \"token\""),
+        ("--credential-file token=nowhere.txt", "nowhere.txt"),
+        ("--credential-file token=empty", "it is empty"),
+        ("--credential-file token=two-lines", "one line"),
+        ("--credential-file token=huge", "over the limit"),
+        ("--credential-file token=token --region ../x", "not a region"),
+        ("--credential-file token=token --ca-bundle two-lines", "no certificate"),
+    ] {
+        user.run(&add("work", &cloud, flags)).exits(1).says(cure);
+    }
+    user.run("connections add work --provider hetzer").exits(1).says("did you mean \"hetzner\"");
+    let mut command = user.command(&add("work", &cloud, ""));
+    let mistyped = finish(command.env("GEASS_CREDENTIAL_TOKN", "x").spawn().unwrap());
+    mistyped.exits(1).says("did you mean \"GEASS_CREDENTIAL_TOKEN\"");
+    assert_eq!(user.json("connections list"), json!([]));
+    assert_eq!(cloud.requests(), 0);
+}
+
+#[test]
+fn a_refused_connection_is_kept_and_can_be_mended() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::new();
+    user.write("wrong", "w".repeat(64));
+    user.write("right", cloud.token());
+    let (kind, _) = user.error(&add("work", &cloud, "--credential-file token=wrong"));
+    assert_eq!(kind, "credentials");
+    let shown = user.json("connections show work");
+    assert_eq!((&shown["status"], &shown["verifiedAt"]), (&json!("not accepted"), &json!(null)));
+
+    assert_eq!(user.error(&add("work", &cloud, "--credential-file token=right")).0, "conflict");
+    let accepted = user.json("connections update work --credential-file token=right");
+    assert_eq!(accepted["available"], true);
+
+    cloud.control("revoke", json!({"on": true}));
+    assert_eq!(user.error("connections verify work").0, "credentials");
+    let shown = user.json("connections show work");
+    assert_eq!(
+        (&shown["available"], &shown["verifiedAt"]),
+        (&json!(false), &accepted["verifiedAt"])
+    );
+    user.run("connections show wrok").exits(1).says("did you mean \"work\"");
+    user.run("connections remove work").ok();
+}
+
+#[test]
+fn an_update_changes_only_what_is_given() {
+    let cloud = Cloud::start("hetzner");
+    let (user, region) = (User::of(&cloud), cloud.info("otherRegion"));
+    let mut command = user.command(&format!("connections update work --region {region}"));
+    finish(command.env("GEASS_CREDENTIAL_TOKEN", "left-over").spawn().unwrap()).ok();
+    user.run("connections update work --region ../x").exits(1);
+    user.run("connections update work --credential token=").exits(1);
+    user.run("connections update work").exits(2);
+    assert_eq!(user.json("connections verify work")["region"], region);
+    assert_eq!(user.json("connections update work --region=")["region"], json!(null));
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_reported_and_left_alone() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let sound = fs::read_to_string(user.home().join("connections/work.json")).unwrap();
+    let secret_misplaced = json!({"version": 1, "credentials": cloud.token()}).to_string();
+    for (content, report) in [
+        (&sound[..sound.len() / 2], "is damaged"),
+        ("", "is damaged"),
+        (&secret_misplaced, "is damaged"),
+        (&sound.replace("\"version\": 1", "\"version\": 2"), "newer Geass"),
+    ] {
+        let path = user.home().join("connections/other.json");
+        fs::write(&path, content).unwrap();
+        let listed = user.run("connections list -o json").ok().says(report);
+        assert!(!listed.all().contains(&cloud.token()));
+        assert_eq!(listed.json()[0]["status"], "unreadable");
+        assert_eq!(listed.json()[1]["status"], "accepted");
+        for line in [
+            &user.add_line("other", &cloud),
+            "connections update other --region fsn1",
+            "connections remove other --force",
+        ] {
+            user.run(line).exits(1).says(report);
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap(), content);
+    }
+}
+
+#[test]
+fn a_connection_with_machines_is_removed_only_by_force() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let elsewhere = format!("--cluster prod --region {}", cloud.info("otherRegion"));
+    let id = text(&user.json(&format!("{} {elsewhere}", create_line("web", &cloud)))["id"]);
+    let used_by = json!([{"cluster": "prod", "name": "web", "id": id}]);
+    assert_eq!(user.json("connections show work")["usedBy"], used_by);
+    let (kind, message) = user.error("connections remove work");
+    assert!(kind == "conflict" && message.contains(&id), "{message}");
+
+    cloud.control("revoke", json!({"on": true}));
+    user.run("connections remove work").exits(1).says("cannot tell");
+    user.run("connections remove work --force").ok().says("go on billing");
+    assert_eq!(user.json("connections list"), json!([]));
+
+    cloud.control("revoke", json!({"on": false}));
+    user.run(&user.add_line("work", &cloud)).ok();
+    user.run("machines delete web -c work --cluster prod --wait --yes").ok();
+    cloud.control("populate", json!({"cluster": "prod", "count": 1}));
+    assert_eq!(user.error("connections remove work").0, "conflict");
+    cloud.control("reset", json!({"seed": 1}));
+    user.run("connections remove work").ok();
+}

@@ -1,0 +1,10 @@
+//! Drives the real binary against simulations on loopback.
+#![cfg(unix)]
+
+mod cloud;
+mod connections;
+mod crashes;
+mod general;
+mod machines;
+mod secrets;
+mod user;
