@@ -26,22 +26,22 @@ struct Header {
 }
 
 #[derive(Deserialize)]
-pub struct Claims {
-    pub iss: String,
+struct Claims {
+    iss: String,
     aud: String,
     iat: i64,
     exp: i64,
     #[serde(default)]
-    pub scope: String,
+    scope: String,
 }
 
-/// Checks an assertion of one of the `accounts`, which all have the same key.
-pub fn verify(assertion: &str, accounts: &[&str], clock: Clock) -> Result<Claims, Refusal> {
+/// Checks an assertion of the account `email`, and gives the scopes that it asks for.
+pub fn verify(assertion: &str, email: &str, clock: Clock) -> Result<String, Refusal> {
     let (signed, signature) = assertion.rsplit_once('.').ok_or(Refusal::Malformed)?;
     let (header, claims) = signed.split_once('.').ok_or(Refusal::Malformed)?;
     let (header, claims): (Header, Claims) = (decode(header)?, decode(claims)?);
     let signature = URL_SAFE_NO_PAD.decode(signature).map_err(|_| Refusal::Malformed)?;
-    if !accounts.contains(&claims.iss.as_str()) {
+    if claims.iss != email {
         return Err(Refusal::UnknownAccount);
     }
     if header.alg != "RS256" || !key::verifies(key::PUBLIC_DER, signed, &signature) {
@@ -57,7 +57,7 @@ pub fn verify(assertion: &str, accounts: &[&str], clock: Clock) -> Result<Claims
     {
         return Err(Refusal::Timeframe);
     }
-    Ok(claims)
+    Ok(claims.scope)
 }
 
 fn decode<T: DeserializeOwned>(part: &str) -> Result<T, Refusal> {

@@ -171,3 +171,11 @@ fn listings_are_paged_and_filtered() {
     ];
     assert_eq!(elements(ec2(&aws, "DescribeImages", &ubuntu), "imageId").len(), 3);
 }
+
+#[test]
+fn spot_without_its_role_is_an_auth_failure_of_its_own() {
+    let aws = Signer::new("aws");
+    aws.control("quirk", json!({"name": "no-spot-role"}));
+    launch(&aws, &[("InstanceMarketOptions.MarketType", "spot")]).refused(403, "ServiceLinkedRole");
+    launch(&aws, &[("ClientToken", "t2")]).is(200);
+}

@@ -181,3 +181,24 @@ fn prices_are_paged_and_want_no_credentials() {
     assert!(azure.read(&next).is(200)["NextPageLink"].is_null());
     assert!(azure.has_hazard("price list"));
 }
+
+#[test]
+fn each_quirk_has_its_own_refusal() {
+    let refusals = [
+        ("no-subnet-join", 403, "LinkedAuthorizationFailed"),
+        ("provider-unregistered", 409, "MissingSubscriptionRegistration"),
+        ("group-deleted", 404, "ResourceGroupNotFound"),
+        ("narrow-role", 201, "Creating"),
+    ];
+    for (name, status, words) in refusals {
+        let azure = Signer::new("azure");
+        azure.control("quirk", json!({"name": name}));
+        create(&azure, &machine(&azure, "Delete")).refused(status, words);
+        let skus = "providers/Microsoft.Compute/skus?api-version=2021-07-01";
+        azure.read(&format!("{}/{skus}", subscription(&azure))).is(if name == "narrow-role" {
+            403
+        } else {
+            200
+        });
+    }
+}

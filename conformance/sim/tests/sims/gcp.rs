@@ -50,6 +50,12 @@ fn permissions_can_be_tested() {
         json!({"permissions": ["compute.firewalls.get"]})
     );
     gcp.call("POST", &url(INSTANCES), &instance()).refused(403, "compute.instances.create");
+    gcp.control("read-only", json!({"on": false}));
+    gcp.control("quirk", json!({"name": "no-firewall-role"}));
+    gcp.call("POST", &url(INSTANCES), &instance()).is(200);
+    gcp.remove(&url("global/firewalls/my-rule")).refused(403, "compute.firewalls.delete");
+    gcp.control("quirk", json!({"name": "resource-manager-off"}));
+    gcp.call("POST", test, &asked).refused(403, "accessNotConfigured");
 }
 
 #[test]

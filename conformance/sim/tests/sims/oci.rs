@@ -42,6 +42,9 @@ fn not_permitted_and_gone_look_the_same() {
     let gone = oci.read(&url("instances/ocid1.instance.oc1..gone")).is(404);
     oci.control("read-only", json!({"on": true}));
     assert_eq!(oci.remove(&url(&format!("instances/{id}"))).is(404), gone);
+    oci.control("quirk", json!({"name": "policy-lost"}));
+    assert_eq!(oci.read(&url(&format!("instances/{id}"))).is(404), gone);
+    list(&oci, "instances").is(404);
 }
 
 #[test]

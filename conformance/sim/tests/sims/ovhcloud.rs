@@ -66,3 +66,13 @@ fn quota_and_missing_rights_are_both_403() {
     ovh.read(&url(&ovh, "instance")).is(401);
     ovh.log_in().refused(401, "invalid_client");
 }
+
+#[test]
+fn narrow_rights_make_machines_and_a_suspended_project_does_not() {
+    let ovh = Signer::new("ovhcloud");
+    ovh.control("quirk", json!({"name": "narrow-rights"}));
+    ovh.read(&url(&ovh, "quota")).refused(403, "quota/get");
+    create(&ovh, "GRA11").is(200);
+    ovh.control("quirk", json!({"name": "project-suspended"}));
+    create(&ovh, "GRA11").refused(403, "suspended");
+}

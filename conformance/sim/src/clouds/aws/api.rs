@@ -4,7 +4,7 @@ use super::catalogue::{self, REGIONS};
 use super::error::{Answer, Fault, STS_NAMESPACE};
 use super::query::Params;
 use super::xml::Xml;
-use super::{ACCOUNT, Aws, KEY_WITHOUT_SPOT_ROLE, KEYS, USER_ARN};
+use super::{ACCOUNT, Aws, KEYS, USER_ARN};
 use crate::clouds::cursor;
 use crate::framework::{Labels, Request, Response, WithHeader, World, text_reply};
 use crate::signing::sigv4::{self, Expected, Refusal};
@@ -23,7 +23,6 @@ pub struct Call<'a> {
     pub region: &'static str,
     pub action: &'a str,
     pub params: &'a Params,
-    pub without_spot_role: bool,
 }
 
 impl Call<'_> {
@@ -124,7 +123,7 @@ impl Aws {
         let response = if service == "sts" {
             region.and_then(|_| sts(world, &params, &id)).unwrap_or_else(|it| it.sts_reply(&id))
         } else {
-            let answer = region.and_then(|region| self.ec2(world, request, region, &params, &id));
+            let answer = region.and_then(|region| self.ec2(world, region, &params, &id));
             answer.unwrap_or_else(|fault| fault.ec2_reply(&id))
         };
         response.with_header("x-amzn-requestid", id)
@@ -133,7 +132,6 @@ impl Aws {
     fn ec2(
         &mut self,
         world: &mut World,
-        request: &Request,
         region: &'static str,
         params: &Params,
         id: &str,
@@ -142,9 +140,7 @@ impl Aws {
             return Err(Fault::new(503, "RequestLimitExceeded", "Request limit exceeded."));
         }
         let action = action(params, "2016-11-15")?;
-        let signer = request.header("authorization").unwrap_or_default();
-        let without_spot_role = signer.contains(KEY_WITHOUT_SPOT_ROLE);
-        let call = &mut Call { world, region, action, params, without_spot_role };
+        let call = &mut Call { world, region, action, params };
         if NOT_ALLOWED.split_whitespace().any(|name| name == action) {
             return Err(Fault::unauthorized(action));
         }

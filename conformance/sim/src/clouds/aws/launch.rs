@@ -216,7 +216,7 @@ fn read_user_data(params: &Params) -> Answer<String> {
 /// What a dry run cannot foresee.
 fn check_room(call: &Call, instance_type: &InstanceType, zone: &str, spot: bool) -> Answer<()> {
     let (name, switches) = (instance_type.name, &call.world.switches);
-    Err(if spot && call.without_spot_role {
+    Err(if spot && call.world.has_quirk("no-spot-role") {
         let message = "The provided credentials do not have permission to create the \
                        service-linked role for EC2 Spot Instances.";
         Fault::new(403, "AuthFailure.ServiceLinkedRoleCreationNotPermitted", message)

@@ -32,16 +32,13 @@ const USERS_GROUP: &str = "my-group";
 const CONTROL_PLANE_GROUP: &str = "control-plane";
 
 const SECRET: &str = "FakeAwsSecret/ForTheSimulationOnly+00000";
-/// With this key the account lacks the service-linked role that a spot launch needs.
-const KEY_WITHOUT_SPOT_ROLE: &str = "AKIAFAKENOSPOTROLE00";
-const KEYS: [Key; 3] = [
+const KEYS: [Key; 2] = [
     Key { id: "AKIAFAKESIMULATION00", secret: SECRET, session_token: None },
     Key {
         id: "ASIAFAKESIMULATION00",
         secret: SECRET,
         session_token: Some("FakeAwsSessionToken//ForTheSimulationOnly+0="),
     },
-    Key { id: KEY_WITHOUT_SPOT_ROLE, secret: SECRET, session_token: None },
 ];
 
 #[derive(Default)]
@@ -115,7 +112,7 @@ impl Aws {
 impl Cloud for Aws {
     fn info(&self, _: &World) -> Value {
         let group = |name: &str| self.groups.iter().find(|it| it.name == name).map(|it| &it.id);
-        let [lasting, temporary, _] = &KEYS;
+        let [lasting, temporary] = &KEYS;
         json!({
             "credentials": {"accessKeyId": lasting.id, "secretAccessKey": SECRET, "region": REGION},
             "temporaryCredentials": {
@@ -151,6 +148,10 @@ impl Cloud for Aws {
             "page-size",
             "populate",
         ]
+    }
+
+    fn quirks(&self) -> &'static [&'static str] {
+        &["no-spot-role"]
     }
 
     fn serves(&self, host: &str) -> bool {

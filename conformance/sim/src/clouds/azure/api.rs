@@ -172,7 +172,8 @@ impl Azure {
         let lower: Vec<&str> = lower.iter().map(String::as_str).collect();
         match lower.as_slice() {
             ["subscriptions", SUBSCRIPTION, "resourcegroups", group, rest @ ..] => match *group {
-                GROUP | NETWORK_GROUP => self.in_group(call, group, rest),
+                GROUP if !call.world.has_quirk("group-deleted") => self.in_group(call, group, rest),
+                NETWORK_GROUP => self.in_group(call, group, rest),
                 _ => {
                     let message = format!("Resource group '{group}' could not be found.");
                     Err(Fault::new(404, "ResourceGroupNotFound", message))
@@ -198,6 +199,12 @@ impl Azure {
         if group != GROUP && request.is_write() {
             return Err(unauthorized("Microsoft.Resources/write", &request.path));
         }
+        if method == "PUT" && call.world.has_quirk("provider-unregistered") {
+            let namespace = segments.get(5).copied().unwrap_or_default();
+            let message =
+                format!("The subscription is not registered to use namespace '{namespace}'.");
+            return Err(Fault::new(409, "MissingSubscriptionRegistration", message));
+        }
         match (method, path) {
             ("GET", []) => {
                 call.admit("Microsoft.Resources/subscriptions/resourceGroups", GROUP_VERSIONS)?;
@@ -209,7 +216,7 @@ impl Azure {
             }
             ("GET", [.., "providers", "microsoft.authorization", "permissions"]) => {
                 call.admit("Microsoft.Authorization/permissions", "2015-07-01 2022-04-01")?;
-                ok(call.role.permissions())
+                ok(call.role.permissions(group != GROUP && call.world.has_quirk("no-subnet-join")))
             }
             ("GET", ["providers", NETWORK, "virtualnetworks", _, "subnets", _]) => {
                 call.admit("Microsoft.Network/virtualNetworks/subnets", NETWORK_VERSIONS)?;
@@ -252,11 +259,14 @@ impl Azure {
         match path {
             [provider @ (COMPUTE | NETWORK)] => {
                 call.admit("Microsoft.Resources/subscriptions/providers", GROUP_VERSIONS)?;
+                let state = if call.world.has_quirk("provider-unregistered") {
+                    "NotRegistered"
+                } else {
+                    "Registered"
+                };
                 let name =
                     if *provider == COMPUTE { "Microsoft.Compute" } else { "Microsoft.Network" };
-                ok(
-                    json!({"id": call.request.path, "namespace": name, "registrationState": "Registered"}),
-                )
+                ok(json!({"id": call.request.path, "namespace": name, "registrationState": state}))
             }
             [COMPUTE, "skus"] => {
                 call.admit("Microsoft.Compute/skus", "2019-04-01 2021-07-01")?;

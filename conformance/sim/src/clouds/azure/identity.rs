@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{Answer, Fault};
-use super::{Azure, CLIENT, NARROW_CLIENT, SECRET, TENANT};
+use super::{Azure, CLIENT, SECRET, TENANT};
 use crate::framework::{Request, Response, World, format_time, json_reply};
 use crate::signing::tokens::{EXPIRES_IN, Refusal, TokenForm};
 
@@ -15,9 +15,10 @@ const ESSENTIAL: [&str; 8] = [
     "Microsoft.Network/networkInterfaces/*",
     "Microsoft.Network/publicIPAddresses/*",
     "Microsoft.Network/networkSecurityGroups/*",
-    "Microsoft.Network/virtualNetworks/subnets/join/action",
+    JOIN,
     "Microsoft.*/locations/operations/read",
 ];
+pub const JOIN: &str = "Microsoft.Network/virtualNetworks/subnets/join/action";
 const NOT_ACTION: &str = "Microsoft.Compute/virtualMachines/runCommand/action";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,9 +46,11 @@ impl Role {
         if self.actions().iter().any(covers) { Ok(()) } else { Err(unauthorized(action, scope)) }
     }
 
-    pub fn permissions(self) -> Value {
+    pub fn permissions(self, without_join: bool) -> Value {
+        let not_actions: Vec<_> =
+            [NOT_ACTION].into_iter().chain(without_join.then_some(JOIN)).collect();
         json!({"value": [{
-            "actions": self.actions(), "notActions": [NOT_ACTION],
+            "actions": self.actions(), "notActions": not_actions,
             "dataActions": [], "notDataActions": [],
         }]})
     }
@@ -70,7 +73,7 @@ impl Azure {
             (400, "invalid_request", 90002, format!("Tenant '{tenant}' not found."))
         } else if form.get("grant_type") != "client_credentials" {
             (400, "unsupported_grant_type", 70003, "The grant type is not supported.".into())
-        } else if ![CLIENT, NARROW_CLIENT].iter().any(|known| known.eq_ignore_ascii_case(client)) {
+        } else if !client.eq_ignore_ascii_case(CLIENT) {
             let words =
                 format!("Application with identifier '{client}' was not found in the directory.");
             (400, "unauthorized_client", 700_016, words)
@@ -89,7 +92,7 @@ impl Azure {
                 200,
                 &json!({
                     "token_type": "Bearer", "expires_in": EXPIRES_IN, "ext_expires_in": EXPIRES_IN,
-                    "access_token": self.tokens.issue(world, client),
+                    "access_token": self.tokens.issue(world, form.get("scope")),
                 }),
             );
         };
@@ -108,7 +111,7 @@ impl Azure {
     pub(super) fn role(&self, world: &World, request: &Request) -> Answer<Role> {
         let (code, message) = match self.tokens.check(world, request) {
             Ok(_) if world.switches.read_only => return Ok(Role::Reader),
-            Ok(NARROW_CLIENT) => return Ok(Role::Narrow),
+            Ok(_) if world.has_quirk("narrow-role") => return Ok(Role::Narrow),
             Ok(_) => return Ok(Role::Full),
             Err(Refusal::Missing) => (
                 "AuthenticationFailed",

@@ -29,8 +29,6 @@ use resources::{Kind, Links, Resource, Resources};
 
 const TENANT: &str = "11111111-aaaa-4aaa-8aaa-111111111111";
 const CLIENT: &str = "22222222-bbbb-4bbb-8bbb-222222222222";
-/// A second application, with the narrow role.
-const NARROW_CLIENT: &str = "22222222-bbbb-4bbb-8bbb-333333333333";
 const SECRET: &str = "FakeAzureSecret~ForThe+Simulation_Only.0";
 const SUBSCRIPTION: &str = "44444444-cccc-4ccc-8ccc-444444444444";
 const GROUP: &str = "geass-machines";
@@ -102,14 +100,12 @@ impl Azure {
 
 impl Cloud for Azure {
     fn info(&self, _: &World) -> Value {
-        let credentials = |client: &str| {
-            json!({
-                "tenantId": TENANT, "clientId": client, "clientSecret": SECRET,
-                "subscriptionId": SUBSCRIPTION, "resourceGroup": GROUP,
-            })
-        };
+        let credentials = json!({
+            "tenantId": TENANT, "clientId": CLIENT, "clientSecret": SECRET,
+            "subscriptionId": SUBSCRIPTION, "resourceGroup": GROUP,
+        });
         json!({
-            "credentials": credentials(CLIENT), "narrowCredentials": credentials(NARROW_CLIENT),
+            "credentials": credentials,
             "region": REGION, "size": SIZE, "settings": {"subnetId": subnet_id(REGION)},
             "otherRegion": OTHER_REGION, "otherSettings": {"subnetId": subnet_id(OTHER_REGION)},
             "otherSize": "Standard_D4s_v5", "arm64Size": "Standard_D2ps_v5",
@@ -139,6 +135,10 @@ impl Cloud for Azure {
             "page-size",
             "populate",
         ]
+    }
+
+    fn quirks(&self) -> &'static [&'static str] {
+        &["narrow-role", "no-subnet-join", "provider-unregistered", "group-deleted"]
     }
 
     fn serves(&self, host: &str) -> bool {

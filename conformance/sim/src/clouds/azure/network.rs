@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::api::Call;
 use super::catalogue::subnet_id;
 use super::error::{Answer, Fault};
+use super::identity::JOIN;
 use super::resources::{Kind, Links, Resource};
 use super::{Azure, GROUP};
 use crate::framework::{Fields, Invalid, World};
@@ -155,6 +156,13 @@ impl Azure {
         let subnet: &str = ip.required::<Fields>("subnet")?.required("id")?;
         if !subnet.eq_ignore_ascii_case(&subnet_id(location)) {
             return Err(Fault::reference(subnet));
+        }
+        if call.world.has_quirk("no-subnet-join") {
+            let message = format!(
+                "The client has permission to write this resource; however, it does not have \
+                 permission to perform action '{JOIN}' on the linked scope(s) '{subnet}'."
+            );
+            return Err(Fault::new(403, "LinkedAuthorizationFailed", message));
         }
         let mut links = Links {
             configuration: configuration.required("name")?,

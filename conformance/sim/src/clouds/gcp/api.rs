@@ -134,7 +134,7 @@ impl Gcp {
         let call = &mut Call { world, request, caller };
         let body = match (method, segments.as_slice()) {
             ("POST", ["v1", "projects", target]) if on("cloudresourcemanager.googleapis.com") => {
-                call.caller.check_resource_manager()?;
+                call.caller.check_resource_manager(call.world)?;
                 match target.strip_suffix(":testIamPermissions") {
                     Some(PROJECT) => call.caller.test_permissions(request),
                     _ => Err(Fault::new(403, "forbidden", "The caller does not have permission")),

@@ -1,4 +1,4 @@
-//! Service accounts, their tokens and their permissions.
+//! The service account, its tokens and its permissions.
 
 use serde_json::json;
 
@@ -13,16 +13,12 @@ const PLATFORM_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const COMPUTE_SCOPE: &str = "https://www.googleapis.com/auth/compute";
 
 /// Has the instance admin and security admin roles.
-pub const ADMIN: &str = "geass@geass-simulation.iam.gserviceaccount.com";
-/// Has the instance admin role alone.
-pub const NARROW: &str = "narrow@geass-simulation.iam.gserviceaccount.com";
-/// Has both roles, and belongs to a project in which the Resource Manager API is switched off.
-pub const GUEST: &str = "guest@another-project.iam.gserviceaccount.com";
+pub const ACCOUNT: &str = "geass@geass-simulation.iam.gserviceaccount.com";
 
-/// The text of a service account's key file.
-pub fn key_file(email: &str) -> String {
+/// The text of the service account's key file.
+pub fn key_file() -> String {
     let file = json!({
-        "type": "service_account", "project_id": PROJECT, "client_email": email,
+        "type": "service_account", "project_id": PROJECT, "client_email": ACCOUNT,
         "private_key_id": "0123456789abcdef0123456789abcdef01234567", "private_key": key::PRIVATE_PEM,
         "client_id": "100000000000000000001", "token_uri": jwt::AUDIENCE,
         "auth_uri": "https://accounts.google.com/o/oauth2/auth", "universe_domain": "googleapis.com",
@@ -31,7 +27,7 @@ pub fn key_file(email: &str) -> String {
 }
 
 pub struct Caller {
-    pub email: String,
+    may_change_firewalls: bool,
     has_platform_scope: bool,
     read_only: bool,
 }
@@ -42,7 +38,7 @@ impl Caller {
         let guards_network = permission.starts_with("compute.firewalls.")
             || permission == "compute.networks.updatePolicy";
         (permission.starts_with("compute.") || permission == "resourcemanager.projects.get")
-            && (reads || !(self.read_only || self.email == NARROW && guards_network))
+            && (reads || !(self.read_only || !self.may_change_firewalls && guards_network))
     }
 
     pub fn require(&self, permission: &str, path: &str) -> Answer<()> {
@@ -64,11 +60,11 @@ impl Caller {
         Ok(if held.is_empty() { json!({}) } else { json!({"permissions": held}) })
     }
 
-    pub fn check_resource_manager(&self) -> Answer<()> {
+    pub fn check_resource_manager(&self, world: &World) -> Answer<()> {
         if !self.has_platform_scope {
             return Err(insufficient_scopes());
         }
-        if self.email == GUEST {
+        if world.has_quirk("resource-manager-off") {
             let message = "Cloud Resource Manager API has not been used in project 123456789012 \
                            before or it is disabled.";
             return Err(Fault::new(403, "accessNotConfigured", message));
@@ -84,17 +80,17 @@ fn insufficient_scopes() -> Fault {
 impl Gcp {
     pub(super) fn token(&mut self, world: &mut World, request: &Request) -> Response {
         let form = TokenForm::read(request);
-        let verdict = jwt::verify(form.get("assertion"), &[ADMIN, NARROW, GUEST], Clock::of(world));
+        let verdict = jwt::verify(form.get("assertion"), ACCOUNT, Clock::of(world));
         let (error, description) = match verdict {
             _ if form.get("grant_type") != GRANT => {
                 ("unsupported_grant_type", "Invalid grant_type")
             }
             Ok(_) if world.switches.revoked => ("invalid_grant", "Invalid JWT Signature."),
-            Ok(claims) if !claims.scope.starts_with("https://www.googleapis.com/auth/") => {
+            Ok(scope) if !scope.starts_with("https://www.googleapis.com/auth/") => {
                 ("invalid_scope", "Invalid OAuth scope or ID token audience provided.")
             }
-            Ok(claims) => {
-                let token = self.tokens.issue(world, &format!("{} {}", claims.iss, claims.scope));
+            Ok(scope) => {
+                let token = self.tokens.issue(world, &scope);
                 let body = json!({"access_token": token, "expires_in": EXPIRES_IN, "token_type": "Bearer"});
                 return json_reply(200, &body);
             }
@@ -114,7 +110,7 @@ impl Gcp {
     }
 
     pub(super) fn caller(&self, world: &World, request: &Request) -> Answer<Caller> {
-        let grant = self.tokens.check(world, request).map_err(|refusal| match refusal {
+        let scopes = self.tokens.check(world, request).map_err(|refusal| match refusal {
             Refusal::Missing => Fault::new(
                 401,
                 "required",
@@ -122,12 +118,14 @@ impl Gcp {
             ),
             _ => Fault::new(401, "authError", "Request had invalid authentication credentials."),
         })?;
-        let (email, scopes) = grant.split_once(' ').unwrap_or_default();
         let has = |scope: &str| scopes.split(' ').any(|granted| granted == scope);
         if !has(PLATFORM_SCOPE) && !has(COMPUTE_SCOPE) {
             return Err(insufficient_scopes());
         }
-        let (email, read_only) = (email.to_owned(), world.switches.read_only);
-        Ok(Caller { email, has_platform_scope: has(PLATFORM_SCOPE), read_only })
+        Ok(Caller {
+            may_change_firewalls: !world.has_quirk("no-firewall-role"),
+            has_platform_scope: has(PLATFORM_SCOPE),
+            read_only: world.switches.read_only,
+        })
     }
 }

@@ -22,7 +22,6 @@ use crate::signing::dated;
 use crate::signing::tokens::Tokens;
 use catalogue::{MACHINE_TYPES, NETWORKS, ZONES};
 use disks::Disk;
-use identity::{ADMIN, GUEST, NARROW, key_file};
 use instances::Instance;
 
 const PROJECT: &str = "geass-simulation";
@@ -90,10 +89,8 @@ fn established(world: &mut World, name: &str, labels: Labels) -> Outcome<Machine
 
 impl Cloud for Gcp {
     fn info(&self, _: &World) -> Value {
-        let credentials = |email| json!({"serviceAccountKey": key_file(email)});
         json!({
-            "credentials": credentials(ADMIN), "narrowCredentials": credentials(NARROW),
-            "guestCredentials": credentials(GUEST),
+            "credentials": {"serviceAccountKey": identity::key_file()},
             "region": ZONE, "size": SIZE, "settings": {},
             "otherRegion": "us-central1-b", "otherSize": "n2-standard-4", "arm64Size": "c4a-standard-2",
             "image": OTHER_IMAGE,
@@ -125,6 +122,10 @@ impl Cloud for Gcp {
             "page-size",
             "populate",
         ]
+    }
+
+    fn quirks(&self) -> &'static [&'static str] {
+        &["no-firewall-role", "resource-manager-off"]
     }
 
     fn serves(&self, host: &str) -> bool {

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use super::Gcp;
 use super::api::{Call, link, path, timestamp, without_nulls};
 use super::error::{Answer, Fault};
+use super::identity::ACCOUNT;
 use crate::framework::{Invalid, World};
 
 pub struct Operation {
     id: u64,
     name: String,
     request_id: Option<String>,
-    user: String,
     started_at: u64,
     change: Change,
 }
@@ -45,7 +45,7 @@ impl Operation {
         without_nulls(json!({
             "kind": "compute#operation", "id": self.id.to_string(), "name": self.name,
             "zone": change.zone.map(|zone| link(&format!("zones/{zone}"))),
-            "clientOperationId": self.request_id, "operationType": change.kind, "user": self.user,
+            "clientOperationId": self.request_id, "operationType": change.kind, "user": ACCOUNT,
             "targetLink": link(&change.target), "targetId": change.target_id.to_string(),
             "status": if is_done { "DONE" } else { "RUNNING" }, "progress": if is_done { 100 } else { 0 },
             "insertTime": timestamp(self.started_at), "startTime": timestamp(self.started_at),
@@ -90,7 +90,6 @@ impl Gcp {
                 call.world.ids.hex(8)
             ),
             request_id: request_id.map(String::from),
-            user: call.caller.email.clone(),
             started_at: call.world.now,
         };
         let shown = operation.show(call.world);

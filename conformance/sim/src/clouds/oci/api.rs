@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::catalogue::{self, REGIONS, Region};
 use super::error::{Answer, Fault};
-use super::{COMPARTMENT, Oci, TENANCY, USER, USER_WITHOUT_POLICY, network};
+use super::{COMPARTMENT, Oci, TENANCY, USER, network};
 use crate::clouds::cursor;
 use crate::framework::{Invalid, LONG_AGO, Request, WithHeader, World, format_time, json_reply};
 use crate::signing::oci::{self, Refusal, TOLERANCE_SECONDS};
@@ -72,40 +72,35 @@ fn not_authenticated() -> Fault {
     Fault::new(401, "NotAuthenticated", message)
 }
 
-/// Gives the user who signed the request.
-fn authenticate(world: &World, request: &Request) -> Answer<&'static str> {
-    let clock = Clock::of(world);
-    for user in [USER, USER_WITHOUT_POLICY] {
-        let key_id = format!("{TENANCY}/{user}/{}", key::FINGERPRINT);
-        match oci::verify(&Wire::of(request), &key_id, key::PUBLIC_DER, clock) {
-            Ok(()) if !world.switches.revoked => return Ok(user),
-            Err(Refusal::Skewed { signed_at }) => {
-                let now = clock.latest;
-                let [signed, now, from, to] =
-                    [signed_at, now, now - TOLERANCE_SECONDS, now + TOLERANCE_SECONDS]
-                        .map(|seconds| format_seconds(seconds, "%a, %d %b %Y %H:%M:%S UTC"));
-                let message = format!(
-                    "Date '{signed}' is not within allowed clock skew. Current '{now}', valid \
-                     datetime range: ['{from}', '{to}']"
-                );
-                return Err(Fault::new(401, "NotAuthenticated", message));
-            }
-            _ => {}
+fn authenticate(world: &World, request: &Request) -> Answer<()> {
+    let (clock, key_id) = (Clock::of(world), format!("{TENANCY}/{USER}/{}", key::FINGERPRINT));
+    match oci::verify(&Wire::of(request), &key_id, key::PUBLIC_DER, clock) {
+        Ok(()) if !world.switches.revoked => Ok(()),
+        Err(Refusal::Skewed { signed_at }) => {
+            let now = clock.latest;
+            let [signed, now, from, to] =
+                [signed_at, now, now - TOLERANCE_SECONDS, now + TOLERANCE_SECONDS]
+                    .map(|seconds| format_seconds(seconds, "%a, %d %b %Y %H:%M:%S UTC"));
+            let message = format!(
+                "Date '{signed}' is not within allowed clock skew. Current '{now}', valid \
+                 datetime range: ['{from}', '{to}']"
+            );
+            Err(Fault::new(401, "NotAuthenticated", message))
         }
+        _ => Err(not_authenticated()),
     }
-    Err(not_authenticated())
 }
 
 impl Oci {
     pub(super) fn answer(&mut self, world: &mut World, request: &Request) -> Answer {
-        let user = authenticate(world, request)?;
+        authenticate(world, request)?;
         let (service, region) = endpoint(&request.host).unwrap_or(("", REGIONS[0].name));
         // A region to which the tenancy has not subscribed does not know its users.
         let region = REGIONS.iter().find(|it| it.name == region).ok_or_else(not_authenticated)?;
         if world.throttled_for().is_some() {
             return Err(Fault::too_many_requests());
         }
-        if user == USER_WITHOUT_POLICY || world.switches.read_only && request.is_write() {
+        if world.has_quirk("policy-lost") || world.switches.read_only && request.is_write() {
             return Err(Fault::unknown());
         }
         let call = &mut Call { world, request, region };

@@ -26,8 +26,6 @@ use network::{PUBLIC, security_groups};
 const TENANCY: &str = "ocid1.tenancy.oc1..aaaaaaaasimulatedtenancy";
 const COMPARTMENT: &str = "ocid1.compartment.oc1..aaaaaaaasimulatedcompartment";
 const USER: &str = "ocid1.user.oc1..aaaaaaaasimulateduser";
-/// Has the same key, and is told that nothing exists.
-const USER_WITHOUT_POLICY: &str = "ocid1.user.oc1..aaaaaaaauserwithoutpolicy";
 const SHAPE: &str = "VM.Standard.E4.Flex";
 const LISTED_WHEN_TERMINATED: u64 = 12 * 60 * MINUTE;
 
@@ -62,15 +60,13 @@ fn established(world: &mut World, name: &str, labels: Labels) -> Outcome<Machine
 impl Cloud for Oci {
     fn info(&self, _: &World) -> Value {
         let [region, other, _] = &REGIONS;
-        let credentials = |user: &str| {
-            json!({
-                "tenancyOcid": TENANCY, "userOcid": user, "compartmentOcid": COMPARTMENT,
-                "fingerprint": key::FINGERPRINT, "privateKey": key::PRIVATE_PEM,
-            })
-        };
+        let credentials = json!({
+            "tenancyOcid": TENANCY, "userOcid": USER, "compartmentOcid": COMPARTMENT,
+            "fingerprint": key::FINGERPRINT, "privateKey": key::PRIVATE_PEM,
+        });
         let image = region.ocid("image", OTHER_IMAGE);
         json!({
-            "credentials": credentials(USER), "narrowCredentials": credentials(USER_WITHOUT_POLICY),
+            "credentials": credentials,
             "region": region.name, "size": format!("{SHAPE}:2:8"),
             "settings": {"subnetId": region.ocid("subnet", PUBLIC)},
             "otherRegion": other.name, "otherSettings": {"subnetId": other.ocid("subnet", PUBLIC)},
@@ -99,6 +95,10 @@ impl Cloud for Oci {
             "page-size",
             "populate",
         ]
+    }
+
+    fn quirks(&self) -> &'static [&'static str] {
+        &["policy-lost"]
     }
 
     fn serves(&self, host: &str) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::catalogue::{self, REGIONS};
-use super::{CLIENT, NARROW_CLIENT, Ovhcloud, PROJECT, SECRET};
+use super::{CLIENT, Ovhcloud, PROJECT, SECRET};
 use crate::framework::{Fields, Invalid, LONG_AGO, Request, Response, World, json_reply, rfc3339};
 use crate::signing::tokens::{EXPIRES_IN, TokenForm};
 
@@ -50,10 +50,11 @@ impl From<Invalid> for Fault {
     }
 }
 
-fn holds(world: &World, client: &str, right: &str) -> bool {
+fn holds(world: &World, right: &str) -> bool {
     right.strip_prefix(RIGHT_PREFIX).is_some_and(|right| {
         (right.ends_with("get") || !world.switches.read_only)
-            && (client == CLIENT || ESSENTIAL_RIGHTS.split(' ').any(|held| held == right))
+            && (!world.has_quirk("narrow-rights")
+                || ESSENTIAL_RIGHTS.split(' ').any(|held| held == right))
     })
 }
 
@@ -90,14 +91,13 @@ impl Ovhcloud {
                 catalogue::prices(request)?
             }
             (_, route) => {
-                let client =
-                    self.tokens.check(world, request).ok().filter(|_| on("eu.api.ovh.com"));
-                let client =
-                    client.ok_or_else(|| Fault::new(401, "You must login first"))?.to_owned();
+                if self.tokens.check(world, request).is_err() || !on("eu.api.ovh.com") {
+                    return Err(Fault::new(401, "You must login first"));
+                }
                 if world.throttled_for().is_some() {
                     return Err(Fault::new(429, "Too many requests"));
                 }
-                self.authenticated(world, request, &client, route)?
+                self.authenticated(world, request, route)?
             }
         };
         Ok(json_reply(200, &body))
@@ -108,10 +108,7 @@ impl Ovhcloud {
         let client = form.get("client_id");
         let (status, error, description) = if form.get("grant_type") != "client_credentials" {
             (400, "unsupported_grant_type", "grant_type is not supported")
-        } else if !knows_account
-            || ![CLIENT, NARROW_CLIENT].contains(&client)
-            || world.switches.revoked
-        {
+        } else if !knows_account || client != CLIENT || world.switches.revoked {
             (401, "invalid_client", "ovhcloud oauth2 client does not exists")
         } else if form.get("client_secret") != SECRET {
             (401, "invalid_client", "client authentication failed")
@@ -121,7 +118,7 @@ impl Ovhcloud {
             return json_reply(
                 200,
                 &json!({
-                    "access_token": self.tokens.issue(world, client), "token_type": "Bearer",
+                    "access_token": self.tokens.issue(world, "all"), "token_type": "Bearer",
                     "expires_in": EXPIRES_IN, "scope": "all",
                 }),
             );
@@ -129,13 +126,7 @@ impl Ovhcloud {
         json_reply(status, &json!({"error": error, "error_description": description}))
     }
 
-    fn authenticated(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        client: &str,
-        route: &[&str],
-    ) -> Answer {
+    fn authenticated(&mut self, world: &mut World, request: &Request, route: &[&str]) -> Answer {
         match (request.method.as_str(), route) {
             ("POST", ["v2", "iam", "resource", urn, "authorization", "check"])
                 if *urn == project_urn() =>
@@ -143,17 +134,17 @@ impl Ovhcloud {
                 let body = request.json()?;
                 let actions: Vec<&str> = Fields::of(&body, "actions")?.required("actions")?;
                 let (held, missing): (Vec<_>, Vec<_>) =
-                    actions.into_iter().partition(|it| holds(world, client, it));
+                    actions.into_iter().partition(|it| holds(world, it));
                 Ok(json!({"authorizedActions": held, "unauthorizedActions": missing}))
             }
             ("GET", ["1.0" | "v1", "auth", "details"]) => Ok(json!({
                 "account": "xx0000-ovh", "method": "oauth2_client_credentials", "allowedRoutes": null,
-                "identities": [format!("urn:v1:eu:identity:credential:xx0000-ovh/oauth2-{client}")],
+                "identities": [format!("urn:v1:eu:identity:credential:xx0000-ovh/oauth2-{CLIENT}")],
             })),
             ("GET", ["1.0" | "v1", "cloud", "project"]) => Ok(json!([PROJECT])),
             (method, ["1.0" | "v1", "cloud", "project", PROJECT, route @ ..]) => {
                 let right = right_for(method, route);
-                if !holds(world, client, &right) {
+                if !holds(world, &right) {
                     let fault = Fault::new(403, "User not granted for this request");
                     return Err(Fault { missing_right: Some(right), ..fault });
                 }
@@ -181,7 +172,8 @@ impl Ovhcloud {
         };
         match (request.method.as_str(), route) {
             ("GET", []) => Ok(json!({
-                "project_id": PROJECT, "projectName": "geass", "description": "geass", "status": "ok",
+                "project_id": PROJECT, "projectName": "geass", "description": "geass",
+                "status": if world.has_quirk("project-suspended") { "suspended" } else { "ok" },
                 "access": "full", "planCode": "project.2018", "manualQuota": false, "unleash": false,
                 "creationDate": rfc3339(LONG_AGO), "expiration": null, "orderId": null,
                 "iam": {"id": "55555555-dddd-4ddd-8ddd-555555555555", "urn": project_urn()},

@@ -120,6 +120,9 @@ impl Ovhcloud {
         Invalid::unless(user_data.len() <= MAX_USER_DATA, "userData", "is too long")?;
         let (public, private_network) = read_networks(body, region)?;
         let monthly = body.or_default("monthlyBilling")?;
+        if world.has_quirk("project-suspended") {
+            return Err(Fault::new(403, "This project is suspended"));
+        }
         if world.switches.quota {
             let message =
                 "Quota exceeded for instances: Requested 1, but already used all instances";

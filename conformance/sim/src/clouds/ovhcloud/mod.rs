@@ -15,8 +15,6 @@ use crate::signing::tokens::Tokens;
 use catalogue::{FLAVORS, OTHER_IMAGE, REGIONS, image_id, network_ids};
 
 const CLIENT: &str = "0f0f0f0f0f0f0f0f";
-/// A service account that may not read the project, its quota or its regions.
-const NARROW_CLIENT: &str = "0e0e0e0e0e0e0e0e";
 const SECRET: &str = "FakeOvhcloudSecretForTheSimulationOnly00";
 const PROJECT: &str = "0123456789abcdef0123456789abcdef";
 const REGION: &str = REGIONS[0];
@@ -40,10 +38,9 @@ fn users_network() -> String {
 
 impl Cloud for Ovhcloud {
     fn info(&self, _: &World) -> Value {
-        let credentials = |client: &str| json!({"clientId": client, "clientSecret": SECRET, "serviceName": PROJECT, "endpoint": "eu"});
         let image = image_id(REGION, OTHER_IMAGE);
         json!({
-            "credentials": credentials(CLIENT), "narrowCredentials": credentials(NARROW_CLIENT),
+            "credentials": {"clientId": CLIENT, "clientSecret": SECRET, "serviceName": PROJECT, "endpoint": "eu"},
             "region": REGION, "size": SIZE, "settings": {},
             "otherRegion": "BHS5", "otherSize": "b3-8", "image": image,
             "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true"},
@@ -65,6 +62,10 @@ impl Cloud for Ovhcloud {
             "disown",
             "inspect",
         ]
+    }
+
+    fn quirks(&self) -> &'static [&'static str] {
+        &["narrow-rights", "project-suspended"]
     }
 
     fn serves(&self, host: &str) -> bool {
