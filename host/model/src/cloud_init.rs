@@ -77,8 +77,16 @@ impl FirstBoot {
 
     /// The same with the user's `own` cloud-config or script, which takes effect after Geass's part.
     pub fn render_with(&self, cloud: &UserData, own: &str) -> Result<String> {
+        let false_space = line_with_false_space(own);
         let own = own.trim_start();
+        // YAML tools put a document marker first, where cloud-init looks for its own line.
+        let own = own.strip_prefix("---\n").map_or(own, str::trim_start);
         let (ours, kind) = (self.render(cloud), Kind::of(own)?);
+        if let (Kind::CloudConfig, Some(line)) = (kind, false_space) {
+            return Err(Error::invalid(format!(
+                "line {line} has a tab or a no-break space where YAML needs a space; replace it"
+            )));
+        }
         match (cloud.form, kind) {
             (UserDataForm::CloudConfig, _) => Ok(format!(
                 "Content-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\nMIME-Version: 1.0\n\n\
@@ -188,6 +196,29 @@ impl Kind {
             None => Ok(kind),
         }
     }
+}
+
+/// The fault that an editor or a web page adds and nobody sees. cloud-init would skip the whole
+/// part, or misread it, on a machine that already bills.
+fn line_with_false_space(yaml: &str) -> Option<usize> {
+    let mut block_indent = None;
+    for (line, number) in yaml.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        let content = line.trim_start_matches(' ');
+        let indent = line.len() - content.len();
+        if block_indent.is_some_and(|outer| indent > outer) || content.starts_with('#') {
+            continue;
+        }
+        let content = content.trim_start_matches(['-', ' ']);
+        let key_and_value =
+            content.split_once(':').filter(|(key, _)| !key.contains([' ', '"', '\'']));
+        if content.starts_with(['\t', '\u{a0}'])
+            || key_and_value.is_some_and(|(_, value)| value.starts_with('\u{a0}'))
+        {
+            return Some(number);
+        }
+        block_indent = line.split(' ').any(|word| word.starts_with(['|', '>'])).then_some(indent);
+    }
+    None
 }
 
 fn mime_part(kind: Kind, name: &str, body: &str) -> String {
@@ -320,5 +351,19 @@ runcmd:
             assert!(boot().render_with(&cloud(UserDataForm::CloudConfig), own).is_err(), "{own}");
         }
         assert!(boot().render_with(&cloud(UserDataForm::Shell), "#cloud-config\n").is_err());
+    }
+
+    #[test]
+    fn a_document_marker_is_dropped_and_a_false_space_is_found() {
+        let render = |own: &str| boot().render_with(&cloud(UserDataForm::CloudConfig), own);
+        assert_eq!(
+            render("---\n#cloud-config\na: b").unwrap(),
+            render("#cloud-config\na: b").unwrap()
+        );
+        for line in ["\tb: c", "  \u{a0}b: c", "- b:\u{a0}c", "-\u{a0}b"] {
+            let error = render(&format!("#cloud-config\na:\n{line}")).unwrap_err();
+            assert!(error.message.starts_with("line 3 "), "{error}");
+            assert!(render(&format!("#cloud-config\na: |\n  all:\n  {line}\nd: e\u{a0}f")).is_ok());
+        }
     }
 }
