@@ -20,6 +20,7 @@ pub struct ConnectionConfig {
     pub(crate) lock_directory: Option<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) budgeted: bool,
+    pub(crate) authenticated: bool,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) random: Arc<dyn Random>,
     pub(crate) resolver: Arc<dyn Resolver>,
@@ -45,6 +46,7 @@ impl ConnectionConfig {
             lock_directory: None,
             limits: Limits::default(),
             budgeted: true,
+            authenticated: true,
             clock: Arc::new(SystemClock),
             random: Arc::new(SystemRandom),
             resolver: Arc::new(SystemResolver),
@@ -99,6 +101,13 @@ impl ConnectionConfig {
     /// Ignores the manifest's rate limit, as a benchmark must. The cloud's own "slow down" still holds.
     pub fn without_budget(mut self) -> Self {
         self.budgeted = false;
+        self
+    }
+
+    /// Sends no credentials and checks none, as replaying a recording must. The fields that are set
+    /// should be those of [`Connection::fields`](crate::Connection::fields).
+    pub fn unauthenticated(mut self) -> Self {
+        self.authenticated = false;
         self
     }
 

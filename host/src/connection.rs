@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -61,6 +61,11 @@ impl Connection {
     /// The region for requests that name none.
     pub fn default_region(&self) -> Option<&str> {
         self.0.region.as_deref().or(self.manifest().region.default.as_deref())
+    }
+
+    /// All that the driver can read of the credentials.
+    pub fn fields(&self) -> &BTreeMap<String, String> {
+        self.0.network.fields()
     }
 
     /// The time on the connection's clock.

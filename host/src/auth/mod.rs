@@ -109,6 +109,15 @@ impl Credentials {
         Ok(Self { fields, secrets, scheme })
     }
 
+    pub(crate) fn none(manifest: &Manifest, given: &BTreeMap<String, SecretString>) -> Self {
+        let open = given
+            .iter()
+            .filter(|(key, _)| !manifest.find_credential(key).is_ok_and(|field| field.secret));
+        let fields =
+            open.map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
+        Self { fields, secrets: Secrets::default(), scheme: Scheme::None }
+    }
+
     pub(crate) fn fields(&self) -> &BTreeMap<String, String> {
         &self.fields
     }

@@ -33,8 +33,7 @@ impl Signer {
             .map_err(|error| failed(&error))?;
         let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         // The crate traces the canonical request, which holds the session token and the body.
-        let silent = tracing::subscriber::NoSubscriber::new();
-        let signed = tracing::subscriber::with_default(silent, || {
+        let signed = tracing::dispatcher::with_default(&tracing::Dispatch::none(), || {
             SignableRequest::new(
                 &request.method,
                 &request.url,

@@ -77,7 +77,11 @@ pub(crate) struct Network {
 impl Network {
     pub(crate) fn new(file: &DriverFile, config: &ConnectionConfig) -> Result<Self> {
         let manifest = file.manifest();
-        let credentials = Credentials::new(manifest, &config.credentials)?;
+        let credentials = if config.authenticated {
+            Credentials::new(manifest, &config.credentials)?
+        } else {
+            Credentials::none(manifest, &config.credentials)
+        };
         let token_url = credentials.token_source().map(|source| source.url().clone());
         Ok(Self {
             file: file.clone(),
@@ -92,7 +96,7 @@ impl Network {
         })
     }
 
-    fn fields(&self) -> &BTreeMap<String, String> {
+    pub(crate) fn fields(&self) -> &BTreeMap<String, String> {
         self.credentials.fields()
     }
 

@@ -16,6 +16,12 @@ pub type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// What stands in a message or a recording for something secret.
 pub const REDACTED: &str = "[redacted]";
 
+/// Checks a URL as the host checks an origin that a connection chooses: HTTP or HTTPS, with no user,
+/// query or fragment, and not at a link-local or metadata address.
+pub fn check_origin(url: &str) -> geass_model::Result<()> {
+    super::address::parse_origin("the address", url).map(drop)
+}
+
 /// Delivers requests that have passed every check.
 pub trait Transport: Send + Sync {
     /// Sends the request once. It must not follow a redirect, nor send it again.
