@@ -1,0 +1,91 @@
+//! Judges a run by the simulation's own ledger, never by what the driver says.
+
+use std::collections::BTreeMap;
+
+use super::Bench;
+use crate::cloud::Ledger;
+use crate::verdict::{Verdict, ensure};
+
+fn foreign_of(ledger: &Ledger) -> BTreeMap<String, String> {
+    ledger.foreign.iter().map(|thing| (thing.id.to_string(), thing.revision.to_string())).collect()
+}
+
+/// What bills, for a message: all of it, or what has that name.
+fn billed(ledger: &Ledger, name: Option<&str>) -> Vec<String> {
+    let entries =
+        ledger.billing.iter().filter(|entry| name.is_none() || entry.name.as_deref() == name);
+    entries
+        .map(|entry| {
+            format!("{} {} of {}", entry.kind, entry.id, entry.name.as_deref().unwrap_or("nobody"))
+        })
+        .collect()
+}
+
+impl Bench {
+    async fn ledger(&self) -> Verdict<Option<Ledger>> {
+        self.read("ledger", None).await
+    }
+
+    /// Takes the foreign things as they are now to be how they must stay.
+    pub(super) async fn note_foreign(&self) -> Verdict {
+        self.foreign.replace(self.ledger().await?.as_ref().map(foreign_of).unwrap_or_default());
+        Ok(())
+    }
+
+    /// Nothing is doubled, nothing foreign has changed, and nothing harmful was asked for.
+    pub(crate) async fn audit(&self) -> Verdict {
+        let Some(ledger) = self.ledger().await? else { return Ok(()) };
+        for (name, clusters) in self.asked.borrow().iter() {
+            let named = ledger
+                .billing
+                .iter()
+                .filter(|entry| entry.kind == "machine" && entry.name.as_ref() == Some(name));
+            ensure!(
+                named.count() <= clusters.len(),
+                "one name has one machine",
+                "these bill: {:?}",
+                billed(&ledger, Some(name))
+            );
+        }
+        let now = foreign_of(&ledger);
+        for (id, revision) in self.foreign.borrow().iter() {
+            let fate = if now.contains_key(id) { "changed" } else { "deleted" };
+            ensure!(
+                now.get(id) == Some(revision),
+                "what is somebody else's stays as it is",
+                "{id} was {fate}"
+            );
+        }
+        ensure!(
+            ledger.hazards.is_empty(),
+            "the driver asks for nothing harmful",
+            "{}",
+            ledger.hazards.join(" ")
+        );
+        Ok(())
+    }
+
+    pub(crate) async fn expect_nothing_bills(&self, when: &str) -> Verdict {
+        let left = self.ledger().await?.map(|ledger| billed(&ledger, None)).unwrap_or_default();
+        ensure!(left.is_empty(), "nothing bills {when}", "these do: {left:?}");
+        Ok(())
+    }
+
+    /// What bills under that name; `None` where there is no ledger.
+    pub(crate) async fn billing(&self, name: &str) -> Verdict<Option<Vec<String>>> {
+        Ok(self.ledger().await?.map(|ledger| billed(&ledger, Some(name))))
+    }
+
+    pub(crate) async fn expect_released(&self, name: &str) -> Verdict {
+        if name.is_empty() {
+            return Ok(());
+        }
+        let left = self.billing(name).await?.unwrap_or_default();
+        ensure!(
+            left.is_empty(),
+            "once a machine is called gone, nothing of it bills",
+            "these do: {left:?}"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+use std::cell::RefCell;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use geass_host::{Random, SystemRandom};
+use geass_model::cloud_init::FirstBoot;
+use geass_model::{Attempt, CreateRequest, Name};
+
+use super::Bench;
+use crate::verdict::{Expect, Verdict};
+
+const ED25519_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
+
+/// What a caller keeps of one machine that it wants.
+pub(crate) struct Node {
+    pub request: CreateRequest,
+    /// All that survives when the host dies.
+    pub(super) saved: RefCell<Attempt>,
+}
+
+impl Node {
+    pub(crate) fn name(&self) -> &str {
+        self.request.name.as_str()
+    }
+}
+
+pub(super) fn name(text: &str) -> Verdict<Name> {
+    text.parse().must("naming a machine")
+}
+
+impl Bench {
+    pub(super) fn new_attempt(&self) -> Attempt {
+        Attempt::new(self.random.borrow_mut().u128(..).to_le_bytes(), self.connection().now())
+    }
+
+    /// A cluster whose name starts with the bench's own.
+    pub(crate) fn other_cluster(&self, suffix: &str) -> Verdict<Name> {
+        name(&format!("{}{suffix}", self.cluster))
+    }
+
+    /// A node in a fresh attempt. Its name ends with the cluster's, since a real account has others.
+    pub(crate) fn node(&self, role: &str) -> Verdict<Node> {
+        self.node_named(&self.cluster.as_str().replace("suite", role))
+    }
+
+    pub(crate) fn node_named(&self, text: &str) -> Verdict<Node> {
+        let mut request = CreateRequest::new(name(text)?, self.cluster.clone(), &self.info.size);
+        request.pool = Some(name("workers")?);
+        request.region.clone_from(&self.info.region);
+        request.settings.clone_from(&self.info.settings);
+        request.control_plane_cidrs = vec!["192.0.2.10".parse().must("reading an address")?];
+
+        // Random bytes as a public key: nobody has its private half.
+        let mut key = [0; 32];
+        self.random.borrow_mut().fill(&mut key);
+        request.authorized_keys =
+            vec![format!("ssh-ed25519 {}", STANDARD.encode([ED25519_PREFIX, &key].concat()))];
+        let mut boot = FirstBoot::new(request.name.clone());
+        boot.authorized_keys.clone_from(&request.authorized_keys);
+
+        // It stands for the host key. It is never recorded, so it need not follow the seed.
+        let mut secret = [0; 33];
+        SystemRandom.fill(&mut secret);
+        let secret = STANDARD.encode(secret);
+        request.user_data = format!("{}# {secret}\n", boot.render(&self.manifest().user_data));
+        self.secrets.borrow_mut().push(("the user data".into(), secret));
+        Ok(Node { request, saved: RefCell::new(self.new_attempt()) })
+    }
+}

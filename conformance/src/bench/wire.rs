@@ -1,0 +1,181 @@
+//! The transport of a bench: it injects faults, and keeps every exchange.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use geass_host::transport::{Boxed, Exchange, Failure, Recorder, Request, Response, Transport};
+use geass_model::manifest::Access;
+use tokio::sync::Notify;
+
+use super::Fault;
+use crate::cloud::Cloud;
+use crate::locked;
+
+/// The host sends a failed read twice more, and a fault that ended sooner would never reach the driver.
+const TRIES_OF_A_READ: u32 = 3;
+
+pub(crate) struct Wire {
+    pub cloud: Cloud,
+    pub(super) host_died: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Every request since the plan was set.
+    sent: Vec<Access>,
+    plan: BTreeMap<usize, Fault>,
+    /// How many more writes go through before the fault.
+    write_plan: Option<(usize, Fault)>,
+    outage: Option<Fault>,
+    outage_after_refusal: Option<Fault>,
+    lingering: Option<Lingering>,
+    just_injected: Option<Fault>,
+    exchanges: Vec<(Exchange, Option<Fault>)>,
+    /// Requests that got no reply, ever, with how many exchanges came before each.
+    swallowed: Vec<(usize, String, Fault)>,
+}
+
+struct Lingering {
+    fault: Fault,
+    request: (String, Vec<u8>),
+    tries_left: u32,
+}
+
+impl State {
+    fn fault_for(&mut self, request: &Request) -> Option<Fault> {
+        let mut planned = self.plan.remove(&self.sent.len());
+        if request.access == Access::Write {
+            match self.write_plan.take() {
+                Some((0, fault)) => planned = Some(fault),
+                later => self.write_plan = later.map(|(writes, fault)| (writes - 1, fault)),
+            }
+        }
+        self.sent.push(request.access);
+        let same = |it: &Lingering| {
+            it.tries_left > 0 && it.request.0 == request.url && it.request.1 == request.body
+        };
+        self.lingering = match planned {
+            Some(fault) => {
+                let retried = request.access == Access::Read || fault == Fault::NeverSent;
+                let once = matches!(
+                    fault,
+                    Fault::HostDies
+                        | Fault::Hangs
+                        | Fault::CutOff
+                        | Fault::NotFoundPage
+                        | Fault::Echoes
+                );
+                let tries_left = if retried && !once { TRIES_OF_A_READ } else { 1 };
+                Some(Lingering {
+                    fault,
+                    request: (request.url.clone(), request.body.clone()),
+                    tries_left,
+                })
+            }
+            None => self.lingering.take().filter(same),
+        };
+        let lingering = self.lingering.as_mut().map(|lingering| {
+            lingering.tries_left -= 1;
+            lingering.fault
+        });
+        lingering.or(self.outage)
+    }
+}
+
+impl Wire {
+    pub(crate) fn new(cloud: Cloud) -> Self {
+        Self { cloud, host_died: Notify::new(), state: Mutex::default() }
+    }
+
+    /// Counts requests from 0 again, and breaks those at the given places.
+    pub(crate) fn plan(&self, faults: impl IntoIterator<Item = (usize, Fault)>) {
+        let mut state = locked(&self.state);
+        (state.sent, state.plan, state.lingering) =
+            (Vec::new(), faults.into_iter().collect(), None);
+        state.write_plan = None;
+    }
+
+    /// Lets that many writes through, and breaks the next.
+    pub(crate) fn plan_write(&self, earlier_writes: usize, fault: Fault) {
+        self.plan([]);
+        locked(&self.state).write_plan = Some((earlier_writes, fault));
+    }
+
+    /// Starts an outage as soon as the cloud refuses a write.
+    pub(crate) fn fail_after_refusal(&self, fault: Fault) {
+        locked(&self.state).outage_after_refusal = Some(fault);
+    }
+
+    /// Breaks every request until it is called with `None`.
+    pub(crate) fn outage(&self, fault: Option<Fault>) {
+        let mut state = locked(&self.state);
+        (state.outage, state.outage_after_refusal) = (fault, None);
+    }
+
+    /// Whether each request since the plan was set read or wrote.
+    pub(crate) fn sent(&self) -> Vec<Access> {
+        locked(&self.state).sent.clone()
+    }
+
+    /// Whether every planned fault has struck.
+    pub(crate) fn plan_is_spent(&self) -> bool {
+        let state = locked(&self.state);
+        state.plan.is_empty() && state.write_plan.is_none()
+    }
+
+    pub(crate) fn forget(&self) {
+        *locked(&self.state) = State::default();
+    }
+
+    pub(crate) fn exchanges(&self) -> Vec<(Exchange, Option<Fault>)> {
+        locked(&self.state).exchanges.clone()
+    }
+
+    pub(crate) fn swallowed(&self) -> Vec<(usize, String, Fault)> {
+        locked(&self.state).swallowed.clone()
+    }
+
+    async fn deliver(&self, request: &Request) -> Result<Response, Failure> {
+        // A real request takes time, in which other calls go on: this is what lets them race.
+        tokio::task::yield_now().await;
+        let Some(fault) = locked(&self.state).fault_for(request) else {
+            return self.cloud.send(request).await;
+        };
+        let real = if fault.reaches_cloud() { self.cloud.send(request).await.ok() } else { None };
+        if let Some(outcome) = fault.outcome(request, real) {
+            locked(&self.state).just_injected = Some(fault);
+            return outcome;
+        }
+        {
+            let mut state = locked(&self.state);
+            let place = state.exchanges.len();
+            state.swallowed.push((place, format!("{request:?}"), fault));
+        }
+        if fault == Fault::HostDies {
+            self.host_died.notify_waiters();
+        }
+        std::future::pending().await
+    }
+}
+
+impl Transport for Wire {
+    fn send<'a>(&'a self, request: &'a Request) -> Boxed<'a, Result<Response, Failure>> {
+        Box::pin(self.deliver(request))
+    }
+}
+
+impl Recorder for Wire {
+    fn record(&self, exchange: Exchange) {
+        if let Cloud::Replay(player) = &self.cloud {
+            player.compare(&exchange);
+        }
+        let mut state = locked(&self.state);
+        let fault = state.just_injected.take();
+        let refused = exchange.outcome.as_ref().is_ok_and(|reply| reply.status >= 400);
+        if refused && exchange.request.access == Access::Write {
+            state.outage = state.outage.or(state.outage_after_refusal);
+        }
+        state.exchanges.push((exchange, fault));
+    }
+}

@@ -1,0 +1,100 @@
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use geass_host::transport::{Failure, Request, Response};
+use geass_model::{Error, ErrorKind};
+use serde_json::json;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::{Info, Sockets, read_answer, sim_request};
+
+/// Somebody's own simulation or service, reached over HTTP.
+pub(crate) struct Remote {
+    url: String,
+    addresses: Vec<IpAddr>,
+    sockets: Sockets,
+    /// `None` for a service with no `/_sim` routes.
+    info: Option<Info>,
+    /// The virtual time that the simulation was last brought up to. It also keeps requests in order.
+    caught_up_to: Mutex<Option<Instant>>,
+}
+
+impl Remote {
+    /// Asks what is at `url`. This blocks.
+    pub(crate) fn discover(url: &url::Url, sockets: Sockets) -> Result<Self, Error> {
+        let unreachable = |why: &dyn std::fmt::Display| {
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("nothing answers at {url} ({why}); start it first"),
+            )
+        };
+        let addresses = url.socket_addrs(|| None).map_err(|error| unreachable(&error))?;
+        let addresses: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
+        let url = url.as_str().trim_end_matches('/').to_owned();
+        let mut request = sim_request(&url, "info", None);
+        request.addresses = Some(addresses.clone());
+        let reply = sockets.send_blocking(&request).map_err(|failure| unreachable(&failure))?;
+        let info = match read_answer("info", Ok(reply)) {
+            Ok(answer) if answer.get("controls").is_some() => {
+                Some(serde_json::from_value(answer).map_err(|error| {
+                    Error::invalid(format!(
+                        "{url}/_sim/info is not as docs/simulations.md describes: {error}"
+                    ))
+                })?)
+            }
+            _ => None,
+        };
+        Ok(Self { url, addresses, sockets, info, caught_up_to: Mutex::default() })
+    }
+
+    /// The same far end for a bench whose clock has just started.
+    pub(crate) fn fresh(&self) -> Self {
+        Self {
+            url: self.url.clone(),
+            addresses: self.addresses.clone(),
+            sockets: self.sockets.clone(),
+            info: self.info.clone(),
+            caught_up_to: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub(crate) fn info(&self) -> Option<&Info> {
+        self.info.as_ref()
+    }
+
+    pub(super) fn is_simulation(&self) -> bool {
+        self.info.is_some()
+    }
+
+    fn follows_clock(&self) -> bool {
+        self.info.iter().any(|info| info.controls.iter().any(|control| control == "advance"))
+    }
+
+    pub(super) async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let mut caught_up_to = self.caught_up_to.lock().await;
+        let now = Instant::now();
+        let behind = now - caught_up_to.replace(now).unwrap_or(now);
+        if self.follows_clock() && !behind.is_zero() {
+            let advance =
+                sim_request(&self.url, "advance", Some(&json!({ "ms": behind.as_millis() })));
+            read_answer("advance", self.send_direct(advance).await).map_err(Failure::NotSent)?;
+        }
+        self.send_direct(request.clone()).await
+    }
+
+    async fn send_direct(&self, mut request: Request) -> Result<Response, Failure> {
+        request.addresses.get_or_insert_with(|| self.addresses.clone());
+        self.sockets.send(request).await
+    }
+
+    pub(super) async fn wait_really(&self, duration: Duration) {
+        if !self.follows_clock() {
+            let _ = tokio::task::spawn_blocking(move || std::thread::sleep(duration)).await;
+        }
+    }
+}

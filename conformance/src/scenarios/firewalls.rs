@@ -1,0 +1,197 @@
+//! Firewalls, judged by which packets the cloud would pass.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use geass_model::manifest::Ability;
+use geass_model::{AccessRequest, Port, Protocol};
+use serde_json::json;
+
+use crate::bench::{Bench, Node};
+use crate::verdict::{Expect, Verdict, ensure, skipped};
+
+const CONTROL_PLANE: &str = "192.0.2.10";
+const NEW_CONTROL_PLANE: &str = "192.0.2.130";
+const STRANGER: &str = "203.0.113.99";
+/// The network of the rules that a simulation plants.
+const OFFICE: &str = "198.51.100.7";
+
+/// Clouds take up to a few minutes to apply rules.
+async fn let_rules_apply(bench: &Bench) {
+    bench.pause(Duration::from_secs(180)).await;
+}
+
+/// Where the driver keeps a firewall, a running machine is behind it.
+pub(crate) async fn expect_guarded(bench: &Bench, node: &Node) -> Verdict {
+    if !(bench.manifest().can(Ability::Firewall) && bench.has("probe")) {
+        return Ok(());
+    }
+    let_rules_apply(bench).await;
+    let packets =
+        [("inbound", "tcp", 22, CONTROL_PLANE, true), ("inbound", "tcp", 22, STRANGER, false)];
+    bench.expect_traffic(&json!({ "name": node.name() }), &packets).await
+}
+
+async fn launch_behind_firewall(bench: &Bench, node: &Node) -> Verdict<serde_json::Value> {
+    bench.needs_ability(Ability::Firewall)?;
+    bench.needs(&["probe"])?;
+    bench.launch(node).await?;
+    let_rules_apply(bench).await;
+    Ok(json!({ "name": node.name() }))
+}
+
+pub async fn rules(bench: &Bench) -> Verdict {
+    let mut node = bench.node("web")?;
+    // A dual-stack control plane lists an IPv6 address too, which must break nothing.
+    node.request.control_plane_cidrs.push("2001:db8::10".parse().must("reading an address")?);
+    let place = launch_behind_firewall(bench, &node).await?;
+    let packets = [
+        ("inbound", "tcp", 22, CONTROL_PLANE, true),
+        ("inbound", "tcp", 10250, CONTROL_PLANE, true),
+        ("inbound", "tcp", 22, STRANGER, false),
+        ("inbound", "tcp", 10250, STRANGER, false),
+        ("inbound", "tcp", 6443, CONTROL_PLANE, false),
+        ("inbound", "tcp", 30080, STRANGER, false),
+        ("inbound", "udp", 51820, STRANGER, false),
+        ("outbound", "tcp", 6443, CONTROL_PLANE, true),
+        ("outbound", "tcp", 443, STRANGER, true),
+        ("outbound", "udp", 53, STRANGER, true),
+        ("reply", "tcp", 6443, CONTROL_PLANE, true),
+        ("reply", "tcp", 443, STRANGER, true),
+        ("reply", "udp", 53, STRANGER, true),
+    ];
+    bench.expect_traffic(&place, &packets).await
+}
+
+pub async fn without_control_plane(bench: &Bench) -> Verdict {
+    let mut node = bench.node("web")?;
+    node.request.control_plane_cidrs.clear();
+    let place = launch_behind_firewall(bench, &node).await?;
+    let packets = [
+        ("inbound", "tcp", 22, STRANGER, true),
+        ("inbound", "tcp", 10250, STRANGER, false),
+        ("inbound", "udp", 51820, STRANGER, false),
+    ];
+    bench.expect_traffic(&place, &packets).await
+}
+
+pub async fn kept_equal(bench: &Bench) -> Verdict {
+    let mut first = bench.node("first")?;
+    first.request.multi_site = true;
+    let first_place = launch_behind_firewall(bench, &first).await?;
+    bench.expect_traffic(&first_place, &[("inbound", "udp", 51820, STRANGER, true)]).await?;
+    if bench.has("plant-rule") {
+        bench.control("plant-rule", first_place.clone()).await?;
+    }
+
+    let mut second = bench.node("second")?;
+    second.request.control_plane_cidrs = vec!["192.0.2.128/25".parse().must("reading a network")?];
+    let place = launch_behind_firewall(bench, &second).await?;
+    let packets = [
+        ("inbound", "tcp", 22, NEW_CONTROL_PLANE, true),
+        ("inbound", "tcp", 10250, NEW_CONTROL_PLANE, true),
+        ("inbound", "tcp", 22, CONTROL_PLANE, false),
+        ("inbound", "tcp", 10250, CONTROL_PLANE, false),
+        ("inbound", "udp", 51820, STRANGER, false),
+    ];
+    bench.expect_traffic(&place, &packets).await?;
+    if bench.has("plant-rule") {
+        bench.expect_traffic(&first_place, &[("inbound", "tcp", 8443, OFFICE, true)]).await?;
+    }
+
+    let mut third = bench.node("third")?;
+    third.request.multi_site = true;
+    let place = launch_behind_firewall(bench, &third).await?;
+    bench
+        .expect_traffic(
+            &place,
+            &[
+                ("inbound", "udp", 51820, STRANGER, true),
+                ("inbound", "tcp", 22, CONTROL_PLANE, true),
+            ],
+        )
+        .await
+}
+
+/// That the user's firewall is unchanged is the checker's finding: it is a foreign thing.
+pub async fn named(bench: &Bench) -> Verdict {
+    bench.needs(&["inspect"])?;
+    let info = &bench.info;
+    if info.firewall_settings.is_empty() {
+        return skipped("the simulation offers no `firewallSettings`");
+    }
+    for (number, (name, value)) in info
+        .sample_settings
+        .iter()
+        .filter(|(name, _)| info.firewall_settings.contains(name))
+        .enumerate()
+    {
+        let mut node = bench.node(&format!("web{number}"))?;
+        node.request.multi_site = true;
+        node.request.settings.insert(name.clone(), value.clone());
+        bench.launch(&node).await?;
+        let seen = bench.inspect(&node).await?.settings.remove(name);
+        ensure!(
+            seen.as_ref() == Some(value),
+            "the machine is behind {name}={value}",
+            "the cloud sees {seen:?}"
+        );
+    }
+    Ok(())
+}
+
+pub async fn control_plane(bench: &Bench) -> Verdict {
+    bench.needs_ability(Ability::ControlPlaneFirewall)?;
+    bench.needs(&["probe", "plant-rule"])?;
+    let firewall = bench.offered(&bench.info.control_plane_firewall, "controlPlaneFirewall")?;
+    let place = json!({ "target": firewall.target });
+    bench.control("plant-rule", place.clone()).await?;
+    let addresses = ["203.0.113.1", "203.0.113.2", "203.0.113.3"];
+    let change = async |address: &str, open: bool| {
+        let ports = vec![
+            Port { protocol: Protocol::Tcp, number: 6443 },
+            Port { protocol: Protocol::Udp, number: 51820 },
+        ];
+        let mut request = AccessRequest::new(&firewall.target, address.parse()?, ports);
+        request.region.clone_from(&firewall.region);
+        let connection = bench.connection();
+        let call = async || {
+            if open {
+                connection.open_control_plane(&request).await
+            } else {
+                connection.close_control_plane(&request).await
+            }
+        };
+        bench.patiently(call).await
+    };
+    let expect_open = async |open: [bool; 3]| {
+        let_rules_apply(bench).await;
+        for (address, open) in addresses.into_iter().zip(open) {
+            let packets = [
+                ("inbound", "tcp", 6443, address, open),
+                ("inbound", "udp", 51820, address, open),
+                ("inbound", "tcp", 22, address, false),
+            ];
+            bench.expect_traffic(&place, &packets).await?;
+        }
+        let others = [
+            ("inbound", "tcp", 22, OFFICE, true),
+            ("inbound", "tcp", 8443, OFFICE, true),
+            ("inbound", "tcp", 6443, STRANGER, false),
+        ];
+        bench.expect_traffic(&place, &others).await
+    };
+
+    for _twice in 0..2 {
+        let opened = join_all(addresses.map(|address| change(address, true))).await;
+        opened.into_iter().collect::<Result<(), _>>().must("opening for three machines at once")?;
+        expect_open([true, true, true]).await?;
+    }
+    for _twice in 0..2 {
+        change(addresses[1], false).await.must("closing")?;
+        expect_open([true, false, true]).await?;
+    }
+    let closed = join_all(addresses.map(|address| change(address, false))).await;
+    closed.into_iter().collect::<Result<(), _>>().must("closing for all at once")?;
+    expect_open([false, false, false]).await
+}

@@ -1,0 +1,95 @@
+//! The scenarios. None names a cloud: each goes by the manifest and by what the simulation offers.
+
+mod errors;
+mod field;
+mod firewalls;
+mod life;
+mod options;
+mod ownership;
+
+use std::pin::Pin;
+
+pub(crate) use self::firewalls::expect_guarded;
+use crate::bench::Bench;
+use crate::verdict::Verdict;
+
+type Script = for<'a> fn(&'a Bench) -> Pin<Box<dyn Future<Output = Verdict> + 'a>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replay {
+    /// Recorded whenever recording is on.
+    Main,
+    /// It could be replayed, and is recorded where it was asked for by name, or ran at a real cloud.
+    Possible,
+    /// It runs calls side by side, injects faults, or looks inside the simulation.
+    Never,
+}
+
+pub(crate) struct Scenario {
+    pub name: &'static str,
+    pub rule: &'static str,
+    pub replay: Replay,
+    pub script: Script,
+}
+
+macro_rules! scenarios {
+    ($($name:literal, $replay:ident, $script:path, $rule:literal;)*) => {
+        &[$(Scenario { name: $name, rule: $rule, replay: Replay::$replay, script: |bench| Box::pin($script(bench)) }),*]
+    };
+}
+
+pub(crate) const ALL: &[Scenario] = scenarios! {
+    "verify", Main, life::verify, "verify names the account, and changes nothing.";
+    "sizes", Main, life::sizes, "sizes lists each size once, with processors, memory and, where the manifest says so, a price.";
+    "life-cycle", Main, life::life_cycle, "A machine is made once, runs, is found by get and list, and is gone when delete says so.";
+    "first-request-wins", Possible, life::first_request_wins, "A second attempt at a name adopts the first one's machine, and says so.";
+    "name-reuse", Possible, life::name_reuse, "Once its machine is gone, a name makes a new machine.";
+    "early-delete", Possible, life::early_delete, "A machine deleted as soon as it is accepted leaves nothing billing.";
+    "unknown-ids", Possible, life::unknown_ids, "An id that names no machine is gone or invalid, and stays text in a URL.";
+    "unknown-size", Possible, life::unknown_size, "A size that does not exist is refused, and nothing is made.";
+    "regions", Possible, life::regions, "An id is enough to find a machine in any region, and list covers every region given.";
+    "twenty-side-by-side", Never, life::side_by_side, "Twenty creates at once make twenty machines, each behind the right rules.";
+    "one-name-side-by-side", Never, life::one_name_side_by_side, "Several creates of one name at once make one machine.";
+    "labels", Possible, ownership::labels, "A machine carries Geass's labels and the user's, whole.";
+    "pools", Possible, ownership::pools, "list by pool gives that pool's machines and no others.";
+    "odd-names", Possible, ownership::odd_names, "Every valid name works: the shortest, the longest, and those that start alike.";
+    "other-cluster", Possible, ownership::other_cluster, "Another cluster's machine is never listed, adopted or deleted.";
+    "unlabelled-machine", Never, ownership::unlabelled, "A machine without the cluster's labels is never listed, adopted or deleted.";
+    "as-the-cloud-holds-it", Never, options::as_held, "The cloud gets the user data and labels unchanged, and the driver reports what the cloud holds.";
+    "spot", Never, options::spot, "spot makes a spot machine where the manifest says so, and is ignored elsewhere.";
+    "reclaimed", Never, options::reclaimed, "A machine that the cloud takes away is not reported as running, and what is left of it can be deleted.";
+    "arm64", Never, options::arm64, "An Arm size gets an Arm image.";
+    "image", Never, options::image, "A named image is used.";
+    "private-address", Never, options::private_address, "A machine that is asked for a private address reports it.";
+    "settings", Never, options::settings, "Each setting of the manifest takes effect at the cloud.";
+    "unusual-accounts", Never, options::unusual_accounts, "In an unusual account, a machine works or is refused for good, with a reason.";
+    "firewall-rules", Never, firewalls::rules, "Only the control plane reaches SSH and the kubelet, and the machine's own connections work.";
+    "firewall-without-control-plane", Never, firewalls::without_control_plane, "With no control plane address, SSH alone is open to anywhere.";
+    "firewall-kept-equal", Never, firewalls::kept_equal, "Geass's rules follow what the cluster needs, and others' rules stay.";
+    "named-firewall", Never, firewalls::named, "A firewall that the user names is used and never changed.";
+    "control-plane-firewall", Never, firewalls::control_plane, "Each machine's access to the control plane opens and closes alone, and others' rules stay.";
+    "error-credentials", Main, errors::credentials, "Refused credentials are `credentials` in every call.";
+    "error-permission", Possible, errors::permission, "Credentials that may only read are `permission` in a write.";
+    "error-quota", Main, errors::quota, "An account at its limit is `quota`, at once or as the machine's failure.";
+    "error-capacity", Possible, errors::capacity, "A stock-out is `capacity`, and a fallback size then works under the same name.";
+    "error-throttled", Possible, errors::throttled, "Throttling is `throttled`, with a wait.";
+    "lost-create-reply", Never, field::lost_create_reply, "When the answer to a create is lost, the repeat finds the machine, without a run of refusals.";
+    "not-visible-yet", Possible, field::not_visible_yet, "A machine that reads do not show yet is not gone, and is not made twice.";
+    "throttled-halfway", Never, field::throttled_halfway, "Under throttling, callers are told how long to wait, and no machine is lost.";
+    "never-started", Possible, field::never_started, "A machine that fails after it was accepted gives the cloud's reason.";
+    "undo-refused", Never, field::undo_refused, "A refused create reports the refusal, and what it left stays findable.";
+    "disk-outlives-machine", Never, field::disk_outlives_machine, "While anything of a machine bills, get and list show it, wherever a delete was cut off.";
+    "busy-on-delete", Possible, field::busy_on_delete, "Deleting a busy machine is in progress: neither gone nor a lasting failure.";
+    "many-pages", Never, field::many_pages, "list and the look-up before a create reach the last page, and a failed page is an error.";
+    "unreachable-is-not-gone", Never, field::unreachable_is_not_gone, "Only the cloud's own statement means that a machine is gone.";
+    "stock-out-or-server-fault", Never, field::stock_out_or_server_fault, "A stock-out is not retried in a tight loop, and any other 500 is temporary.";
+    "idle-allowance", Never, field::idle_allowance, "An idle pass costs no request for each machine, and leaves the allowance mostly unused.";
+    "token-expiry", Never, field::token_expiry, "A token is renewed unnoticed, and not for every call.";
+    "foreign-things", Never, field::foreign_things, "Being unused or similarly named never proves ownership.";
+    "reply-never-ends", Never, field::reply_never_ends, "A call that gets no reply ends and counts as possibly done, while others go on.";
+    "secrets-in-the-log", Never, field::secrets_in_the_log, "No secret is shown when logging is at its most verbose and the cloud repeats each request.";
+};
+
+pub(crate) fn named(name: &str) -> Option<&'static Scenario> {
+    ALL.iter().find(|scenario| scenario.name == name)
+}

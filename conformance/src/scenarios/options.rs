@@ -1,0 +1,200 @@
+//! What a request can ask for, checked against what the cloud holds.
+
+use geass_model::manifest::Ability;
+use geass_model::{ErrorKind, State};
+use serde_json::json;
+
+use crate::bench::Bench;
+use crate::verdict::{Expect, Verdict, describe, ensure, failed, skipped};
+
+pub async fn as_held(bench: &Bench) -> Verdict {
+    bench.needs(&["inspect"])?;
+    let mut node = bench.node("web")?;
+    node.request.user_data += "# \"double\" 'single' \\n $HOME `id` <a&b> 100% +/= é 日本\n";
+    node.request.labels.insert("team".into(), "blue".into());
+    let machine = bench.launch(&node).await?;
+    let held = bench.inspect(&node).await?;
+    let (sent, got) = (node.request.user_data.len(), held.user_data.len());
+    ensure!(
+        held.user_data == node.request.user_data,
+        "the machine's cloud-init reads the {sent} bytes given",
+        "it reads {got} other bytes"
+    );
+    ensure!(
+        held.running && !held.spot,
+        "it runs, and is no spot machine",
+        "running: {}, spot: {}",
+        held.running,
+        held.spot
+    );
+    let reported = (
+        Some(machine.region.clone()),
+        machine.size.clone(),
+        machine.public_ipv4.map(|it| it.to_string()),
+    );
+    let actual = (held.region, held.size, held.public_ipv4);
+    ensure!(reported == actual, "the driver reports {actual:?}", "it reports {reported:?}");
+    ensure!(
+        held.image_arch == held.arch,
+        "the image fits the size",
+        "the image is {}",
+        held.image_arch
+    );
+    held.labels.iter().try_for_each(|labels| {
+        super::ownership::expect_labels(bench, &node, "the cloud's machine", labels)
+    })
+}
+
+pub async fn spot(bench: &Bench) -> Verdict {
+    bench.needs(&["inspect"])?;
+    let mut node = bench.node("web")?;
+    node.request.spot = true;
+    bench.launch(&node).await?;
+    let (wanted, got) = (bench.manifest().can(Ability::Spot), bench.inspect(&node).await?.spot);
+    ensure!(wanted == got, "spot is {wanted}, as the manifest says", "it is {got}");
+    Ok(())
+}
+
+pub async fn reclaimed(bench: &Bench) -> Verdict {
+    bench.needs(&["reclaim"])?;
+    let mut node = bench.node("web")?;
+    node.request.spot = true;
+    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    bench.let_lag_pass().await;
+    bench.control("reclaim", json!({ "name": node.name() })).await?;
+    let mut waiting = bench.waiting();
+    loop {
+        let state = bench.get(&reference).await.must("get")?.state;
+        if state == State::Gone {
+            bench.expect_released(node.name()).await?;
+        }
+        if !matches!(state, State::Running | State::Pending) {
+            break;
+        }
+        ensure!(
+            waiting.again(None).await,
+            "the machine is reported as stopped, terminating or gone",
+            "it is still {state}"
+        );
+    }
+    bench.delete(&reference, node.name()).await?;
+    bench.launch(&bench.node("web")?).await.map(drop)
+}
+
+pub async fn arm64(bench: &Bench) -> Verdict {
+    bench.needs_ability(Ability::Arm64)?;
+    bench.needs(&["inspect"])?;
+    let mut node = bench.node("web")?;
+    node.request.size.clone_from(bench.offered(&bench.info.arm64_size, "arm64Size")?);
+    bench.launch(&node).await?;
+    let held = bench.inspect(&node).await?;
+    ensure!(
+        held.arch == "arm64" && held.image_arch == "arm64",
+        "size and image are arm64",
+        "they are {} and {}",
+        held.arch,
+        held.image_arch
+    );
+    Ok(())
+}
+
+pub async fn image(bench: &Bench) -> Verdict {
+    bench.needs(&["inspect"])?;
+    let image = bench.offered(&bench.info.image, "image")?;
+    let mut node = bench.node("web")?;
+    node.request.image = Some(image.clone());
+    bench.launch(&node).await?;
+    let used = bench.inspect(&node).await?.image;
+    ensure!(used.as_ref() == Some(image), "the image is {image}", "it is {used:?}");
+    Ok(())
+}
+
+pub async fn private_address(bench: &Bench) -> Verdict {
+    bench.needs_ability(Ability::PrivateAddress)?;
+    bench.needs(&["inspect"])?;
+    let mut node = bench.node("web")?;
+    node.request.private_address = true;
+    node.request.settings.extend(bench.info.private_settings.clone());
+    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    let reported = bench.get(&reference).await.must("get")?.private_ipv4.map(|it| it.to_string());
+    let actual = bench.inspect(&node).await?.private_ipv4;
+    ensure!(
+        actual.is_some() && reported == actual,
+        "the machine has a private address, and the driver reports it",
+        "it has {actual:?}, and the driver reports {reported:?}"
+    );
+    Ok(())
+}
+
+pub async fn settings(bench: &Bench) -> Verdict {
+    bench.needs(&["inspect"])?;
+    let mut samples = bench.info.settings.clone();
+    samples.extend(bench.info.sample_settings.clone());
+    if let Some(unsampled) =
+        bench.manifest().settings.iter().find(|setting| !samples.contains_key(&setting.name))
+    {
+        return skipped(format!("the simulation's `sampleSettings` has no {}", unsampled.name));
+    }
+    if samples.is_empty() {
+        return skipped("the driver has no settings");
+    }
+    for (number, (name, value)) in samples.iter().enumerate() {
+        let mut node = bench.node(&format!("web{number}"))?;
+        node.request.settings.insert(name.clone(), value.clone());
+        bench.launch(&node).await?;
+        let held = bench.inspect(&node).await?;
+        let seen = held.settings.get(name);
+        ensure!(
+            seen == Some(value),
+            "the cloud sees {name}={value} take effect",
+            "it sees {seen:?}"
+        );
+        ensure!(
+            held.user_data == node.request.user_data,
+            "the user data is whole with {name}={value}",
+            "it is not"
+        );
+    }
+    Ok(())
+}
+
+pub async fn unusual_accounts(bench: &Bench) -> Verdict {
+    bench.needs(&["quirk"])?;
+    let lasting = [
+        ErrorKind::Credentials,
+        ErrorKind::Permission,
+        ErrorKind::Quota,
+        ErrorKind::Capacity,
+        ErrorKind::Invalid,
+    ];
+    for quirk in &bench.info.quirks {
+        bench.control("quirk", json!({ "name": quirk, "on": true })).await?;
+        bench.restart()?;
+        let node = bench.node("web")?;
+        let expected =
+            format!("in an account with `{quirk}`, a call succeeds or names a lasting cause");
+        let verified = bench.connection().verify().await.map(drop);
+        let created = match bench.create(&node).await {
+            Ok(created) => {
+                let machine = bench.await_outcome(&node, created.machine).await?;
+                ensure!(
+                    machine.state == State::Running || machine.failure.is_some(),
+                    "{expected}",
+                    "the machine is {machine:?}"
+                );
+                Ok(())
+            }
+            Err(error) => Err(error),
+        };
+        if let Some(error) = [verified, created]
+            .into_iter()
+            .filter_map(Result::err)
+            .find(|error| !lasting.contains(&error.kind))
+        {
+            return failed(expected, describe(&error));
+        }
+        bench.control("quirk", json!({ "name": quirk, "on": false })).await?;
+        bench.clean_up().await?;
+    }
+    Ok(())
+}

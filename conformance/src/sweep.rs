@@ -1,0 +1,251 @@
+//! A fault at every request in turn, and several at random.
+
+use std::cell::Cell;
+
+use geass_model::{Deletion, State};
+
+use crate::bench::{Bench, Fault, Run, Setup, names_and_ids};
+use crate::verdict::{Expect, Stop, Verdict, describe, ensure, failed};
+
+const RANDOM_RUNS: u64 = 25;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sweep {
+    Create,
+    Get,
+    List,
+    Delete,
+    Random,
+}
+
+pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
+    (
+        Sweep::Create,
+        "faults-create",
+        "Whichever request of a create fails, a retry ends with one machine, and giving up leaves nothing that list and delete cannot remove.",
+    ),
+    (
+        Sweep::Get,
+        "faults-get",
+        "Whichever request of a get fails, the machine is never reported as gone or failed.",
+    ),
+    (Sweep::List, "faults-list", "Whichever request of a list fails, it is an error or is whole."),
+    (
+        Sweep::Delete,
+        "faults-delete",
+        "Whichever request of a delete fails, `gone` means that nothing bills, and what is left stays listed.",
+    ),
+    (
+        Sweep::Random,
+        "faults-random",
+        "Under several faults at once, one name has one machine, and nothing is left billing.",
+    ),
+];
+
+/// One fault, and what the caller does about it.
+#[derive(Clone, Copy)]
+struct Case {
+    fault: Option<(usize, Fault)>,
+    gives_up: bool,
+}
+
+impl Sweep {
+    /// The first case that fails, or else the run with no fault; and how many cases ran.
+    pub(crate) fn run(self, setup: Setup) -> (Run, u64) {
+        let (requests, cases) = (Cell::new(0), Cell::new(0));
+        let script = match self {
+            Self::Random => return random_runs(setup),
+            // Reads change nothing, so all their cases share one cloud.
+            Self::Get => return (setup.run(async |bench| get(bench, &cases).await), cases.get()),
+            Self::List => return (setup.run(async |bench| list(bench, &cases).await), cases.get()),
+            Self::Create | Self::Delete => async |bench: &Bench, case: Case| {
+                bench.needs_simulation()?;
+                bench.needs(&["reset"])?;
+                if self == Self::Create {
+                    create(bench, case, &requests).await
+                } else {
+                    delete(bench, case, &requests).await
+                }
+            },
+        };
+        let clean =
+            setup.run(async |bench| script(bench, Case { fault: None, gives_up: false }).await);
+        if clean.verdict.is_err() {
+            return (clean, 0);
+        }
+        for (place, fault) in every_fault(requests.get()) {
+            for gives_up in [false, true] {
+                let mut run = setup.run(async |bench| {
+                    script(bench, Case { fault: Some((place, fault)), gives_up }).await
+                });
+                cases.set(cases.get() + 1);
+                if run.verdict.is_err() {
+                    let reaction = if gives_up { "gives up" } else { "retries" };
+                    run.verdict = in_case(
+                        run.verdict,
+                        format!("request {} is {fault}, and the caller {reaction}", place + 1),
+                    );
+                    return (run, cases.get());
+                }
+            }
+        }
+        (clean, cases.get())
+    }
+}
+
+fn every_fault(requests: usize) -> impl Iterator<Item = (usize, Fault)> {
+    (0..requests).flat_map(|place| Fault::SWEPT.map(|fault| (place, fault)))
+}
+
+fn in_case<T>(verdict: Verdict<T>, case: String) -> Verdict<T> {
+    match verdict {
+        Err(Stop::Failed { expected, happened }) => {
+            failed(format!("when {case}: {expected}"), happened)
+        }
+        other => other,
+    }
+}
+
+/// Giving up is returning: the bench then cleans up by `list` and `delete`, and audits.
+async fn create(bench: &Bench, case: Case, requests: &Cell<usize>) -> Verdict {
+    let node = bench.node("web")?;
+    bench.wire.plan(case.fault);
+    if case.gives_up {
+        let mut waiting = bench.waiting();
+        while bench.create_once(&node).await.is_ok_and(|created| created.machine.incomplete)
+            && !bench.wire.plan_is_spent()
+            && waiting.again(None).await
+        {}
+        return Ok(());
+    }
+    let created = bench.create(&node).await.must("create, retried")?;
+    if case.fault.is_none() {
+        requests.set(bench.wire.sent().len());
+    }
+    bench.wire.plan([]);
+    ensure!(!created.adopted, "the attempt's own machine is not reported as adopted", "it was");
+    let machine = bench.await_running(&node, created.machine).await?;
+    bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
+    if bench.has("inspect") {
+        let whole = bench.inspect(&node).await?.user_data == node.request.user_data;
+        ensure!(whole, "the machine has its user data", "it does not");
+    }
+    crate::scenarios::expect_guarded(bench, &node).await
+}
+
+async fn delete(bench: &Bench, case: Case, requests: &Cell<usize>) -> Verdict {
+    let node = bench.node("web")?;
+    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    bench.wire.plan(case.fault);
+    if case.gives_up {
+        let mut waiting = bench.waiting();
+        while bench.delete_once(&reference, node.name()).await? == Ok(Deletion::InProgress)
+            && !bench.wire.plan_is_spent()
+            && waiting.again(None).await
+        {}
+        return Ok(());
+    }
+    bench.delete(&reference, node.name()).await?;
+    if case.fault.is_none() {
+        requests.set(bench.wire.sent().len());
+    }
+    Ok(())
+}
+
+/// Runs `read` clean, then under every fault from a fresh host. It may fail only as temporary.
+async fn sweep_read(
+    bench: &Bench,
+    cases: &Cell<u64>,
+    read: impl AsyncFn() -> geass_model::Result<Verdict>,
+) -> Verdict {
+    bench.let_lag_pass().await;
+    bench.restart()?;
+    bench.wire.plan([]);
+    read().await.must("the call with no fault")??;
+    for (place, fault) in every_fault(bench.wire.sent().len()) {
+        bench.pause(std::time::Duration::from_secs(20)).await;
+        bench.restart()?;
+        bench.wire.plan([(place, fault)]);
+        cases.set(cases.get() + 1);
+        let verdict = match read().await {
+            Ok(verdict) => verdict,
+            Err(error) if error.kind.is_temporary() => Ok(()),
+            Err(error) => failed("the failure is temporary", describe(&error)),
+        };
+        in_case(verdict, format!("request {} is {fault}", place + 1))?;
+    }
+    Ok(())
+}
+
+async fn get(bench: &Bench, cases: &Cell<u64>) -> Verdict {
+    bench.needs_simulation()?;
+    let node = bench.node("web")?;
+    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    let judge = |machine: geass_model::Machine| {
+        ensure!(
+            machine.state == State::Running && machine.failure.is_none(),
+            "get fails or says `running`",
+            "it gave {machine:?}"
+        );
+        Ok(())
+    };
+    sweep_read(bench, cases, async || bench.get_once(&reference).await.map(judge)).await
+}
+
+async fn list(bench: &Bench, cases: &Cell<u64>) -> Verdict {
+    bench.needs_simulation()?;
+    let nodes =
+        (1..=6).map(|number| bench.node(&format!("web{number}"))).collect::<Verdict<Vec<_>>>()?;
+    let wanted = names_and_ids(&bench.launch_all(&nodes).await?);
+    let listing = bench.listing(&bench.cluster);
+    let judge = |listed: Vec<geass_model::Machine>| {
+        let got = names_and_ids(&listed);
+        ensure!(got == wanted, "list fails or gives {wanted:?}", "it gave {got:?}");
+        Ok(())
+    };
+    sweep_read(bench, cases, async || bench.list_once(&listing).await.map(judge)).await
+}
+
+/// Run `n` uses the seed plus `n`, so that the seed of a failed run repeats it as the first.
+fn random_runs(setup: Setup) -> (Run, u64) {
+    let mut count = 0;
+    loop {
+        let seed = setup.seed.wrapping_add(count);
+        let mut run = Setup { seed, ..setup }.run(random_run);
+        count += 1;
+        if run.verdict.is_err() || count == RANDOM_RUNS {
+            run.verdict = in_case(run.verdict, format!("the seed is {seed}"));
+            return (run, count);
+        }
+    }
+}
+
+async fn random_run(bench: &Bench) -> Verdict {
+    bench.needs_simulation()?;
+    bench.needs(&["reset"])?;
+    let plan_faults = |within: usize| {
+        let any_fault = || Fault::SWEPT.get(bench.random(Fault::SWEPT.len())).copied();
+        bench
+            .wire
+            .plan((0..=bench.random(4)).filter_map(|_| Some((bench.random(within), any_fault()?))));
+    };
+    for number in 1..=3 {
+        let node = bench.node(&format!("web{number}"))?;
+        plan_faults(14);
+        if bench.random(4) == 0 {
+            for _ in 0..=bench.random(3) {
+                let _given_up = bench.create_once(&node).await;
+            }
+            continue;
+        }
+        let machine = bench.launch(&node).await?;
+        bench.audit().await?;
+        if bench.random(2) == 0 {
+            plan_faults(8);
+            bench.delete(&bench.reference(&node, &machine), node.name()).await?;
+        }
+    }
+    bench.audit().await?;
+    plan_faults(12);
+    bench.clean_up().await
+}

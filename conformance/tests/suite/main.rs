@@ -1,0 +1,14 @@
+mod built_in;
+
+use std::sync::LazyLock;
+
+use geass_host::{DriverFile, Host};
+
+/// Compiled components are kept beside the build, so that a second run of the tests starts at once.
+static HOST: LazyLock<Host> = LazyLock::new(|| {
+    Host::new().unwrap().with_compile_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"))
+});
+
+fn built_in(id: &str) -> DriverFile {
+    DriverFile::parse(geass_builtin::component(id).unwrap()).unwrap()
+}
