@@ -2,6 +2,7 @@
 
 mod step;
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
@@ -65,6 +66,9 @@ pub struct Check {
     /// How many cases it ran, where it has several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cases: Option<u64>,
+    /// What else it counted. Of real replies: `verbatim`, `patched` and `unusable`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
     /// The seed that repeats it.
     #[serde(skip)]
     pub seed: u64,
@@ -107,6 +111,7 @@ impl Check {
             expected,
             happened,
             cases: None,
+            counts: BTreeMap::new(),
             seed: 0,
             repeat: None,
             steps: Vec::new(),
