@@ -6,6 +6,8 @@ mod check;
 mod input;
 mod pattern;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

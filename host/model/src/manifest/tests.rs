@@ -1,0 +1,117 @@
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::{CreateRequest, ErrorKind};
+
+const SOUND: &str = r#"format = 1
+id = "cloud"
+name = "Cloud"
+description = "A cloud"
+version = "1.0.0"
+
+[region]
+meaning = "A zone, such as fra1."
+pattern = "[a-z]+[0-9]"
+required = true
+
+[user_data]
+max_bytes = 100
+
+[[credentials]]
+name = "apiKey"
+description = "A key."
+secret = true
+
+[[settings]]
+name = "diskGb"
+description = "The disk."
+type = "integer"
+min = 8
+default = "30"
+
+[[auth]]
+scheme = "header"
+name = "Authorization"
+value = "Bearer {apiKey}"
+
+[[hosts]]
+url = "https://api.cloud.test/v1"
+reads = ["GET /servers"]
+"#;
+
+fn sound() -> Manifest {
+    Manifest::parse(SOUND.as_bytes()).unwrap()
+}
+
+#[test]
+fn a_manifest_saved_on_windows_reads_the_same() {
+    let saved = format!("\u{feff}{}", SOUND.replace('\n', "\r\n"));
+    let as_json = |manifest: Manifest| serde_json::to_value(manifest).unwrap();
+    assert_eq!(as_json(Manifest::parse(saved.as_bytes()).unwrap()), as_json(sound()));
+}
+
+#[test]
+fn a_mistake_is_reported_with_its_line_and_its_cure() {
+    for (right, wrong, line, cure) in [
+        ("format = 1", "format = 2\nnew_key = 1", 1, "upgrade Geass"),
+        ("id = \"cloud\"", "id = \"My Cloud\"", 2, "lower-case"),
+        ("required = true", "requierd = true", 10, "`required`"),
+        ("[a-z]+[0-9]", "a)|(b", 9, "not a regular expression"),
+        ("type = \"integer\"", "type = \"int\"", 23, "`integer`"),
+        ("default = \"30\"", "default = \"3\"", 21, "at least 8"),
+        ("{apiKey}\"", "{apikey}\"", 30, "did you mean \"apiKey\""),
+        ("https://api", "http://api", 33, "https://"),
+        ("api.cloud.test", "*.cloud.test", 33, "no wildcard"),
+        ("api.cloud.test", "{region}.test", 33, "could make this any host"),
+        ("api.cloud.test", "api.cloud.test{region}", 33, "could make this any host"),
+        ("/v1", "/{apiKey}", 33, "a secret cannot go into a URL"),
+        ("GET /servers", "GTE /servers", 34, "did you mean \"GET\""),
+        ("GET /servers", "GET /servers/{apiKey}", 34, "a secret cannot go into a path"),
+    ] {
+        let message = Manifest::parse(SOUND.replace(right, wrong).as_bytes()).unwrap_err().message;
+        let at_line = message.starts_with(&format!("driver.toml line {line}: "));
+        assert!(at_line && message.contains(cure), "{wrong}: {message}");
+    }
+}
+
+#[test]
+fn credentials_are_cleaned_and_never_quoted() {
+    let manifest = sound();
+    let values = manifest.check_credentials([("API_KEY", "\u{feff}abc \r\n")]).unwrap();
+    assert_eq!(values, [("apiKey".into(), "abc".into())].into());
+    assert_eq!(manifest.credentials[0].environment_variable(), "GEASS_CREDENTIAL_API_KEY");
+
+    let refusal = |key, value| manifest.check_credentials([(key, value)]).unwrap_err();
+    assert!(refusal("apiKye", "abc").message.contains("did you mean \"apiKey\""));
+    assert_eq!(refusal("apiKey", " ").kind, ErrorKind::Credentials);
+    assert!(!refusal("apiKey", "hunter2\nmore").message.contains("hunter2"));
+}
+
+#[test]
+fn a_create_is_completed_from_the_manifest_or_refused_with_the_cure() {
+    let plain = CreateRequest::new("web".parse().unwrap(), "prod".parse().unwrap(), "small");
+    let checked = sound().check_create(&plain, Some("FRA1")).unwrap();
+    assert_eq!(checked.region.as_deref(), Some("fra1"));
+    assert_eq!(checked.settings, [("diskGb".into(), "30".into())].into());
+    assert!(sound().check_create(&plain, None).unwrap_err().message.contains("needs a region"));
+
+    fn one(key: &str, value: &str) -> BTreeMap<String, String> {
+        [(key.into(), value.into())].into()
+    }
+    type Change = fn(&mut CreateRequest);
+    let changes: [(Change, &str); 7] = [
+        (|it| it.region = Some("fra1/../x".into()), "such as fra1"),
+        (|it| it.settings = one("discGb", "9"), "did you mean \"diskGb\""),
+        (|it| it.settings = one("diskgb", "7"), "at least 8"),
+        (|it| it.labels = one("geass-cluster", "other"), "keeps for itself"),
+        (|it| it.labels = one("a", "b,c=d"), "lower-case letters"),
+        (|it| it.user_data = "x".repeat(101), "at most 100 bytes of user data"),
+        (|it| it.size = String::new(), "a size must be"),
+    ];
+    for (change, cure) in changes {
+        let mut request = plain.clone();
+        change(&mut request);
+        let message = sound().check_create(&request, Some("fra1")).unwrap_err().message;
+        assert!(message.contains(cure), "{message}");
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    geass_pack::embed::every_driver_in("../..", "host/test-guests/guests")
+}

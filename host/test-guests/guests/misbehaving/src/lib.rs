@@ -1,0 +1,155 @@
+//! A driver that misbehaves in the way that the connection's `mode` says, in whichever call is made.
+
+use std::hint::black_box;
+
+use geass_sdk::prelude::*;
+
+struct Misbehaving {
+    api: Api,
+    mode: String,
+}
+
+export_driver!(Misbehaving);
+
+impl Misbehaving {
+    /// What it saw, for the test to judge.
+    fn act(&self) -> Result<String> {
+        let things = self.api.get("/things");
+        let body = |request: geass_sdk::http::Request| Ok(request.send()?.text()?.to_owned());
+        if let Some(request) = self.mode.strip_prefix("send ") {
+            let (method, url) = request.split_once(' ').unwrap_or_default();
+            return body(self.api.request(method, url));
+        }
+        match self.mode.as_str() {
+            "loop" => loop {
+                black_box(());
+            },
+            "sleep" => loop {
+                host::sleep(Duration::from_secs(1));
+            },
+            "hog" => loop {
+                black_box(vec![1_u8; 1 << 20]).leak();
+            },
+            "recurse" => Ok(recurse(0).to_string()),
+            "panic" => panic!("on purpose"),
+            "log-flood" => loop {
+                host::log(host::Level::Debug, "");
+            },
+            "request-flood" => loop {
+                let _ignored = things.send();
+            },
+            "lock-flood" => Ok((0..1000)
+                .map(|key: u32| host::lock(key.to_string()))
+                .collect::<Vec<_>>()
+                .len()
+                .to_string()),
+            "hold-lock" => {
+                std::mem::forget(host::lock("shared"));
+                self.api.post("/things", &json!({})).send()?;
+                host::sleep(Duration::from_secs(5));
+                body(things)
+            }
+            "huge-request" => body(things.body("text/plain", vec![b'x'; 3 << 20])),
+            "forge-key" => body(things.header("X-API-KEY", "forged")),
+            "forge-authorization" => body(things.header("Authorization", "Bearer forged")),
+            "forge-host" => body(things.header("Host", "elsewhere.test")),
+            "ignore-denial" => {
+                let _ignored = self.api.get("/secrets").send();
+                body(things)
+            }
+            "count" => {
+                let count = cache::get::<u32>("count").unwrap_or(0) + 1;
+                cache::set("count", &count, Duration::from_secs(60));
+                Ok(count.to_string())
+            }
+            "dump-memory" => {
+                let seen = (things.send_unchecked(), host::field("token"));
+                host::log(host::Level::Warn, format!("{seen:?}"));
+                body(self.api.request("POST", "/things").body("application/octet-stream", memory()))
+            }
+            #[cfg(target_arch = "wasm32")]
+            "wasi" => Ok(look_around()),
+            _ => body(things),
+        }
+    }
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
+}
+
+/// A copy of all of the instance's memory.
+#[cfg(target_arch = "wasm32")]
+#[allow(unsafe_code)]
+fn memory() -> Vec<u8> {
+    let end = core::arch::wasm32::memory_size(0) * 65536;
+    // SAFETY: in WebAssembly every address below the memory's size can be read.
+    (1..end).map(|address| unsafe { std::ptr::read_volatile(address as *const u8) }).collect()
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn memory() -> Vec<u8> {
+    Vec::new()
+}
+
+/// It asks for sockets and names, and would connect to nothing even if it got them.
+#[cfg(target_arch = "wasm32")]
+fn look_around() -> String {
+    use wasip2::sockets::{
+        instance_network, ip_name_lookup, network, tcp_create_socket, udp_create_socket,
+    };
+
+    let family = network::IpAddressFamily::Ipv4;
+    let _dropped = wasip2::cli::stdout::get_stdout().blocking_write_and_flush(b"to nobody");
+    json!({
+        "variables": wasip2::cli::environment::get_environment().len(),
+        "arguments": wasip2::cli::environment::get_arguments().len(),
+        "folders": wasip2::filesystem::preopens::get_directories().len(),
+        "tcp": tcp_create_socket::create_tcp_socket(family).is_ok(),
+        "udp": udp_create_socket::create_udp_socket(family).is_ok(),
+        "names": ip_name_lookup::resolve_addresses(&instance_network::instance_network(), "localhost").is_ok(),
+        "seconds": wasip2::clocks::wall_clock::now().seconds,
+        "random": wasip2::random::random::get_random_bytes(4),
+    })
+    .to_string()
+}
+
+impl Driver for Misbehaving {
+    fn new() -> Result<Self> {
+        Ok(Self {
+            api: Api::new("https://api.cloud.test/v1", |_| None),
+            mode: host::required_field("mode")?,
+        })
+    }
+
+    fn verify(&self) -> Result<Account> {
+        self.act().map(Account::new)
+    }
+
+    fn sizes(&self, _: Option<&str>) -> Result<Vec<Size>> {
+        self.act().map(|_| Vec::new())
+    }
+
+    fn create(&self, request: &CreateRequest) -> Result<Created> {
+        request.attempt.require_settled()?;
+        if self.mode == "tell-user-data" {
+            host::log(host::Level::Warn, &request.user_data);
+            return Err(Error::invalid(text::base64(&request.user_data)));
+        }
+        Ok(request.made(Machine::new(self.act()?, State::Pending, request.labels.clone())))
+    }
+
+    fn get(&self, _: &MachineRef) -> Result<Option<Machine>> {
+        self.act().map(|_| None)
+    }
+
+    fn list(&self, _: &ListRequest) -> Result<Vec<Machine>> {
+        self.act()?;
+        let foreign = Machine::new("theirs", State::Running, Labels::of_cluster("another"));
+        Ok(Vec::from_iter((self.mode == "list-foreign").then_some(foreign)))
+    }
+
+    fn delete(&self, _: &MachineRef) -> Result<Deletion> {
+        self.act().map(|_| Deletion::NotFound)
+    }
+}

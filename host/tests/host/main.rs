@@ -1,0 +1,9 @@
+mod attempts;
+mod files;
+mod http;
+mod origins;
+mod requests;
+mod sandbox;
+mod schemes;
+mod secrets;
+mod support;
