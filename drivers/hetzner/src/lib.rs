@@ -5,6 +5,8 @@ mod firewalls;
 mod servers;
 mod sizes;
 
+use std::num::NonZeroU64;
+
 use geass_sdk::prelude::*;
 
 use crate::servers::Server;
@@ -22,7 +24,7 @@ impl Hetzner {
     }
 
     fn claim(&self, machine: &MachineRef) -> Result<Option<Server>> {
-        let Ok(id) = machine.id.parse::<u64>() else { return Ok(None) };
+        let Ok(id) = machine.id.parse::<NonZeroU64>() else { return Ok(None) };
         let server: Option<Server> =
             self.0.get(path!("/servers/{}", id)).optional_member("server")?;
         server.map(|server| machine.check_owner(&server.labels).map(|()| server)).transpose()
