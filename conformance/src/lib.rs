@@ -22,6 +22,7 @@ mod report;
 mod runner;
 mod scenarios;
 mod sweep;
+mod vendor;
 mod verdict;
 
 pub use options::{Cancel, Layer, Live, Options, Target};

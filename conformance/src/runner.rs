@@ -1,5 +1,6 @@
 //! Turns options into jobs, and runs them on every core.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -14,6 +15,7 @@ use crate::cloud::{Remote, Sockets};
 use crate::recording::{self, Recording};
 use crate::scenarios::{self, Replay, Scenario};
 use crate::sweep::{self, Sweep};
+use crate::vendor::{self, Evidence, Tally, Traffic};
 use crate::verdict::{Verdict, failed, skipped};
 use crate::{Check, Layer, Options, Outcome, Report, Target, locked};
 
@@ -35,6 +37,7 @@ enum Work {
     Scenario(&'static Scenario),
     Sweep(Sweep),
     Replay(PathBuf),
+    Vendor(Evidence),
     Skip(String),
 }
 
@@ -50,6 +53,7 @@ struct Runner<'a> {
     host: &'a Host,
     files: &'a [DriverFile],
     drivers: Vec<OnceLock<Result<Driver>>>,
+    traffic: Vec<Traffic>,
     options: &'a Options,
     site: Site<'a>,
 }
@@ -90,6 +94,7 @@ pub fn run(
         host,
         files: drivers,
         drivers: drivers.iter().map(|_| OnceLock::new()).collect(),
+        traffic: drivers.iter().map(|_| Traffic::new()).collect(),
         options,
         site,
     };
@@ -203,6 +208,11 @@ impl Runner<'_> {
                     format!("replay-{}", path.file_stem().unwrap_or_default().to_string_lossy());
                 add(Layer::Recordings, &name, REPLAY_RULE, Work::Replay(path));
             }
+            if !matches!(self.options.target, Target::Replay(_)) {
+                for (evidence, name, rule) in vendor::ALL {
+                    add(Layer::Vendor, name, rule, Work::Vendor(evidence));
+                }
+            }
         }
         let known = || {
             jobs.iter()
@@ -229,6 +239,7 @@ impl Runner<'_> {
         let (file, started) = (&self.files[job.driver], Instant::now());
         let ended = |verdict| (Run { verdict, steps: Vec::new(), bench: None }, None);
         let loaded = || self.drivers[job.driver].get_or_init(|| self.host.load(file));
+        let mut counts = BTreeMap::new();
         let (run, cases) = match &job.work {
             _ if self.options.cancel.is_cancelled() => ended(skipped("the run was interrupted")),
             Work::Skip(why) => ended(skipped(why)),
@@ -241,6 +252,8 @@ impl Runner<'_> {
                         options: self.options,
                         seed: self.options.seed,
                     },
+                    &self.traffic[job.driver],
+                    &mut counts,
                 ),
                 Err(error) => ended(failed("the component loads", error)),
             },
@@ -248,13 +261,20 @@ impl Runner<'_> {
         let mut check =
             Check::new(&file.manifest().id, job.layer, &job.name, job.rule, run.verdict);
         check.cases = cases.filter(|_| check.outcome != Outcome::Skipped);
+        check.counts = counts;
         check.seed = run.bench.map_or(self.options.seed, |bench| bench.seed);
         check.duration = started.elapsed();
         check.keep_steps(run.steps);
         check
     }
 
-    fn perform(&self, work: &Work, setup: Setup) -> (Run, Option<u64>) {
+    fn perform(
+        &self,
+        work: &Work,
+        setup: Setup,
+        traffic: &Traffic,
+        counts: &mut BTreeMap<String, u64>,
+    ) -> (Run, Option<u64>) {
         let not_run = |verdict| Run { verdict, steps: Vec::new(), bench: None };
         match work {
             Work::Scenario(scenario) => {
@@ -262,6 +282,9 @@ impl Runner<'_> {
                     .seeded_for(scenario, setup)
                     .run(async |bench| (scenario.script)(bench).await);
                 run.verdict = run.verdict.clone().and_then(|()| self.record(scenario, &run));
+                if self.options.vendor.is_some() {
+                    traffic.keep(scenario, &run);
+                }
                 (run, None)
             }
             Work::Sweep(sweep) => {
@@ -270,6 +293,12 @@ impl Runner<'_> {
             }
             Work::Replay(path) => {
                 (replay(path, setup).unwrap_or_else(|stop| not_run(Err(stop))), None)
+            }
+            Work::Vendor(evidence) => {
+                let mut tally = Tally::default();
+                let verdict = evidence.check(setup, traffic, &mut tally);
+                *counts = tally.counts;
+                (Run { verdict, steps: tally.steps, bench: None }, Some(tally.cases))
             }
             Work::Skip(why) => (not_run(skipped(why)), None),
         }

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::Fault;
 use crate::cloud::Cloud;
 use crate::locked;
+use crate::vendor::{Message, StandIns};
 
 /// The host sends a failed read twice more, and a fault that ended sooner would never reach the driver.
 const TRIES_OF_A_READ: u32 = 3;
@@ -34,6 +35,9 @@ struct State {
     exchanges: Vec<(Exchange, Option<Fault>)>,
     /// Requests that got no reply, ever, with how many exchanges came before each.
     swallowed: Vec<(usize, String, Fault)>,
+    /// Not redacted, and with the cloud's own replies whatever was injected.
+    messages: Vec<Message>,
+    stand_ins: Option<StandIns>,
 }
 
 struct Lingering {
@@ -136,13 +140,44 @@ impl Wire {
         locked(&self.state).swallowed.clone()
     }
 
+    pub(crate) fn take_messages(&self) -> Vec<Message> {
+        std::mem::take(&mut locked(&self.state).messages)
+    }
+
+    /// Sets the real replies that replace the cloud's, and gives back those set before.
+    pub(crate) fn stand_in(&self, replies: Option<StandIns>) -> Option<StandIns> {
+        std::mem::replace(&mut locked(&self.state).stand_ins, replies)
+    }
+
+    async fn ask_cloud(&self, request: &Request) -> Result<Response, Failure> {
+        let outcome = self.cloud.send(request).await;
+        locked(&self.state).messages.push(Message::new(request, outcome.as_ref().ok()));
+        outcome
+    }
+
+    async fn answer(&self, request: &Request) -> Result<Response, Failure> {
+        let claim = |real: &mut StandIns| real.claim(&Message::new(request, None));
+        let Some((number, acts)) = locked(&self.state).stand_ins.as_mut().and_then(claim) else {
+            return self.ask_cloud(request).await;
+        };
+        let own = if acts { Some(self.ask_cloud(request).await?) } else { None };
+        let serve = |real: &mut StandIns| real.serve(number, own.as_ref());
+        let reply = locked(&self.state).stand_ins.as_mut().and_then(serve);
+        reply.ok_or_else(|| Failure::MaybeSent("the case is over".into()))
+    }
+
     async fn deliver(&self, request: &Request) -> Result<Response, Failure> {
         // A real request takes time, in which other calls go on: this is what lets them race.
         tokio::task::yield_now().await;
         let Some(fault) = locked(&self.state).fault_for(request) else {
-            return self.cloud.send(request).await;
+            return self.answer(request).await;
         };
-        let real = if fault.reaches_cloud() { self.cloud.send(request).await.ok() } else { None };
+        let real = if fault.reaches_cloud() {
+            self.ask_cloud(request).await.ok()
+        } else {
+            locked(&self.state).messages.push(Message::new(request, None));
+            None
+        };
         if let Some(outcome) = fault.outcome(request, real) {
             locked(&self.state).just_injected = Some(fault);
             return outcome;

@@ -31,11 +31,20 @@ fn every_driver_passes_every_layer() {
         options.recordings = Some(recordings);
         if options.only.is_empty() {
             options.require = vec![Layer::Scenarios, Layer::Faults, Layer::Recordings];
+            options.require.extend(options.vendor.is_some().then_some(Layer::Vendor));
         }
     }
     let report = run(&HOST, &drivers, &options, &|_| {}).unwrap();
     for check in report.with_outcome(Outcome::Skipped) {
         println!("skipped {} {}: {}", check.driver, check.name, check.reason.as_deref().unwrap());
+    }
+    for check in report.checks.iter().filter(|check| check.layer == Layer::Vendor) {
+        if let Some(cases) = check.cases {
+            println!(
+                "{} {} {}: {cases} {:?}",
+                check.outcome, check.driver, check.name, check.counts
+            );
+        }
     }
     assert!(report.passed(), "\n{}", report.failures_text());
 }

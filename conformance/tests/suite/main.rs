@@ -1,4 +1,5 @@
 mod built_in;
+mod vendor;
 
 use std::sync::LazyLock;
 
