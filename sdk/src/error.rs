@@ -102,6 +102,27 @@ impl Error {
     pub fn mentions(&self, words: &str) -> bool {
         self.message.to_ascii_lowercase().contains(&words.to_ascii_lowercase())
     }
+
+    /// The same error with the kind of the first phrase that it [mentions](Self::mentions), if any.
+    #[must_use]
+    pub fn with_kind_by_words(self, phrases: &[(&str, ErrorKind)]) -> Self {
+        let kind = phrases.iter().find(|(words, _)| self.mentions(words)).map(|(_, kind)| *kind);
+        Self { kind: kind.unwrap_or(self.kind), ..self }
+    }
+
+    /// Whether the same request may succeed later with nobody's help.
+    pub fn is_temporary(&self) -> bool {
+        use ErrorKind::{OutcomeUnknown, Throttled, Unavailable};
+        matches!(self.kind, Throttled | Unavailable | OutcomeUnknown)
+    }
+}
+
+/// `None` in place of a refusal for lack of permission, for a read that a driver can do without.
+pub fn if_permitted<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::Permission => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }
 
 impl fmt::Display for Error {

@@ -1,8 +1,11 @@
 //! The labels by which Geass knows its machines, and their form at clouds that have only tags.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::text;
 
 /// `true` on everything that Geass makes.
 pub const MANAGED: &str = "geass-managed";
@@ -14,6 +17,11 @@ pub const POOL: &str = "geass-pool";
 pub const NODE: &str = "geass-node";
 /// Which attempt made the machine.
 pub const ATTEMPT: &str = "geass-attempt";
+/// On a disk that can outlive its server: the server's id.
+pub const SERVER: &str = "geass-server";
+
+const KEY_ALIAS: &str = "geass-key-";
+const VALUE_ALIAS: &str = "geass-value-";
 
 /// Keys with values. In JSON it is an object, and `null` reads as none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -39,6 +47,33 @@ impl Labels {
     /// One tag for each label: its key, `separator` and its value.
     pub fn to_tags(&self, separator: char) -> Vec<String> {
         self.iter().map(|(key, value)| format!("{key}{separator}{value}")).collect()
+    }
+
+    /// The same labels for a cloud that takes only keys of these `lengths`, which must include 20.
+    /// Any other key becomes two labels, one that holds the key and one that holds its value.
+    #[must_use]
+    pub fn with_keys_fitted(&self, lengths: RangeInclusive<usize>) -> Self {
+        let mut fitted = Self::default();
+        for (key, value) in self.iter() {
+            if lengths.contains(&key.len()) {
+                fitted.insert(key, value);
+            } else {
+                let hash = text::hash(key, 8);
+                fitted.insert(format!("{KEY_ALIAS}{hash}"), key);
+                fitted.insert(format!("{VALUE_ALIAS}{hash}"), value);
+            }
+        }
+        fitted
+    }
+
+    /// Undoes [`with_keys_fitted`](Self::with_keys_fitted).
+    #[must_use]
+    pub fn with_keys_restored(&self) -> Self {
+        let restored = self.iter().filter_map(|(key, value)| match key.strip_prefix(VALUE_ALIAS) {
+            Some(hash) => Some((self.get(&format!("{KEY_ALIAS}{hash}"))?, value)),
+            None => (!key.starts_with(KEY_ALIAS)).then_some((key, value)),
+        });
+        restored.collect()
     }
 
     /// The value of one label.
@@ -86,6 +121,15 @@ impl<'de> Deserialize<'de> for Labels {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_of_any_length_are_stored_and_restored() {
+        let labels: Labels =
+            [("a", "1"), ("team", "2"), (&"k".repeat(63), "3")].into_iter().collect();
+        let fitted = labels.with_keys_fitted(2..=32);
+        assert!(fitted.iter().all(|(key, _)| (2..=32).contains(&key.len())));
+        assert_eq!(fitted.with_keys_restored(), labels);
+    }
 
     #[test]
     fn tags_read_back_as_the_labels_that_they_came_from() {

@@ -44,7 +44,7 @@ pub mod text;
 #[cfg(target_arch = "wasm32")]
 use component::imports as backend;
 pub use driver::Driver;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, if_permitted};
 pub use labels::Labels;
 pub use machine::{Account, Arch, Created, Deletion, Machine, Price, Size, State};
 pub use request::{AccessRequest, Attempt, CreateRequest, ListRequest, MachineRef};
@@ -60,6 +60,6 @@ pub mod prelude {
     pub use crate::{
         AccessRequest, Account, Arch, CreateRequest, Created, Deletion, Driver, Error, ErrorKind,
         Labels, ListRequest, Machine, MachineRef, Result, Size, State, Value, cache, de,
-        export_driver, firewall, host, json, labels, path, text,
+        export_driver, firewall, host, if_permitted, json, labels, path, text,
     };
 }

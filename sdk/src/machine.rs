@@ -1,4 +1,11 @@
-use crate::{Error, Labels, labels, text};
+use std::time::Duration;
+
+use crate::{Error, ErrorKind, Labels, Result, host, labels, text};
+
+/// A new machine may pass through "off" for this long.
+const STARTING: Duration = Duration::from_secs(3 * 60);
+/// Past this age, a machine that is off is taken to have run and been stopped.
+const NEW: Duration = Duration::from_secs(30 * 60);
 
 /// What a cloud says of credentials that it accepts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -224,6 +231,37 @@ impl Machine {
     pub fn incomplete(self, incomplete: bool) -> Self {
         Self { incomplete, ..self }
     }
+
+    /// Whether the cloud made it less than `age` ago.
+    pub fn is_younger_than(&self, age: Duration) -> bool {
+        self.created_at.is_some_and(|made| host::now().saturating_sub(made) < host::millis(age))
+    }
+
+    /// For a cloud that does not say why a machine is off: a stopped one is pending for its first
+    /// three minutes, and has then failed to start, until it is half an hour old. `status` is the
+    /// cloud's word for its state.
+    pub fn expect_started(self, status: &str) -> Self {
+        if self.state != State::Stopped || self.failure.is_some() || !self.is_younger_than(NEW) {
+            return self;
+        }
+        if self.is_younger_than(STARTING) {
+            return Self { state: State::Pending, ..self };
+        }
+        let words = format!("the new machine is \"{status}\", and the cloud gives no reason");
+        self.failure(Error::unavailable(words))
+    }
+
+    /// Takes in the outcome of a later step of `create`. A refusal becomes the machine's failure,
+    /// because as the call's error it would say that there is no machine.
+    pub fn after_step(self, outcome: Result<()>) -> Result<Self> {
+        use ErrorKind::{Capacity, Invalid, Quota};
+        match outcome {
+            Err(error) if matches!(error.kind, Quota | Capacity | Invalid) => {
+                Ok(self.failure(error))
+            }
+            outcome => outcome.map(|()| self),
+        }
+    }
 }
 
 /// The answer to a create. Get one from [`CreateRequest::found`](crate::CreateRequest::found) or
@@ -248,4 +286,32 @@ pub enum Deletion {
     /// The cloud knows of no such machine, nor of anything left of it. The host reads this as gone
     /// once the machine is older than the manifest's visibility lag.
     NotFound,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::http::Response;
+    use crate::testing::FakeHost;
+
+    #[test]
+    fn a_machine_that_is_off_has_failed_only_while_it_is_new() {
+        let judged_after = |minutes: u64| {
+            let mut machine = Machine::new(7, State::Stopped, Labels::default());
+            machine.created_at = Some(FakeHost::START - minutes * 60_000);
+            let host = FakeHost::new(|_| Response::new(500, ""));
+            let machine = host.run(|| machine.expect_started("off"));
+            (machine.state, machine.failure.is_some())
+        };
+        assert_eq!(judged_after(1), (State::Pending, false));
+        assert_eq!(judged_after(5), (State::Stopped, true));
+        assert_eq!(judged_after(60), (State::Stopped, false));
+    }
+
+    #[test]
+    fn a_refused_step_never_says_that_there_is_no_machine() {
+        let machine = Machine::new(7, State::Pending, Labels::default());
+        assert!(machine.clone().after_step(Err(Error::invalid("no"))).unwrap().failure.is_some());
+        assert!(machine.after_step(Err(Error::unavailable("later"))).is_err());
+    }
 }

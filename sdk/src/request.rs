@@ -120,6 +120,21 @@ impl CreateRequest {
         labels.belong_to(&self.cluster) && labels.get(labels::NODE) == Some(&self.name)
     }
 
+    /// The machine asked for, at a cloud whose names are not unique. Of several it is this attempt's,
+    /// else the oldest, so that every repeat picks the same one.
+    pub fn pick<T>(
+        &self,
+        candidates: impl IntoIterator<Item = T>,
+        machine_of: impl Fn(&T) -> Machine,
+    ) -> Option<T> {
+        let ranked = candidates.into_iter().filter_map(|candidate| {
+            let Machine { labels, created_at, id, .. } = machine_of(&candidate);
+            let adopted = labels.get(labels::ATTEMPT) != self.labels.get(labels::ATTEMPT);
+            self.is_for(&labels).then_some(((adopted, created_at, id), candidate))
+        });
+        ranked.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, candidate)| candidate)
+    }
+
     /// The answer for a machine that this call made.
     pub fn made(&self, machine: Machine) -> Created {
         Created { machine, adopted: false }

@@ -41,6 +41,12 @@ pub fn is_plain(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// Whether `id` is a UUID with its hyphens.
+pub fn is_uuid(id: &str) -> bool {
+    id.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && id.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
 /// What follows the last slash, as in the links that some clouds give for ids.
 pub fn last_segment(link: &str) -> &str {
     link.rsplit('/').next().unwrap_or(link)
