@@ -46,7 +46,7 @@ impl Packet {
     }
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Rule {
     /// The rule as the vendor's API shows it.
     pub shown: Value,
@@ -56,6 +56,13 @@ pub struct Rule {
     pub ports: Vec<RangeInclusive<u16>>,
     pub peers: Vec<IpNet>,
     pub accept: bool,
+}
+
+/// A rule that is written back as it was read is the same rule. All else is derived from that.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.direction == other.direction && self.shown == other.shown
+    }
 }
 
 impl Rule {
