@@ -11,6 +11,7 @@ pub const REGIONS: [&str; 7] =
 
 pub const WITHOUT_METADATA: &str = "ap-west";
 
+const PREMIUM_REGION: &str = "us-ord";
 /// Prices here are a fifth higher.
 const DEAR_REGION: &str = "id-cgk";
 
@@ -46,7 +47,7 @@ impl Type {
 
     pub fn can_be_had(&self, world: &World, region: &str) -> bool {
         match self.class {
-            "premium" => region == "us-ord",
+            "premium" => region == PREMIUM_REGION,
             _ => !(world.switches.stock_out && self.id == SIZE),
         }
     }
@@ -75,6 +76,7 @@ fn show_region(id: &str) -> Value {
     let mut capabilities =
         vec!["Linodes", "Backups", "Block Storage", "Cloud Firewall", "Linode Interfaces"];
     capabilities.extend((id != WITHOUT_METADATA).then_some("Metadata"));
+    capabilities.extend((id == PREMIUM_REGION).then_some("Premium Plans"));
     json!({"id": id, "label": id, "country": id.get(..2), "capabilities": capabilities, "status": "ok", "site_type": "core"})
 }
 
