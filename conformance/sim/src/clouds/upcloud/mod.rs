@@ -58,8 +58,8 @@ impl Cloud for UpCloud {
     }
 
     fn settle(&mut self, world: &mut World) {
-        for mut server in self.servers.sweep(world) {
-            server.detail.rules.replace(world, Vec::new());
+        // A person's rule stays in the ledger: no delete could spare a server's own firewall.
+        for server in self.servers.sweep(world) {
             for storage in &mut self.storages {
                 storage.server.take_if(|id| *id == server.id);
             }
