@@ -1,0 +1,113 @@
+use geass_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::{api, firewalls};
+
+#[derive(Deserialize)]
+pub struct Droplet {
+    id: u64,
+    status: String,
+    created_at: String,
+    size_slug: String,
+    region: Region,
+    #[serde(default, deserialize_with = "de::or_default")]
+    tags: Vec<String>,
+    networks: Networks,
+}
+
+#[derive(Deserialize)]
+struct Region {
+    slug: String,
+}
+
+#[derive(Deserialize)]
+struct Networks {
+    #[serde(default)]
+    v4: Vec<Address>,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    #[serde(rename = "type")]
+    kind: String,
+    ip_address: String,
+}
+
+#[derive(Deserialize)]
+struct Action {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+}
+
+impl From<Droplet> for Machine {
+    fn from(droplet: Droplet) -> Self {
+        let address = |kind: &str| {
+            let found = droplet.networks.v4.iter().find(|address| address.kind == kind);
+            found.map(|address| address.ip_address.clone())
+        };
+        let state = match droplet.status.as_str() {
+            // A Droplet can be active before it has its address.
+            "active" if address("public").is_some() => State::Running,
+            "off" | "archive" => State::Stopped,
+            _ => State::Pending,
+        };
+        // A tag reads back in the letter case in which anyone first wrote it.
+        let tags = droplet.tags.iter().map(|tag| tag.to_ascii_lowercase());
+        Machine::new(droplet.id, state, Labels::from_tags(tags, ':'))
+            .region(droplet.region.slug)
+            .size(droplet.size_slug)
+            .public_ipv4(address("public"))
+            .private_ipv4(address("private"))
+            .created_at(&droplet.created_at)
+    }
+}
+
+/// The Droplets that have one label. The cloud filters by one tag, and by nothing else with it.
+pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Machine>> {
+    let listing = api.get("/droplets").query("tag_name", format!("{key}:{value}"));
+    Ok(api::every::<Droplet>(listing, "droplets")?.into_iter().map(Machine::from).collect())
+}
+
+/// Adds what the Droplet itself does not show: a failed create, and a firewall not yet in force.
+pub fn explained(api: &Api, machine: Machine) -> Result<Machine> {
+    if machine.state == State::Running {
+        return firewalls::await_cover(api, machine);
+    }
+    let listing = api.get(path!("/droplets/{}/actions", machine.id));
+    let actions: Vec<Action> = match api::every(listing, "actions") {
+        Err(error) if error.not_found => Vec::new(),
+        actions => actions?,
+    };
+    let failed = actions.iter().any(|action| action.kind == "create" && action.status == "errored");
+    Ok(machine.failure(failed.then(|| Error::unavailable("the Droplet's create action errored"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn active(addresses: Value) -> Machine {
+        let droplet = json!({
+            "id": 7, "status": "active", "created_at": "", "size_slug": "s",
+            "region": { "slug": "fra1" }, "networks": { "v4": addresses },
+            "tags": ["Geass-Managed:True", "geass-cluster:prod"],
+        });
+        Response::new(200, droplet).json::<Droplet>().unwrap().into()
+    }
+
+    #[test]
+    fn a_droplet_runs_only_once_it_has_its_public_address() {
+        let private = json!({ "type": "private", "ip_address": "10.0.0.2" });
+        let public = json!({ "type": "public", "ip_address": "192.0.2.1" });
+        assert_eq!(active(json!([private])).state, State::Pending);
+        let machine = active(json!([private, public]));
+        assert_eq!(machine.state, State::Running);
+        assert_eq!(machine.public_ipv4.unwrap(), "192.0.2.1");
+    }
+
+    #[test]
+    fn a_tag_that_somebody_first_wrote_in_capitals_still_marks_ownership() {
+        assert!(active(json!([])).labels.belong_to("prod"));
+    }
+}

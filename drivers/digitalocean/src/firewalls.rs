@@ -1,0 +1,197 @@
+//! The cluster's Cloud Firewall covers a tag. The user's own takes each Droplet by its id.
+
+use std::collections::BTreeMap;
+
+use geass_sdk::firewall::{Port, Rule};
+use geass_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::api;
+
+/// What the cluster's firewall is aimed at. It is not the cluster's own label, so that a machine
+/// behind the user's firewall is not opened by Geass's as well.
+pub const CLUSTERS_LABEL: &str = "geass-firewall";
+/// Holds the id of the user's firewall, so that a Droplet not yet added to it is noticed.
+pub const OWN_LABEL: &str = "geass-firewall-id";
+const NAME_LIMIT: usize = 255;
+const TIME_TO_APPLY: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Deserialize)]
+struct Firewall {
+    id: String,
+    name: String,
+    #[serde(default, deserialize_with = "de::or_default")]
+    tags: Vec<String>,
+    #[serde(default, deserialize_with = "de::or_default")]
+    inbound_rules: Vec<Inbound>,
+    #[serde(default, deserialize_with = "de::or_default")]
+    outbound_rules: Vec<Value>,
+    #[serde(default, deserialize_with = "de::or_default")]
+    droplet_ids: Vec<u64>,
+    #[serde(default, deserialize_with = "de::or_default")]
+    pending_changes: Vec<Change>,
+}
+
+#[derive(Deserialize)]
+struct Inbound {
+    protocol: String,
+    #[serde(default)]
+    ports: String,
+    sources: Sources,
+}
+
+#[derive(Deserialize)]
+struct Sources {
+    #[serde(default, deserialize_with = "de::or_default")]
+    addresses: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    droplet_id: u64,
+}
+
+impl Firewall {
+    /// A rule can carry no mark, so Geass's are those for addresses on its ports. Each comes with the
+    /// form in which the cloud holds it, by which it is removed.
+    fn managed_rules(&self) -> BTreeMap<Rule, Value> {
+        let mut rules = BTreeMap::new();
+        for rule in &self.inbound_rules {
+            let port = Port::parse(&rule.protocol, &rule.ports).filter(|port| port.is_managed());
+            let Some(port) = port else { continue };
+            for address in &rule.sources.addresses {
+                rules.insert(Rule::new(port, address), inbound(port, address));
+            }
+        }
+        rules
+    }
+}
+
+fn inbound(port: Port, address: &str) -> Value {
+    json!({
+        "protocol": port.protocol.to_string(),
+        "ports": port.number.to_string(),
+        "sources": { "addresses": [address] },
+    })
+}
+
+fn all_inbound<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Value> {
+    rules.into_iter().map(|rule| inbound(rule.port, &rule.source)).collect()
+}
+
+/// A firewall with no outbound rule lets nothing out.
+fn all_outbound() -> Value {
+    let anywhere = json!({ "addresses": [firewall::ANYWHERE, "::/0"] });
+    json!([
+        { "protocol": "tcp", "ports": "0", "destinations": anywhere },
+        { "protocol": "udp", "ports": "0", "destinations": anywhere },
+        { "protocol": "icmp", "ports": "0", "destinations": anywhere },
+    ])
+}
+
+/// Makes the cluster's firewall if it is missing, and gives it the rules that the cluster needs.
+pub fn keep_for_cluster(api: &Api, request: &CreateRequest) -> Result<()> {
+    let name = firewall::name(&request.cluster, NAME_LIMIT);
+    let tag = format!("{CLUSTERS_LABEL}:{}", request.cluster);
+    let wanted = firewall::wanted(request);
+    let find = || {
+        let all = api::every::<Firewall>(api.get("/firewalls"), "firewalls");
+        all.map(|all| all.into_iter().find(|firewall| firewall.name == name))
+    };
+    let _lock = host::lock("firewalls");
+    let found = match find()? {
+        Some(found) => found,
+        None => {
+            make_tag(api, &tag)?;
+            let body = json!({
+                "name": name,
+                "tags": [tag],
+                "inbound_rules": all_inbound(&wanted),
+                "outbound_rules": all_outbound(),
+            });
+            match api.post("/firewalls", &body).send() {
+                Err(taken) if taken.mentions("duplicate name") => {
+                    find()?.ok_or(taken.with_kind(ErrorKind::Unavailable))?
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
+    };
+    if !found.tags.iter().any(|aim| aim.eq_ignore_ascii_case(&tag)) {
+        return Err(Error::conflict(format!(
+            "the firewall {name} is not aimed at the tag {tag}; rename it, or use it with the \
+             setting firewallId"
+        )));
+    }
+    let rules = path!("/firewalls/{}/rules", found.id);
+    let change = firewall::difference(&wanted, found.managed_rules());
+    if found.outbound_rules.is_empty() {
+        api.post(&rules, &json!({ "outbound_rules": all_outbound() })).send()?;
+    }
+    if !change.add.is_empty() {
+        api.post(&rules, &json!({ "inbound_rules": all_inbound(&change.add) })).send()?;
+    }
+    if !change.remove.is_empty() {
+        api.delete(&rules).json_body(&json!({ "inbound_rules": change.remove })).send()?;
+    }
+    Ok(())
+}
+
+/// A firewall can be aimed only at a tag that exists.
+fn make_tag(api: &Api, tag: &str) -> Result<()> {
+    match api.post("/tags", &json!({ "name": tag })).send() {
+        Err(error) if error.status == 409 || error.mentions("already exists") => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+fn read_own(api: &Api, id: &str) -> Result<Firewall> {
+    let found = api.get(path!("/firewalls/{}", id)).optional_member("firewall")?;
+    found.ok_or_else(|| Error::invalid(format!("there is no firewall {id}; check firewallId")))
+}
+
+/// Asked before the Droplet is made, which would otherwise be left open.
+pub fn require_own(api: &Api, id: &str) -> Result<()> {
+    read_own(api, id).map(drop)
+}
+
+/// Adds the machine to the user's firewall, if it was made for one. A create cannot name a firewall.
+pub fn join_own(api: &Api, machine: Machine) -> Result<Machine> {
+    let (Some(id), Ok(droplet)) = (machine.labels.get(OWN_LABEL), machine.id.parse::<u64>()) else {
+        return Ok(machine);
+    };
+    let joined = read_own(api, id).and_then(|firewall| {
+        if !firewall.droplet_ids.contains(&droplet) {
+            let body = json!({ "droplet_ids": [droplet] });
+            api.post(path!("/firewalls/{}/droplets", id), &body).send()?;
+        }
+        Ok(())
+    });
+    match joined {
+        // The firewalls learn of a new Droplet late.
+        Err(error) if matches!(error.status, 404 | 422) && machine.state == State::Pending => {
+            Ok(machine.incomplete(true))
+        }
+        joined => machine.incomplete(false).after_step(joined),
+    }
+}
+
+/// Holds a running machine back as pending until its firewall is in force.
+pub fn await_cover(api: &Api, mut machine: Machine) -> Result<Machine> {
+    let own = machine.labels.get(OWN_LABEL).map(str::to_owned);
+    let is_new = machine.is_younger_than(TIME_TO_APPLY);
+    if own.is_none() && !is_new {
+        return Ok(machine);
+    }
+    let listing = api.get(path!("/droplets/{}/firewalls", machine.id));
+    let around: Vec<Firewall> = match api::every(listing, "firewalls") {
+        Err(error) if error.not_found => Vec::new(),
+        around => around?,
+    };
+    let mut changes = around.iter().flat_map(|firewall| &firewall.pending_changes);
+    let applying = changes.any(|change| change.droplet_id.to_string() == machine.id);
+    if is_new && (around.is_empty() || applying) {
+        machine.state = State::Pending;
+    }
+    Ok(machine.incomplete(own.is_some_and(|own| around.iter().all(|firewall| firewall.id != own))))
+}

@@ -1,0 +1,92 @@
+//! Plans, their prices, and templates.
+
+use geass_sdk::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{self, Wrapped};
+
+/// "Ubuntu Server 24.04 LTS (Noble Numbat)".
+const DEFAULT_TEMPLATE: &str = "01000000-0000-4000-8000-000030240200";
+const DEFAULT_DISK_GB: u64 = 25;
+const LIFETIME: Duration = Duration::from_secs(3600);
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    name: String,
+    core_number: u32,
+    memory_amount: u64,
+    storage_size: Option<u64>,
+    storage_tier: Option<String>,
+    family: Option<String>,
+    current_offering: Option<String>,
+    gpu_amount: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Prices {
+    currency: Option<String>,
+    zone: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Template {
+    uuid: String,
+    title: String,
+}
+
+fn plans(api: &Api) -> Result<Vec<Plan>> {
+    cache::remember("plans", LIFETIME, || api.get("/plan").member("plans").map(Wrapped::into_vec))
+}
+
+pub fn sizes(api: &Api, zone: &str) -> Result<Vec<Size>> {
+    let prices: Prices = api.get("/price").member("prices")?;
+    let here = prices.zone.iter().find(|it| it["name"] == zone);
+    let here = here.ok_or_else(|| Error::invalid(format!("UpCloud has no zone {zone}")))?;
+    let sizes = plans(api)?
+        .into_iter()
+        .filter(|plan| plan.family.as_deref() != Some("gpu") && plan.gpu_amount.unwrap_or(0) == 0)
+        .filter(|plan| plan.current_offering.as_deref() != Some("no"))
+        .filter_map(|plan| {
+            // Plans are not listed by zone, and a price is the only sign that a zone sells one.
+            let hundredths = here[format!("server_plan_{}", plan.name)]["price"].as_f64()?;
+            let size = Size::new(plan.name, plan.core_number, plan.memory_amount)
+                .disk_gb(plan.storage_size.unwrap_or(0))
+                .hourly(hundredths / 100.0, prices.currency.as_deref().unwrap_or("EUR"));
+            Some(size)
+        });
+    Ok(sizes.collect())
+}
+
+/// `image` is a UUID, or a template's title in any letter case.
+fn template(api: &Api, image: Option<&str>) -> Result<String> {
+    let image = image.unwrap_or(DEFAULT_TEMPLATE);
+    if text::is_uuid(image) {
+        return Ok(image.to_owned());
+    }
+    let all: Vec<Template> = cache::remember("templates", LIFETIME, || {
+        api::every(api.get("/storage/template"), "storages")
+    })?;
+    let found = all.into_iter().find(|template| template.title.eq_ignore_ascii_case(image));
+    found.map(|template| template.uuid).ok_or_else(|| {
+        Error::invalid(format!(
+            "UpCloud has no template {image:?}; give its whole title, or its UUID"
+        ))
+    })
+}
+
+/// The disk to ask for. It is in the plan's tier, or it would be billed on top of the plan, and it
+/// is labelled from the start, because it can outlive the server.
+pub fn disk(api: &Api, request: &CreateRequest) -> Result<Value> {
+    let plan = plans(api)?.into_iter().find(|plan| plan.name == request.size).ok_or_else(|| {
+        Error::invalid(format!("UpCloud has no plan {}; see `geass sizes`", request.size))
+    })?;
+    let included = plan.storage_size.filter(|size| *size > 0);
+    Ok(json!({
+        "action": "clone",
+        "storage": template(api, request.image.as_deref())?,
+        "title": request.name,
+        "size": request.number("diskGb")?.or(included).unwrap_or(DEFAULT_DISK_GB),
+        "tier": plan.storage_tier.filter(|tier| !tier.is_empty()),
+        "labels": api::write_labels(&request.labels),
+    }))
+}

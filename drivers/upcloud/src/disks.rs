@@ -1,0 +1,84 @@
+//! A disk outlives its server unless the delete says otherwise. It has the machine's labels from the
+//! start, and gets the server's id as the last step of a create.
+
+use geass_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::api::{self, Label, Wrapped};
+
+#[derive(Deserialize)]
+pub struct Disk {
+    /// A server's reply calls it `storage`.
+    #[serde(alias = "storage")]
+    pub uuid: String,
+    #[serde(default)]
+    labels: Vec<Label>,
+    /// Only a reply about this one disk has it.
+    #[serde(default)]
+    servers: Wrapped<String>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    zone: Option<String>,
+    created: Option<String>,
+}
+
+impl Disk {
+    pub fn labels(&self) -> Labels {
+        api::read_labels(&self.labels)
+    }
+
+    /// Whether it was made with a server that has these labels.
+    pub fn came_with(&self, server: &Labels) -> bool {
+        let own = self.labels();
+        [labels::CLUSTER, labels::NODE, labels::ATTEMPT]
+            .iter()
+            .all(|key| own.get(key) == server.get(key))
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.labels().get(labels::SERVER).is_some()
+    }
+
+    pub fn mark(&self, api: &Api, server: &str) -> Result<()> {
+        let mut labels = self.labels();
+        labels.insert(labels::SERVER, server);
+        let body = json!({ "storage": { "labels": api::write_labels(&labels) } });
+        api.put(path!("/storage/{}", self.uuid), &body).send().map(drop)
+    }
+
+    /// The disk as it is now, if it exists and no server holds it.
+    pub fn if_loose(api: &Api, uuid: &str) -> Result<Option<Self>> {
+        let disk: Option<Self> = api.get(path!("/storage/{}", uuid)).optional_member("storage")?;
+        Ok(disk.filter(|disk| disk.servers.iter().next().is_none()))
+    }
+
+    /// What is left of its server. A disk stranded before it got that id goes by its own.
+    pub fn as_machine(&self) -> Machine {
+        let labels = self.labels();
+        let id = labels.get(labels::SERVER).unwrap_or(&self.uuid).to_owned();
+        Machine::new(id, State::Terminating, labels)
+            .region(self.zone.clone().unwrap_or_default())
+            .created_at(self.created.as_deref().unwrap_or_default())
+    }
+}
+
+/// The disks that have one label. A backup or template that a person made of one is not among them.
+pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Disk>> {
+    let listing = api.get("/storage/private").query("label", format!("{key}={value}"));
+    let mut disks: Vec<Disk> = api::every(listing, "storages")?;
+    disks.retain(|disk| {
+        disk.kind.as_deref() == Some("normal") && disk.labels().get(key) == Some(value)
+    });
+    Ok(disks)
+}
+
+/// The cluster's disks that are all that is left of a machine.
+pub fn left_by(api: &Api, machine: &MachineRef) -> Result<Vec<Disk>> {
+    let mut left = Vec::new();
+    for disk in labelled(api, labels::CLUSTER, &machine.cluster)? {
+        if disk.labels().belong_to(&machine.cluster) && disk.as_machine().id == machine.id {
+            left.extend(Disk::if_loose(api, &disk.uuid)?);
+        }
+    }
+    Ok(left)
+}

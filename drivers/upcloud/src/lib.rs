@@ -1,0 +1,123 @@
+//! The Geass driver for UpCloud.
+
+mod account;
+mod api;
+mod catalogue;
+mod disks;
+mod rules;
+mod servers;
+
+use geass_sdk::prelude::*;
+
+use crate::disks::Disk;
+use crate::servers::Server;
+
+/// The login that the user data makes. Left to itself, UpCloud would give the keys to root.
+const USER: &str = "geass";
+
+struct UpCloud(Api);
+
+export_driver!(UpCloud);
+
+impl UpCloud {
+    fn claim(&self, machine: &MachineRef) -> Result<Option<Server>> {
+        if !text::is_uuid(&machine.id) {
+            return Ok(None);
+        }
+        let server = Server::read(&self.0, &machine.id)?;
+        server.map(|server| machine.check_owner(&server.labels()).map(|()| server)).transpose()
+    }
+
+    fn make(&self, request: &CreateRequest) -> Result<Server> {
+        let interfaces = ["public", "utility"].map(
+            |kind| json!({ "type": kind, "ip_addresses": { "ip_address": [{ "family": "IPv4" }] } }),
+        );
+        let keys = Some(&request.authorized_keys).filter(|keys| !keys.is_empty());
+        let server = json!({
+            "title": request.name,
+            "hostname": request.name,
+            "zone": request.region,
+            "plan": request.size,
+            "labels": { "label": api::write_labels(&request.labels) },
+            "storage_devices": { "storage_device": [catalogue::disk(&self.0, request)?] },
+            "networking": { "interfaces": { "interface": interfaces } },
+            "user_data": request.user_data,
+            // A cloud-init template needs the first, and rules do nothing without the second.
+            "metadata": "yes",
+            "firewall": "on",
+            "login_user": {
+                "username": USER,
+                "create_password": "no",
+                "ssh_keys": keys.map(|keys| json!({ "ssh_key": keys })),
+            },
+            "password_delivery": "none",
+            "remote_access_enabled": "no",
+        });
+        self.0.post("/server", &json!({ "server": server })).member("server")
+    }
+}
+
+impl Driver for UpCloud {
+    fn new() -> Result<Self> {
+        Ok(Self(Api::new("https://api.upcloud.com/1.3", api::explain)))
+    }
+
+    fn verify(&self) -> Result<Account> {
+        account::verify(&self.0)
+    }
+
+    fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
+        catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn create(&self, request: &CreateRequest) -> Result<Created> {
+        let named = servers::labelled(&self.0, labels::NODE, &request.name)?;
+        if let Some(listed) = request.pick(named, Server::machine) {
+            let server = Server::read(&self.0, &listed.uuid)?.ok_or_else(|| {
+                Error::unavailable(format!("server {} is listed and cannot be read", listed.uuid))
+            })?;
+            return request.found(server.finish(&self.0, request)?);
+        }
+        request.attempt.require_settled()?;
+        Ok(request.made(self.make(request)?.machine().incomplete(true)))
+    }
+
+    fn get(&self, machine: &MachineRef) -> Result<Option<Machine>> {
+        match self.claim(machine)? {
+            Some(server) => Ok(Some(server.machine())),
+            None => Ok(disks::left_by(&self.0, machine)?.first().map(Disk::as_machine)),
+        }
+    }
+
+    fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
+        // Disks come first, so that a server made meanwhile is not taken for one that has gone.
+        let mut disks = disks::labelled(&self.0, labels::CLUSTER, &request.cluster)?;
+        let mut servers = servers::labelled(&self.0, labels::CLUSTER, &request.cluster)?;
+        servers.retain(|server| request.wants(&server.labels()));
+        disks.retain(|disk| request.wants(&disk.labels()));
+        let mut machines = Vec::new();
+        for server in &servers {
+            let whole = if request.details { Server::read(&self.0, &server.uuid)? } else { None };
+            let labels = server.labels();
+            let own: Vec<Disk> = disks.extract_if(.., |disk| disk.came_with(&labels)).collect();
+            machines.push(whole.map_or_else(|| server.machine_with(&own), |it| it.machine()));
+        }
+        for disk in disks {
+            machines.extend(Disk::if_loose(&self.0, &disk.uuid)?.as_ref().map(Disk::as_machine));
+        }
+        Ok(machines)
+    }
+
+    fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
+        if let Some(server) = self.claim(machine)? {
+            return server.remove(&self.0).map(|()| Deletion::InProgress);
+        }
+        let left = disks::left_by(&self.0, machine)?;
+        for disk in &left {
+            api::unless_busy(
+                self.0.delete(path!("/storage/{}", disk.uuid)).query("backups", "delete"),
+            )?;
+        }
+        Ok(if left.is_empty() { Deletion::NotFound } else { Deletion::InProgress })
+    }
+}

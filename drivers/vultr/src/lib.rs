@@ -1,0 +1,125 @@
+//! The Geass driver for Vultr.
+
+mod api;
+mod catalogue;
+mod firewalls;
+mod instances;
+
+use geass_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::instances::Instance;
+
+struct Vultr(Api);
+
+export_driver!(Vultr);
+
+/// A key has no scopes of its own, only its user's permissions.
+#[derive(Deserialize)]
+struct User {
+    email: String,
+    #[serde(default, deserialize_with = "de::or_default")]
+    acls: Vec<String>,
+}
+
+impl From<User> for Account {
+    fn from(User { email, acls }: User) -> Self {
+        let account = Account::new(email);
+        if acls.is_empty() {
+            return account.warn(
+                "Vultr lists no permissions for this user. A create needs provisioning and firewall.",
+            );
+        }
+        ["provisioning", "firewall"]
+            .into_iter()
+            .filter(|needed| !acls.iter().any(|acl| acl == needed || acl == "root"))
+            .map(|needed| format!("The key's user lacks the permission {needed}."))
+            .fold(account, Account::warn)
+    }
+}
+
+impl Driver for Vultr {
+    fn new() -> Result<Self> {
+        Ok(Self(Api::new("https://api.vultr.com/v2", api::explain)))
+    }
+
+    fn verify(&self) -> Result<Account> {
+        self.0.get("/account").member::<User>("account").map(Account::from)
+    }
+
+    fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
+        catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn create(&self, request: &CreateRequest) -> Result<Created> {
+        let named = instances::labelled(&self.0, labels::NODE, &request.name)?;
+        if let Some(machine) = request.pick(named, Machine::clone) {
+            return request.found(machine);
+        }
+        request.attempt.require_settled()?;
+        if catalogue::is_ipv6_only(&request.size) {
+            return Err(Error::invalid("that plan has no IPv4 address; choose one without -v6"));
+        }
+        let os = catalogue::os_id(&self.0, request.image.as_deref())?;
+        let group = match request.setting("firewallGroupId") {
+            Some(own) => own.to_owned(),
+            None => firewalls::keep_for_cluster(&self.0, request)?,
+        };
+        let body = json!({
+            "label": request.name,
+            "hostname": request.name,
+            "region": request.region,
+            "plan": request.size,
+            "os_id": os,
+            "tags": request.labels.to_tags('='),
+            "user_data": text::base64(&request.user_data),
+            "firewall_group_id": group,
+            "enable_vpc": request.private_address.then_some(true),
+            "enable_ipv6": false,
+            "backups": "disabled",
+            "ddos_protection": false,
+            "activation_email": false,
+        });
+        let instance: Instance = self.0.post("/instances", &body).member("instance")?;
+        Ok(request.made(instance.into()))
+    }
+
+    fn get(&self, machine: &MachineRef) -> Result<Option<Machine>> {
+        if !text::is_plain(&machine.id) {
+            return Ok(None);
+        }
+        let instance: Option<Instance> =
+            self.0.get(path!("/instances/{}", machine.id)).optional_member("instance")?;
+        instance.map(|instance| machine.claim(instance.into())).transpose()
+    }
+
+    fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
+        Ok(request.select(instances::labelled(&self.0, labels::CLUSTER, &request.cluster)?))
+    }
+
+    fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
+        let Some(found) = self.get(machine)? else { return Ok(Deletion::NotFound) };
+        match self.0.delete(path!("/instances/{}", found.id)).send_optional() {
+            // A new or locked instance refuses with a 500, and goes on running.
+            Err(busy) if busy.mentions("unable to destroy server") => {
+                host::log(host::Level::Info, busy.message);
+                Ok(Deletion::InProgress)
+            }
+            outcome => outcome.map(|_| Deletion::InProgress),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_permission_is_named_and_the_owner_lacks_none() {
+        let warnings = |acl: &str| {
+            Account::from(User { email: "a@example.com".into(), acls: vec![acl.into()] }).warnings
+        };
+        assert_eq!(warnings("provisioning"), ["The key's user lacks the permission firewall."]);
+        assert!(warnings("root").is_empty());
+    }
+}
