@@ -104,7 +104,7 @@ fn departures_from_a_description_fail_unless_an_exception_names_them() {
         operations = ["create"]
         places = ["/labels", "/never_sent"]
         reason = "Made up."
-        shown_by = "nowhere:1"
+        shown_by = ["nowhere:1"]
     "#;
     let files = [("openapi.json", description.to_string()), ("exceptions.toml", exceptions.into())];
     let checks = checks(&["vendor-requests", "vendor-replies"], &files);
@@ -121,9 +121,9 @@ fn departures_from_a_description_fail_unless_an_exception_names_them() {
             "GET /pricing",
             "`undescribed`",
             "at /never_sent excuses nothing",
-            "cites nowhere:1, which does not show it",
+            "at /labels is not shown by nowhere:1",
         ],
-        &["at /name", "at /labels", "at ?page", "cloud-config"],
+        &["at /name", "create: `unknown` at /labels", "at ?page", "cloud-config"],
     );
     assert_fails(
         &checks[1],
