@@ -1,4 +1,5 @@
 mod built_in;
+mod clouds;
 mod vendor;
 
 use std::sync::LazyLock;

@@ -1,0 +1,150 @@
+//! What is particular to one cloud, which no scenario for all of them can see. Each test calls the
+//! driver's real component, connected to its simulation in this process.
+
+mod digitalocean;
+mod linode;
+mod scaleway;
+mod upcloud;
+mod vultr;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_host::model::cloud_init::FirstBoot;
+use geass_host::model::{
+    CreateRequest, ListRequest, Machine, MachineRef, Result, Size, State, Timestamp,
+};
+use geass_host::transport::{Boxed, Failure, Request, Response, Transport};
+use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock};
+use geass_sim::{Pace, Simulation};
+use serde_json::{Value, json};
+
+use crate::{HOST, built_in};
+
+const KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
+struct Wire {
+    simulation: Simulation,
+    clock: Arc<RuntimeClock>,
+}
+
+impl Wire {
+    fn handle(&self, request: http::request::Builder, body: Vec<u8>) -> http::Response<Vec<u8>> {
+        self.simulation.handle(self.clock.now().as_millis(), request.body(body).unwrap())
+    }
+}
+
+impl Transport for Wire {
+    fn send<'a>(&'a self, request: &'a Request) -> Boxed<'a, Result<Response, Failure>> {
+        let head = http::Request::builder().method(&*request.method).uri(&request.url);
+        let head =
+            request.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+        let (head, body) = self.handle(head, request.body.clone()).into_parts();
+        let headers = head.headers.iter().map(|(k, v)| (k.to_string(), v.to_str().unwrap().into()));
+        Box::pin(std::future::ready(Ok(Response::new(head.status.into(), headers.collect(), body))))
+    }
+}
+
+struct Cloud {
+    wire: Arc<Wire>,
+    connection: Connection,
+}
+
+impl Cloud {
+    fn new(id: &str) -> Self {
+        Self::with_credentials(id, |info| info["credentials"].clone())
+    }
+
+    fn with_credentials(id: &str, choose: impl FnOnce(&Value) -> Value) -> Self {
+        let simulation = Simulation::new(id, 1, Pace::Vendor).unwrap();
+        let info = simulation.info();
+        let clock = Arc::new(RuntimeClock::starting_at(Timestamp::from_millis(1_767_225_600_000)));
+        let wire = Arc::new(Wire { simulation, clock: clock.clone() });
+        let mut config = ConnectionConfig::new()
+            .region(info["region"].as_str().unwrap())
+            .clock(clock)
+            .transport(wire.clone());
+        for (key, value) in choose(&info).as_object().unwrap() {
+            config = config.credential(key, value.as_str().unwrap());
+        }
+        Self { wire, connection: HOST.load(&built_in(id)).unwrap().connect(config).unwrap() }
+    }
+
+    fn control(&self, name: &str, body: Value) -> Value {
+        let head = http::Request::post(format!("/_sim/{name}"));
+        let reply = self.wire.handle(head, body.to_string().into_bytes());
+        assert_eq!(reply.status(), 200, "{}", String::from_utf8_lossy(reply.body()));
+        serde_json::from_slice(reply.body()).unwrap()
+    }
+
+    fn quirk(&self, name: &str) -> &Self {
+        self.control("quirk", json!({ "name": name, "on": true }));
+        self
+    }
+
+    fn billing(&self) -> Value {
+        self.wire.simulation.ledger(self.wire.clock.now().as_millis())["billing"].take()
+    }
+
+    /// The warnings of `verify`, one on each line.
+    async fn warnings(&self) -> String {
+        self.connection.verify().await.unwrap().warnings.join("\n")
+    }
+
+    async fn size(&self, region: &str, id: &str) -> Option<Size> {
+        self.connection.sizes(Some(region)).await.unwrap().into_iter().find(|size| size.id == id)
+    }
+
+    async fn assert_price(&self, region: &str, id: &str, hourly: f64, currency: &str) {
+        let size = self.size(region, id).await.unwrap();
+        assert!((size.hourly_price.unwrap() - hourly).abs() < 1e-6, "{size:?}");
+        assert_eq!(size.currency.as_deref(), Some(currency));
+    }
+
+    /// Creates the machine `web`, from a plain request with one change, until it is whole.
+    async fn create(&self, change: impl FnOnce(&mut CreateRequest)) -> Result<Machine> {
+        let info = self.wire.simulation.info();
+        let size = info["size"].as_str().unwrap();
+        let mut request = CreateRequest::new("web".parse()?, "prod".parse()?, size);
+        let first_boot = FirstBoot::new(request.name.clone());
+        request.user_data = first_boot.render(&self.connection.manifest().user_data);
+        request.authorized_keys.push(KEY.into());
+        change(&mut request);
+        let mut attempt = self.connection.new_attempt();
+        for _ in 0..5 {
+            let created = self.connection.create(&request, &mut attempt, async |_| Ok(())).await?;
+            if !created.machine.incomplete {
+                return Ok(created.machine);
+            }
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
+        panic!("the machine stays incomplete");
+    }
+
+    async fn delete_in_console(&self, machine: &Machine) {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        self.control("reclaim", json!({ "name": machine.name }));
+    }
+
+    async fn assert_only_its_disk_is_left_and_goes(&self, machine: &Machine) {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        assert_eq!(self.billing()[0]["kind"], "disk");
+        let listed =
+            self.connection.list(&ListRequest::new("prod".parse().unwrap())).await.unwrap();
+        let listed: Vec<_> =
+            listed.iter().map(|it| (&it.id, it.state, &it.labels["geass-node"])).collect();
+        assert_eq!(listed, [(&machine.id, State::Terminating, &machine.name)]);
+        let reference = MachineRef::new(&machine.id, "prod".parse().unwrap());
+        for _ in 0..2 {
+            self.connection.delete(&reference).await.unwrap();
+            tokio::time::sleep(Duration::from_secs(10)).await;
+        }
+        assert_eq!(self.billing(), json!([]));
+    }
+}
+
+#[track_caller]
+fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in: {text}");
+}
