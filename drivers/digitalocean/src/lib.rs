@@ -5,6 +5,8 @@ mod api;
 mod droplets;
 mod firewalls;
 
+use std::num::NonZeroU64;
+
 use geass_sdk::prelude::*;
 
 use crate::droplets::Droplet;
@@ -17,7 +19,7 @@ export_driver!(DigitalOcean);
 
 impl DigitalOcean {
     fn claim(&self, machine: &MachineRef) -> Result<Option<Machine>> {
-        let Ok(id) = machine.id.parse::<u64>() else { return Ok(None) };
+        let Ok(id) = machine.id.parse::<NonZeroU64>() else { return Ok(None) };
         let droplet: Option<Droplet> =
             self.0.get(path!("/droplets/{}", id)).optional_member("droplet")?;
         droplet.map(|droplet| machine.claim(droplet.into())).transpose()
