@@ -135,6 +135,8 @@ pub struct Options {
     pub settings: BTreeMap<String, String>,
     /// Replaces the simulation's credentials, field by field.
     pub credentials: BTreeMap<String, String>,
+    /// Credentials for a service that has no `/_sim` routes. A simulation is never sent these.
+    pub service_credentials: BTreeMap<String, String>,
     /// The most machines at once at a service that has no `/_sim` routes. The default is 3.
     pub max_machines: Option<u32>,
     /// Stops the run.

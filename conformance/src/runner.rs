@@ -262,7 +262,9 @@ impl Runner<'_> {
             Check::new(&file.manifest().id, job.layer, &job.name, job.rule, run.verdict);
         check.cases = cases.filter(|_| check.outcome != Outcome::Skipped);
         check.counts = counts;
-        check.seed = run.bench.map_or(self.options.seed, |bench| bench.seed);
+        // A random run has a seed of its own, which repeats it as the first.
+        let own_seed = run.bench.filter(|_| job.layer == Layer::Faults).map(|bench| bench.seed);
+        check.seed = own_seed.unwrap_or(self.options.seed);
         check.duration = started.elapsed();
         check.keep_steps(run.steps);
         check

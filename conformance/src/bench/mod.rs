@@ -128,14 +128,18 @@ impl Setup<'_> {
                 (Cloud::BuiltIn(BuiltIn { simulation, clock }), info, offline, start)
             }
             Site::Remote(remote) => {
-                let mut info = remote.info().cloned().unwrap_or_default();
+                let mut info = remote.info().cloned().unwrap_or_else(|| Info {
+                    credentials: self.options.service_credentials.clone(),
+                    ..Info::default()
+                });
                 let origin_field =
                     self.driver.manifest().hosts.iter().find_map(|host| host.origin_field());
                 let config = match origin_field {
                     Some(field) => {
                         // The simulation knows its path, and may be wrong about its address.
-                        let own =
-                            info.credentials.get(field).and_then(|own| url::Url::parse(own).ok());
+                        let own = remote
+                            .info()
+                            .and_then(|info| url::Url::parse(info.credentials.get(field)?).ok());
                         let path = own.as_ref().map_or("", |own| own.path().trim_end_matches('/'));
                         let base = remote.url().strip_suffix(path).unwrap_or(remote.url());
                         info.credentials.insert(field.into(), format!("{base}{path}"));

@@ -1,5 +1,9 @@
 //! What a run found, in each form that people and programs read.
 
+mod html;
+mod junit;
+mod markup;
+mod matrix;
 mod step;
 
 use std::collections::BTreeMap;

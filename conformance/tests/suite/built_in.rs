@@ -47,4 +47,11 @@ fn every_driver_passes_every_layer() {
         }
     }
     assert!(report.passed(), "\n{}", report.failures_text());
+
+    if chosen.is_none() && options.only.is_empty() && options.record.is_none() {
+        match options.vendor {
+            Some(_) => crate::docs::keep_trust_table_current(&report),
+            None => println!("skipped: the trust table is checked only with GEASS_VENDOR_DIR"),
+        }
+    }
 }

@@ -1,5 +1,8 @@
+mod broken;
 mod built_in;
 mod clouds;
+mod docs;
+mod reports;
 mod vendor;
 
 use std::sync::LazyLock;

@@ -1,0 +1,176 @@
+//! The generated parts of the docs. `make docs` writes them, and the tests fail when they are stale.
+
+use std::fmt::Write;
+use std::{env, fs};
+
+use geass_conformance::{Check, Layer, Outcome, Report};
+use geass_model::Manifest;
+use geass_model::manifest::Auth;
+
+use crate::built_in;
+
+fn keep_current(page: &str, part: &str, content: &str) {
+    let path = format!("{}/../docs/{page}", env!("CARGO_MANIFEST_DIR"));
+    let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("docs/{page}: {error}"));
+    let (start, end) = (format!("<!-- generated: {part} -->\n"), "<!-- end generated -->");
+    let (before, rest) =
+        text.split_once(&start).unwrap_or_else(|| panic!("docs/{page} lacks {start}"));
+    let current = format!("{before}{start}{content}{end}{}", rest.split_once(end).unwrap().1);
+    if env::var_os("GEASS_UPDATE_DOCS").is_some() {
+        fs::write(path, current).unwrap();
+    } else {
+        assert!(
+            text == current,
+            "docs/{page} is stale; run `make docs`. It should hold:\n{content}"
+        );
+    }
+}
+
+fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut text = format!("| {} |\n|{}\n", headings.join(" | "), "---|".repeat(N));
+    for row in rows {
+        writeln!(text, "| {} |", row.map(|cell| cell.replace('|', "\\|")).join(" | ")).unwrap();
+    }
+    text
+}
+
+fn code(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| format!("`{}`", item.to_string())).collect::<Vec<_>>().join(", ")
+}
+
+fn tables_of(manifest: &Manifest) -> String {
+    let yes_no = |yes| if yes { "yes" } else { "no" }.to_owned();
+    let region = &manifest.region;
+    let need = match (&region.default, region.required) {
+        (Some(default), _) => format!(" The default is `{default}`."),
+        (None, true) => " One is required.".into(),
+        (None, false) => String::new(),
+    };
+    let facts = [
+        ("Region", Some(format!("{}{need}", region.meaning))),
+        ("Abilities", Some(code(&manifest.abilities)).filter(|it| !it.is_empty())),
+        ("Authentication", Some(code(manifest.auth.iter().map(Auth::scheme)))),
+        (
+            "Tokens from",
+            Some(code(manifest.auth.iter().filter_map(Auth::token_url)))
+                .filter(|it| !it.is_empty()),
+        ),
+        ("Billed in steps of", manifest.billing_step_seconds.map(|seconds| format!("{seconds} s"))),
+        ("Visibility lag", Some(format!("{} s", manifest.visibility_lag_seconds))),
+        (
+            "Request budget",
+            manifest
+                .rate_limit
+                .as_ref()
+                .map(|it| format!("{} at once, then {} a second", it.burst, it.per_second)),
+        ),
+        ("User data", manifest.user_data.max_bytes.map(|bytes| format!("At most {bytes} bytes"))),
+    ];
+    let facts = facts.into_iter().filter_map(|(what, value)| Some([what.to_owned(), value?]));
+    let credentials = manifest.credentials.iter().map(|it| {
+        [
+            code([&it.name]),
+            yes_no(it.secret),
+            yes_no(it.required && it.default.is_none()),
+            it.description.clone(),
+        ]
+    });
+    let settings = manifest.settings.iter().map(|it| {
+        let limits = [
+            it.min.map(|min| format!(", at least {min}")),
+            it.max.map(|max| format!(", at most {max}")),
+        ];
+        let default = if it.required { "required".into() } else { code(&it.default) };
+        [
+            code([&it.name]),
+            format!("{}{}", it.kind, limits.into_iter().flatten().collect::<String>()),
+            default,
+            it.description.clone(),
+        ]
+    });
+    let mut parts = vec![
+        table([&manifest.name, ""], facts),
+        table(["Credential", "Secret", "Required", "What it is"], credentials),
+    ];
+    if !manifest.settings.is_empty() {
+        parts.push(table(["Setting", "Type", "Default", "What it does"], settings));
+    }
+    for host in &manifest.hosts {
+        let heading = format!(
+            "Call to `{}`{}",
+            host.url,
+            if host.credentials { "" } else { " (gets no credentials)" }
+        );
+        parts.push(table(
+            [&heading, "Access"],
+            host.calls().map(|(access, call)| [code([call]), access.to_string()]),
+        ));
+    }
+    parts.join("\n")
+}
+
+#[test]
+fn each_clouds_page_has_the_tables_of_its_manifest() {
+    for (id, _) in geass_builtin::DRIVERS {
+        keep_current(&format!("clouds/{id}.md"), "manifest", &tables_of(built_in(id).manifest()));
+    }
+}
+
+/// From a run of every layer on every driver.
+pub fn keep_trust_table_current(report: &Report) {
+    let rows = geass_builtin::DRIVERS.iter().map(|(id, _)| {
+        let of = |layer, outcome| {
+            report
+                .with_outcome(outcome)
+                .filter(move |check| check.driver == *id && check.layer == layer)
+        };
+        let passed =
+            |name: &str| of(Layer::Vendor, Outcome::Passed).find(|check| check.name == name);
+        let replies = |check: &Check| {
+            ["verbatim", "patched", "unusable"]
+                .map(|kind| check.counts.get(kind).unwrap_or(&0).to_string())
+                .join(" / ")
+        };
+        [
+            format!("[{id}](clouds/{id}.md)"),
+            format!(
+                "{} / {}",
+                of(Layer::Scenarios, Outcome::Passed).count(),
+                of(Layer::Scenarios, Outcome::Skipped).count()
+            ),
+            of(Layer::Faults, Outcome::Passed)
+                .filter_map(|check| check.cases)
+                .sum::<u64>()
+                .to_string(),
+            of(Layer::Recordings, Outcome::Passed).count().to_string(),
+            passed("vendor-requests")
+                .and_then(|check| check.cases)
+                .map_or("skipped".into(), |count| count.to_string()),
+            passed("vendor-real-replies").map_or("skipped".into(), replies),
+            "none".into(),
+        ]
+    });
+    let headings = [
+        "Driver",
+        "Scenarios passed / skipped",
+        "Fault cases",
+        "Recordings",
+        "Operations checked against the vendor",
+        "Real replies verbatim / patched / unusable",
+        "Live account",
+    ];
+    keep_current("trust.md", "trust", &table(headings, rows));
+}
+
+#[test]
+fn the_list_of_checks_is_the_suites_own() {
+    let options = geass_conformance::Options::default();
+    options.cancel.cancel();
+    let report =
+        geass_conformance::run(&crate::HOST, &[built_in("hetzner")], &options, &|_| {}).unwrap();
+    let rows = report.checks.iter().map(|check| [code([&check.name]), check.rule.clone()]);
+    keep_current("conformance.md", "checks", &table(["Check", "Rule"], rows));
+}
