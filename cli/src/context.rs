@@ -34,8 +34,12 @@ impl Context {
     /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
     pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
         let file = self.provider(&saved.provider)?;
+        Ok(self.host()?.load(&file)?.connect(self.config(name, saved)?)?)
+    }
+
+    pub fn config(&self, name: &Name, saved: &SavedConnection) -> Result<ConnectionConfig> {
         // Two connections may lead to one account, so all of a provider's share their locks.
-        let locks = self.home()?.driver_locks(&file.manifest().id)?;
+        let locks = self.home()?.driver_locks(&saved.provider)?;
         let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
@@ -49,7 +53,7 @@ impl Context {
         if let Some(pem) = &saved.ca_bundle {
             config = config.ca_bundle(pem);
         }
-        Ok(self.host()?.load(&file)?.connect(config)?)
+        Ok(config)
     }
 
     /// The saved connection of that name.

@@ -17,6 +17,8 @@ pub enum Kind {
     System,
     Timeout,
     Interrupted,
+    /// Standard output already holds a report of what failed.
+    Reported,
 }
 
 impl Kind {
@@ -28,6 +30,7 @@ impl Kind {
             Self::System => "system",
             Self::Timeout => "timeout",
             Self::Interrupted => "interrupted",
+            Self::Reported => "reported",
         }
     }
 }

@@ -41,7 +41,7 @@ impl Output {
 
     pub fn fail(self, error: &Error) -> ExitCode {
         let data = json!({"error": {"kind": error.kind.as_str(), "message": error.message}});
-        if !self.is_json() || print(&format!("{data:#}")).is_err() {
+        if !self.is_json() || error.kind == Kind::Reported || print(&format!("{data:#}")).is_err() {
             note(format!("error: {error}"));
         }
         ExitCode::from(if error.kind == Kind::Usage { 2 } else { 1 })

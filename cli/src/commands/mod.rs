@@ -1,5 +1,6 @@
 //! One module for each command, or group of commands.
 
+mod conformance;
 mod connections;
 mod demo;
 mod drivers;
@@ -18,6 +19,7 @@ pub enum Command {
     Connections(connections::Group),
     Sizes(sizes::Sizes),
     Machines(machines::Group),
+    Conformance(Box<conformance::Conformance>),
     Drivers(drivers::Group),
     Sim(sim::Group),
 }
@@ -30,6 +32,7 @@ impl Command {
             Self::Connections(group) => group.run(context).await,
             Self::Sizes(command) => command.run(context).await,
             Self::Machines(group) => group.run(context).await,
+            Self::Conformance(command) => command.run(context).await,
             Self::Drivers(group) => group.run(context),
             Self::Sim(group) => group.run().await,
         }

@@ -1,5 +1,6 @@
 //! A simulation behind a gateway that can hold one request.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ struct Hold {
 struct Gateway {
     simulation: Simulation,
     hold: Arc<Mutex<Option<Hold>>>,
+    hides_controls: Arc<AtomicBool>,
 }
 
 pub struct Cloud {
@@ -50,6 +52,9 @@ fn now() -> u64 {
 }
 
 async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
+    if gateway.hides_controls.load(Ordering::SeqCst) && request.uri().path().contains("/_sim/") {
+        return Response::builder().status(404).body(Body::empty()).unwrap();
+    }
     let (head, body) = request.into_parts();
     let request = http::Request::from_parts(head, to_bytes(body, usize::MAX).await.unwrap().into());
     let hold = gateway.hold.lock().unwrap().take_if(|hold| {
@@ -72,7 +77,7 @@ impl Cloud {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let simulation = Simulation::new(id, 1, Pace::Quick).unwrap();
         simulation.set_url(&url);
-        let gateway = Gateway { simulation, hold: Arc::default() };
+        let gateway = Gateway { simulation, hold: Arc::default(), hides_controls: Arc::default() };
         let router = axum::Router::new().fallback(answer).with_state(gateway.clone());
         runtime.spawn(axum::serve(listener, router).into_future());
         Self { id, url, gateway, _runtime: runtime }
@@ -83,6 +88,11 @@ impl Cloud {
         let (reached, held) = mpsc::channel();
         *self.gateway.hold.lock().unwrap() = Some(Hold { requests_to_pass, moment, reached });
         Held(held)
+    }
+
+    /// From outside, it then looks like a real service.
+    pub fn hide_controls(&self) {
+        self.gateway.hides_controls.store(true, Ordering::SeqCst);
     }
 
     pub fn control(&self, name: &str, body: Value) -> Value {

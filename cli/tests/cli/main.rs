@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod cloud;
+mod conformance;
 mod connections;
 mod crashes;
 mod general;
