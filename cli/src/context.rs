@@ -8,6 +8,7 @@ use crate::lifecycle::Machines;
 use crate::output::Output;
 use crate::store::{Home, SavedConnection};
 
+#[derive(Clone)]
 pub struct Context {
     pub output: Output,
     home: Option<Home>,

@@ -1,6 +1,7 @@
 //! Why a command failed.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use geass_model::ErrorKind;
 
@@ -46,11 +47,12 @@ impl From<ErrorKind> for Kind {
 pub struct Error {
     pub kind: Kind,
     pub message: String,
+    pub retry_after: Option<Duration>,
 }
 
 impl Error {
     pub fn new(kind: impl Into<Kind>, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into() }
+        Self { kind: kind.into(), message: message.into(), retry_after: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -73,6 +75,6 @@ impl Error {
 
 impl From<geass_model::Error> for Error {
     fn from(error: geass_model::Error) -> Self {
-        Self::new(error.kind, error.message)
+        Self { retry_after: error.retry_after, ..Self::new(error.kind, error.message) }
     }
 }

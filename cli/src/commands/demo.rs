@@ -134,7 +134,8 @@ impl Tour<'_> {
         let mut request = CreateRequest::new("demo-1".parse()?, cluster.clone(), info.size);
         request.settings = info.settings;
         request.authorized_keys = vec![self.context.home()?.ssh_key()?.1];
-        let order = Order { request, own_user_data: None, identity_file: None };
+        let order =
+            Order { request, own_user_data: None, identity_file: None, caller_labels: None };
         self.say(&format!("\n3. Create demo-1, of size {}.", order.request.size));
         let first = machines.create(&order, patience).await?;
         self.tell(&format!("machine {} is {}", first.machine.id, first.machine.state));

@@ -6,6 +6,7 @@ mod demo;
 mod drivers;
 mod machines;
 mod providers;
+mod serve;
 mod sim;
 mod sizes;
 
@@ -21,6 +22,7 @@ pub enum Command {
     Machines(machines::Group),
     Conformance(Box<conformance::Conformance>),
     Drivers(drivers::Group),
+    Serve(serve::Serve),
     Sim(sim::Group),
 }
 
@@ -34,6 +36,7 @@ impl Command {
             Self::Machines(group) => group.run(context).await,
             Self::Conformance(command) => command.run(context).await,
             Self::Drivers(group) => group.run(context),
+            Self::Serve(command) => command.run(context).await,
             Self::Sim(group) => group.run().await,
         }
     }

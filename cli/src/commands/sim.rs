@@ -38,7 +38,7 @@ enum Command {
     },
 }
 
-fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
     address.map_err(|_| "give an address and a port, such as 127.0.0.1:8080")
 }

@@ -1,10 +1,11 @@
 //! Create until done: however often it is cut off and run again, one name has one machine.
 
+use std::collections::BTreeMap;
 use std::future::ready;
 use std::path::PathBuf;
 
-use geass_model::cloud_init::{FirstBoot, HostKey};
-use geass_model::{CreateRequest, Created, ErrorKind, Machine, State};
+use geass_model::cloud_init::{FirstBoot, HostKey, with_first_boot_commands};
+use geass_model::{CreateRequest, Created, ErrorKind, Machine, Name, State};
 
 use super::{Machines, Patience, check_alive};
 use crate::error::{Error, Result};
@@ -18,6 +19,8 @@ pub struct Order {
     /// The user's own cloud-config or script.
     pub own_user_data: Option<String>,
     pub identity_file: Option<PathBuf>,
+    /// Set for a caller that has written the request's user data itself, with the labels that it sent.
+    pub caller_labels: Option<BTreeMap<String, String>>,
 }
 
 pub struct Outcome {
@@ -34,7 +37,7 @@ impl Machines {
         let fresh = self.new_entry(order)?;
         let slot = self.lock(cluster, name, patience).await?;
         if let Some(earlier) = self.live_entry(&slot, patience).await? {
-            if self.request_for(order, &earlier.host_key)? != earlier.request {
+            if self.request_for(order, earlier.host_key.as_ref())? != earlier.request {
                 patience.observer.warn(&format!(
                     "{name} was first asked for with other options (size {}), and the first \
                      request wins. To change it, delete it and create it again.",
@@ -51,10 +54,20 @@ impl Machines {
         check_alive(&outcome.machine).map(|()| outcome)
     }
 
+    /// Takes the steps that are left of a create that was cut off, unless another is taking them.
+    pub async fn finish(&self, cluster: &Name, name: &Name, patience: Patience<'_>) -> Result<()> {
+        let Some(slot) = self.journal.try_lock(cluster, name)? else { return Ok(()) };
+        match self.live_entry(&slot, patience).await? {
+            Some(entry) => self.send(&slot, entry, patience).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
     fn new_entry(&self, order: &Order) -> Result<Entry> {
-        let host_key = KeyPair::generate()?;
+        let host_key = order.caller_labels.is_none().then(KeyPair::generate).transpose()?;
         Ok(Entry {
-            request: self.request_for(order, &host_key)?,
+            request: self.request_for(order, host_key.as_ref())?,
+            caller_labels: order.caller_labels.clone().unwrap_or_default(),
             attempt: self.connection.new_attempt(),
             host_key,
             identity_file: order.identity_file.clone(),
@@ -63,13 +76,16 @@ impl Machines {
     }
 
     /// The request with its region and settings fixed, so that later defaults cannot change a repeat.
-    fn request_for(&self, order: &Order, host_key: &KeyPair) -> Result<CreateRequest> {
+    fn request_for(&self, order: &Order, host_key: Option<&KeyPair>) -> Result<CreateRequest> {
         let manifest = self.connection.manifest();
         let mut request = order.request.clone();
         let mut boot = FirstBoot::new(request.name.clone());
         boot.authorized_keys.clone_from(&request.authorized_keys);
-        boot.host_key = Some(HostKey::new(&host_key.private, &host_key.public));
+        boot.host_key = host_key.map(|key| HostKey::new(&key.private, &key.public));
         request.user_data = match &order.own_user_data {
+            _ if order.caller_labels.is_some() => {
+                with_first_boot_commands(&manifest.user_data, &request.user_data)?
+            }
             None => boot.render(&manifest.user_data),
             Some(own) => boot
                 .render_with(&manifest.user_data, own)

@@ -111,16 +111,18 @@ impl Machines {
         patience: Patience<'_>,
     ) -> Result<Option<String>> {
         let Some(address) = address(entry, machine) else { return Ok(None) };
-        if entry.machine.as_ref().is_none_or(|made| made.adopted) {
+        let is_ours = entry.machine.as_ref().is_some_and(|made| !made.adopted);
+        let Some(host_key) = entry.host_key.as_ref().filter(|_| is_ours) else {
             return Ok(Some(ssh::command(address, None, None)));
-        }
+        };
         let slot = self.lock(&entry.request.cluster, &entry.request.name, patience).await?;
-        if slot.read()?.is_none_or(|now| now.host_key.public != entry.host_key.public) {
+        if slot.read()?.and_then(|now| now.host_key).is_none_or(|now| now.public != host_key.public)
+        {
             return Err(Error::conflict(format!("{} was deleted meanwhile", machine.name)));
         }
         let addresses: Vec<_> =
             machine.public_ipv4.into_iter().chain(machine.private_ipv4).collect();
-        let known_hosts = slot.pin(entry, &addresses)?;
+        let known_hosts = slot.pin(host_key, &addresses)?;
         Ok(Some(ssh::command(address, entry.identity_file.as_deref(), Some(&known_hosts))))
     }
 

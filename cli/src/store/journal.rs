@@ -18,8 +18,11 @@ use crate::ssh::KeyPair;
 pub struct Entry {
     pub request: CreateRequest,
     pub attempt: Attempt,
-    /// The key in the request's user data.
-    pub host_key: KeyPair,
+    /// The key in the request's user data; `None` where a caller of `serve` wrote that.
+    pub host_key: Option<KeyPair>,
+    /// The labels that such a caller sent. A cloud cannot store them all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub caller_labels: BTreeMap<String, String>,
     /// The private key that logs in, where Geass knows its file.
     pub identity_file: Option<PathBuf>,
     pub machine: Option<Made>,
@@ -161,9 +164,8 @@ impl Slot {
     }
 
     /// Pins the host key in a file of the machine's own, since clouds give an address out again.
-    pub fn pin(&self, entry: &Entry, addresses: &[Ipv4Addr]) -> Result<PathBuf> {
-        let lines =
-            addresses.iter().map(|address| format!("{address} {}\n", entry.host_key.public));
+    pub fn pin(&self, host_key: &KeyPair, addresses: &[Ipv4Addr]) -> Result<PathBuf> {
+        let lines = addresses.iter().map(|address| format!("{address} {}\n", host_key.public));
         let path = self.path("known_hosts");
         self.lock.write_text(&path, &lines.collect::<String>())?;
         Ok(path)

@@ -8,4 +8,5 @@ mod crashes;
 mod general;
 mod machines;
 mod secrets;
+mod serve;
 mod user;

@@ -123,6 +123,10 @@ impl Driver for Webhook {
         }
         match self.api.delete(path!("/machines/{}", machine.id)).send() {
             Ok(_) => Ok(Deletion::Gone),
+            // The contract reads any success as gone, so this is a service's only way to say "not yet".
+            Err(error) if error.status == 503 && error.retry_after.is_some() => {
+                Ok(Deletion::InProgress)
+            }
             Err(error) => Ok(match self.confirm_missing(machine, error)? {
                 Some(left) if left.state != State::Gone => Deletion::InProgress,
                 _ => Deletion::Gone,

@@ -88,16 +88,10 @@ impl FirstBoot {
             )));
         }
         match (cloud.form, kind) {
-            (UserDataForm::CloudConfig, _) => Ok(format!(
-                "Content-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\nMIME-Version: 1.0\n\n\
-                 {}{}--{BOUNDARY}--\n",
-                mime_part(Kind::CloudConfig, "geass", &ours),
-                mime_part(kind, "user", own),
-            )),
-            (UserDataForm::Shell, Kind::Script) => Ok(format!(
-                "{ours}{}\nchmod 700 /root/geass-user-data\nexec /root/geass-user-data\n",
-                write_file("/root/geass-user-data", own),
-            )),
+            (UserDataForm::CloudConfig, _) => {
+                Ok(multipart((Kind::CloudConfig, &ours), (kind, own)))
+            }
+            (UserDataForm::Shell, Kind::Script) => Ok(then_run(&ours, own)),
             (UserDataForm::Shell, _) => Err(Error::invalid(
                 "this cloud runs user data as a script; give one that starts with #!",
             )),
@@ -256,6 +250,40 @@ pub fn shell_quote(text: &str) -> String {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Somebody else's whole user data, with the commands that the cloud's images need run before it.
+/// Where the cloud needs none, it is unchanged.
+pub fn with_first_boot_commands(cloud: &UserData, theirs: &str) -> Result<String> {
+    let script = format!("#!/bin/sh\n{}\n", cloud.first_boot.join("\n"));
+    match cloud.form {
+        UserDataForm::Shell if !theirs.is_empty() && !theirs.starts_with("#!") => Err(
+            Error::invalid("this cloud runs user data as a script; give one that starts with #!"),
+        ),
+        _ if cloud.first_boot.is_empty() => Ok(theirs.to_owned()),
+        _ if theirs.trim().is_empty() => Ok(script),
+        UserDataForm::Shell => Ok(then_run(&script, theirs)),
+        UserDataForm::CloudConfig => Ok(multipart(
+            (Kind::Script, &script),
+            (Kind::of(theirs.trim_start())?, theirs.trim_start()),
+        )),
+    }
+}
+
+fn multipart(ours: (Kind, &str), theirs: (Kind, &str)) -> String {
+    format!(
+        "Content-Type: multipart/mixed; boundary=\"{BOUNDARY}\"\nMIME-Version: 1.0\n\n\
+         {}{}--{BOUNDARY}--\n",
+        mime_part(ours.0, "geass", ours.1),
+        mime_part(theirs.0, "user", theirs.1),
+    )
+}
+
+fn then_run(ours: &str, theirs: &str) -> String {
+    format!(
+        "{ours}{}\nchmod 700 /root/geass-user-data\nexec /root/geass-user-data\n",
+        write_file("/root/geass-user-data", theirs),
+    )
 }
 
 /// A double-quoted YAML scalar in ASCII. JSON's would not do: YAML has no surrogate pairs.

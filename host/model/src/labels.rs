@@ -19,7 +19,7 @@ pub const ATTEMPT: &str = "geass-attempt";
 pub const MAX_OWN: usize = 10;
 
 /// Checks that a label of the user's is one that every cloud stores unchanged.
-pub(crate) fn check(key: &str, value: &str) -> Result<()> {
+pub fn check(key: &str, value: &str) -> Result<()> {
     if key.starts_with("geass-") {
         return Err(Error::invalid(format!(
             "the label {} starts with \"geass-\", which Geass keeps for itself; choose another key",

@@ -165,7 +165,12 @@ impl Create {
             input::read_text(path, MAX_USER_DATA_BYTES)
                 .map_err(|why| input::unusable("--user-data", path, why))
         });
-        Ok(Order { request, own_user_data: own_user_data.transpose()?, identity_file })
+        Ok(Order {
+            request,
+            own_user_data: own_user_data.transpose()?,
+            identity_file,
+            caller_labels: None,
+        })
     }
 
     fn warn_of_ignored(&self, manifest: &Manifest) {

@@ -1,0 +1,109 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_model::{Name, clean_text};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+
+use super::sim::{LOOPBACK, listen_address};
+use crate::context::Context;
+use crate::error::{Error, Kind, Result};
+use crate::service::{self, Service};
+use crate::{input, output};
+
+/// Longer than any request is held. What is cut off after it is resumed by the caller's next try.
+const GRACE: Duration = Duration::from_secs(25);
+const MAX_TOKEN_BYTES: u64 = 4096;
+
+/// Offer a connection as the webhook contract
+///
+/// The first line of output is JSON with the url. It serves until Ctrl-C or SIGTERM.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  geass serve --connection work --token-file ./serve-token.txt
+  geass serve --connection work --cluster prod --listen 127.0.0.1:8080 --token-file ./serve-token.txt")]
+pub struct Serve {
+    /// The connection to offer
+    #[arg(short, long, value_name = "NAME")]
+    connection: Name,
+    /// Serve only this cluster [default: any that a caller names]
+    #[arg(long, value_name = "ID")]
+    cluster: Option<Name>,
+    /// The address and port; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK, value_parser = listen_address)]
+    listen: SocketAddr,
+    /// A file with the bearer token that callers must send
+    #[arg(long, value_name = "PATH")]
+    token_file: PathBuf,
+}
+
+impl Serve {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let token = self.token()?;
+        let _not_removed = context.home()?.connections().hold(&self.connection)?;
+        let service =
+            Arc::new(Service::new(context.clone(), self.connection.clone(), self.cluster)?);
+        let cannot =
+            |error| Error::new(Kind::System, format!("cannot serve on {}: {error}", self.listen));
+        let listener = TcpListener::bind(self.listen).await.map_err(cannot)?;
+        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
+        let stop = asked_to_stop().map_err(cannot)?;
+        output::print(&json!({ "url": url }).to_string())?;
+        if !self.listen.ip().is_loopback() {
+            output::warn(
+                "this is plain HTTP: put TLS in front of it, or the token and the user data can be read",
+            );
+        }
+        output::note(format!(
+            "Serving the connection {} at {url}. Ctrl-C ends it.",
+            self.connection
+        ));
+
+        let stopping = Arc::new(Notify::new());
+        let stopped = Arc::clone(&stopping);
+        let server = axum::serve(listener, service::router(service, &token));
+        let server = server.with_graceful_shutdown(async move { stopped.notified().await });
+        let out_of_grace = async {
+            stop.await;
+            stopping.notify_one();
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            served = server => served.map_err(cannot),
+            () = out_of_grace => Ok(()),
+        }
+    }
+
+    fn token(&self) -> Result<String> {
+        let unusable = |why: String| input::unusable("--token-file", &self.token_file, why);
+        let token =
+            clean_text(&input::read_text(&self.token_file, MAX_TOKEN_BYTES).map_err(unusable)?);
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(unusable(
+                "a token is one word of ASCII; make one with `openssl rand -hex 32`".into(),
+            ));
+        }
+        Ok(token)
+    }
+}
+
+#[cfg(unix)]
+fn asked_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn asked_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,83 @@
+//! Follows changes to the saved connection and its driver, with no restart.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use geass_model::Name;
+use tokio::sync::Mutex;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::lifecycle::Machines;
+use crate::output;
+use crate::store::SavedConnection;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// What a connection is built from.
+#[derive(Clone, PartialEq)]
+struct Source {
+    saved: SavedConnection,
+    driver_digest: String,
+}
+
+pub struct Current {
+    context: Context,
+    name: Name,
+    state: Mutex<State>,
+}
+
+struct State {
+    machines: Arc<Machines>,
+    /// The latest that was tried, whether or not it could be built.
+    tried: Option<Source>,
+    looked_at: Instant,
+}
+
+fn source(context: &Context, name: &Name) -> Result<Source> {
+    let mut saved = context.home()?.connections().get(name)?;
+    saved.status = Default::default();
+    Ok(Source { driver_digest: context.provider(&saved.provider)?.digest().to_owned(), saved })
+}
+
+impl Current {
+    pub fn new(context: Context, name: Name) -> Result<Self> {
+        let tried = Some(source(&context, &name)?);
+        let state = State {
+            machines: Arc::new(context.machines(&name)?),
+            tried,
+            looked_at: Instant::now(),
+        };
+        Ok(Self { context, name, state: Mutex::new(state) })
+    }
+
+    /// Calls under way keep the connection that they began with.
+    pub async fn machines(&self) -> Arc<Machines> {
+        let mut state = self.state.lock().await;
+        if state.looked_at.elapsed() >= LOOK_EVERY {
+            tokio::task::block_in_place(|| self.refresh(&mut state));
+            state.looked_at = Instant::now();
+        }
+        Arc::clone(&state.machines)
+    }
+
+    fn refresh(&self, state: &mut State) {
+        let source = source(&self.context, &self.name);
+        if source.as_ref().ok() == state.tried.as_ref() {
+            return;
+        }
+        state.tried = source.as_ref().ok().cloned();
+        match source.and_then(|_| self.context.machines(&self.name)) {
+            Ok(machines) => {
+                state.machines = Arc::new(machines);
+                output::note(format!(
+                    "The connection {} or its driver changed, and the new one is in use.",
+                    self.name
+                ));
+            }
+            Err(error) => {
+                output::warn(format!("the connection {} goes on as it was: {error}", self.name))
+            }
+        }
+    }
+}

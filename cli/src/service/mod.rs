@@ -1,0 +1,58 @@
+//! A connection, offered as the webhook contract. `docs/serve.md` is its manual.
+
+mod current;
+mod machines;
+mod order;
+mod refusal;
+mod routes;
+
+use std::collections::BTreeSet;
+
+use geass_model::Name;
+
+use self::current::Current;
+pub use self::routes::router;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::lifecycle::Machines;
+
+pub struct Service {
+    current: Current,
+    /// For a caller that names none.
+    default_cluster: Name,
+    serves_only_default: bool,
+}
+
+impl Service {
+    pub fn new(context: Context, connection: Name, only_cluster: Option<Name>) -> Result<Self> {
+        Ok(Self {
+            serves_only_default: only_cluster.is_some(),
+            default_cluster: only_cluster.map_or_else(|| context.home()?.default_cluster(), Ok)?,
+            current: Current::new(context, connection)?,
+        })
+    }
+
+    fn cluster(&self, named: Option<&str>) -> Result<Name> {
+        let Some(named) = named.filter(|name| !name.is_empty()) else {
+            return Ok(self.default_cluster.clone());
+        };
+        if self.serves_only_default && named != self.default_cluster.as_str() {
+            return Err(Error::conflict(format!(
+                "this service is only for the cluster {}",
+                self.default_cluster
+            )));
+        }
+        Ok(named.parse()?)
+    }
+
+    /// The clusters that an id, which the contract sends alone, may belong to.
+    fn clusters(&self, machines: &Machines) -> Result<BTreeSet<Name>> {
+        let mut clusters = if self.serves_only_default {
+            BTreeSet::new()
+        } else {
+            machines.journal().clusters()?
+        };
+        clusters.insert(self.default_cluster.clone());
+        Ok(clusters)
+    }
+}

@@ -1,0 +1,109 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, Query, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use ring::digest::{Digest, SHA256, digest};
+use serde_json::{Value, json};
+
+use super::Service;
+use super::refusal::Refusal;
+
+const MAX_BODY_BYTES: usize = 1024 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(20);
+
+type Shared = State<Arc<Service>>;
+type Parameters = Query<BTreeMap<String, String>>;
+type Answer = Result<Json<Value>, Refusal>;
+
+pub fn router(service: Arc<Service>, token: &str) -> Router {
+    let description = ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
+    Router::new()
+        .route("/machines", get(list).post(create))
+        // Some clouds' ids hold a slash, which callers may or may not encode.
+        .route("/machines/{*id}", get(get_machine).delete(delete))
+        .route("/sizes", get(sizes))
+        .route("/verify", get(verify))
+        // Not 404: a caller with a wrong path would take every machine for gone.
+        .fallback(async || {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "invalid",
+                "there is no such route; see /openapi.json",
+            )
+        })
+        .layer(middleware::from_fn_with_state(digest(&SHA256, token.as_bytes()), authenticate))
+        .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
+        .route("/openapi.json", get(async move || description))
+        .with_state(service)
+}
+
+/// Hashes are compared, so the time taken tells nothing of the token.
+async fn authenticate(State(wanted): State<Digest>, request: Request, next: Next) -> Response {
+    let credentials = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    if token.is_some_and(|token| digest(&SHA256, token.as_bytes()).as_ref() == wanted.as_ref()) {
+        return next.run(request).await;
+    }
+    let message = "send the service's token as `Authorization: Bearer TOKEN`";
+    Refusal::new(StatusCode::UNAUTHORIZED, "credentials", message).into_response()
+}
+
+async fn create(State(service): Shared, body: Body) -> Result<impl IntoResponse, Refusal> {
+    let too_large = format!("the body is over the limit of {MAX_BODY_BYTES} bytes");
+    let bytes = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES))
+        .await
+        .map_err(|_| {
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, "invalid", "the body did not arrive")
+        })?
+        .map_err(|_| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid", too_large))?;
+    let body = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
+        .map_err(|error| {
+            // The parser quotes a misplaced value, which may be the user data.
+            let why = match error.to_string() {
+                text if text.starts_with("missing field") => text,
+                _ => format!("it is malformed at line {}, column {}", error.line(), error.column()),
+            };
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "invalid",
+                format!("the body is not a create request: {why}; see /openapi.json"),
+            )
+        })?;
+    Ok((StatusCode::CREATED, Json(service.create(service.order(body)?).await?)))
+}
+
+async fn get_machine(State(service): Shared, Path(id): Path<String>) -> Answer {
+    Ok(Json(json!(service.get(&id).await?)))
+}
+
+async fn list(State(service): Shared, Query(query): Parameters) -> Answer {
+    let given = |name: &str| query.get(name).map(String::as_str);
+    Ok(Json(json!({ "machines": service.list(given("cluster"), given("pool")).await? })))
+}
+
+async fn delete(State(service): Shared, Path(id): Path<String>) -> Result<StatusCode, Refusal> {
+    service.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn sizes(State(service): Shared, Query(query): Parameters) -> Answer {
+    let machines = service.current.machines().await;
+    Ok(Json(
+        json!({ "sizes": machines.connection().sizes(query.get("region").map(String::as_str)).await? }),
+    ))
+}
+
+async fn verify(State(service): Shared) -> Answer {
+    Ok(Json(json!(service.current.machines().await.connection().verify().await?)))
+}
