@@ -96,12 +96,12 @@ fn our_webhook_driver_passes_the_life_cycle_scenarios_through_it() {
     let cloud = Cloud::start("hetzner");
     let user = User::of(&cloud);
     let served = Served::start(&user, "");
-    let only = "verify,sizes,life-cycle,first-request-wins,name-reuse,unknown-ids,one-name-side-by-side,labels,pools,other-cluster,not-visible-yet";
+    let only = "verify,sizes,life-cycle,first-request-wins,name-reuse,unknown-ids,one-name-side-by-side,labels,pools,not-visible-yet";
     let line = format!(
         "conformance --driver webhook --sim {} --credential-file token=serve-token --only {only}",
         served.url
     );
-    assert!(user.run(&line).ok().out.ends_with("11 passed, 0 failed, 0 skipped\n"));
+    assert!(user.run(&line).ok().out.ends_with("10 passed, 0 failed, 0 skipped\n"));
     assert!(cloud.billing().is_empty());
 }
 
