@@ -45,6 +45,9 @@ impl Context {
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
         }
+        if let Some(approved) = self.approved(saved)? {
+            config = config.approved(approved);
+        }
         if let Some(region) = &saved.region {
             config = config.region(region);
         }

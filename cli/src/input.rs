@@ -96,6 +96,17 @@ pub async fn confirm(question: String) -> Result<bool> {
     Ok(matches!(answer.to_ascii_lowercase().as_str(), "y" | "yes"))
 }
 
+/// Goes on only with `--yes`, or a yes at the keyboard.
+pub async fn require_consent(yes: bool, question: &str) -> Result<()> {
+    if !yes && !at_keyboard() {
+        return Err(Error::usage(format!("{question} There is no terminal to ask at; add --yes.")));
+    }
+    if yes || confirm(question.to_owned()).await? {
+        return Ok(());
+    }
+    Err(Error::new(Kind::Interrupted, "nothing was changed"))
+}
+
 fn no_answer(error: io::Error) -> Error {
     Error::new(Kind::Interrupted, format!("there was no answer ({error}); nothing was changed"))
 }

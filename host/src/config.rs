@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub struct ConnectionConfig {
     pub(crate) endpoint: Option<String>,
     pub(crate) ca_bundle: Option<String>,
     pub(crate) lock_directory: Option<PathBuf>,
+    pub(crate) approved: Option<BTreeSet<String>>,
     pub(crate) limits: Limits,
     pub(crate) budgeted: bool,
     pub(crate) authenticated: bool,
@@ -44,6 +45,7 @@ impl ConnectionConfig {
             endpoint: None,
             ca_bundle: None,
             lock_directory: None,
+            approved: None,
             limits: Limits::default(),
             budgeted: true,
             authenticated: true,
@@ -89,6 +91,13 @@ impl ConnectionConfig {
     /// Backs the driver's locks with files in this folder, so that they hold between processes.
     pub fn lock_directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.lock_directory = Some(directory.into());
+        self
+    }
+
+    /// Allows only these of the manifest's [permissions](geass_model::Manifest::permissions): those
+    /// that a person saw. A call that needs another is `denied`, and a field that needs one is hidden.
+    pub fn approved(mut self, permissions: BTreeSet<String>) -> Self {
+        self.approved = Some(permissions);
         self
     }
 

@@ -27,6 +27,7 @@ struct Inner {
     bytes: Cow<'static, [u8]>,
     manifest: Manifest,
     imports: Vec<String>,
+    exports: Vec<String>,
     digest: OnceLock<String>,
 }
 
@@ -146,8 +147,9 @@ impl DriverFile {
                 "its manifest lists control-plane-firewall, and it does not export that interface",
             ));
         }
-        let imports = sections.imports.iter().map(|name| (*name).to_owned()).collect();
-        Ok(Self(Arc::new(Inner { bytes, manifest, imports, digest: OnceLock::new() })))
+        let [imports, exports] = [sections.imports, sections.exports]
+            .map(|names| names.into_iter().map(str::to_owned).collect());
+        Ok(Self(Arc::new(Inner { bytes, manifest, imports, exports, digest: OnceLock::new() })))
     }
 
     /// The manifest that it carries.
@@ -173,6 +175,11 @@ impl DriverFile {
     /// The names of the interfaces that it imports.
     pub fn imports(&self) -> &[String] {
         &self.0.imports
+    }
+
+    /// The names of the interfaces that it exports.
+    pub fn exports(&self) -> &[String] {
+        &self.0.exports
     }
 }
 

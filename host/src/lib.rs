@@ -34,8 +34,10 @@ mod engine;
 mod limits;
 mod net;
 mod redact;
+pub mod registry;
 mod sandbox;
 mod sources;
+mod trust;
 
 pub use catalogue::Catalogue;
 pub use config::ConnectionConfig;
@@ -46,6 +48,7 @@ pub use geass_model as model;
 pub use limits::Limits;
 pub use net::transport;
 pub use sources::{Clock, Random, RuntimeClock, SeededRandom, SystemClock, SystemRandom};
+pub use trust::{Signature, TrustedKey};
 
 use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};

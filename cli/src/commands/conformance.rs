@@ -147,10 +147,7 @@ impl Conformance {
             options.target = Target::Replay(folder.clone());
         }
         if drivers.is_empty() {
-            drivers = geass_builtin::DRIVERS
-                .iter()
-                .map(|(_, bytes)| DriverFile::parse(*bytes))
-                .collect::<Result<_, _>>()?;
+            drivers = crate::catalogue::built_in()?.iter().cloned().collect();
         }
         Ok((drivers, options))
     }
@@ -176,16 +173,7 @@ impl Conformance {
              once, and up to about {} in all. Many clouds bill a full hour for each.",
             most.saturating_mul(3).saturating_add(10).min(60)
         );
-        if self.yes || most == 0 {
-            return Ok(());
-        }
-        if !input::at_keyboard() {
-            return Err(Error::usage(format!("{what} Add --yes to agree.")));
-        }
-        if input::confirm(format!("{what} Go on?")).await? {
-            return Ok(());
-        }
-        Err(Error::new(Kind::Interrupted, "nothing was made"))
+        input::require_consent(self.yes || most == 0, &format!("{what} Go on?")).await
     }
 
     fn command_to_repeat(&self, check: &Check) -> String {

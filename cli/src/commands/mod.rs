@@ -35,7 +35,7 @@ impl Command {
             Self::Sizes(command) => command.run(context).await,
             Self::Machines(group) => group.run(context).await,
             Self::Conformance(command) => command.run(context).await,
-            Self::Drivers(group) => group.run(context),
+            Self::Drivers(group) => group.run(context).await,
             Self::Serve(command) => command.run(context).await,
             Self::Sim(group) => group.run().await,
         }

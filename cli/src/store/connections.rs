@@ -1,6 +1,6 @@
 //! Saved connections: one file each, so that a damaged one costs no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -19,6 +19,9 @@ pub struct SavedConnection {
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub ca_bundle: Option<String>,
+    /// What a person allowed an installed driver. A built-in one is approved by upgrading Geass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<BTreeSet<String>>,
     #[serde(default)]
     pub status: Status,
 }

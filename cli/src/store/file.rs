@@ -155,12 +155,16 @@ impl Lock {
     }
 
     pub fn write_text(&self, path: &Path, text: &str) -> Result<()> {
+        self.write_bytes(path, text.as_bytes())
+    }
+
+    pub fn write_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         path.parent().map_or(Ok(()), make_folder)?;
         let draft = draft_of(path);
         let replace = || {
             remove_if_there(&draft)?;
             let mut file = private().write(true).create_new(true).open(&draft)?;
-            file.write_all(text.as_bytes())?;
+            file.write_all(bytes)?;
             file.sync_all()?;
             fs::rename(&draft, path)?;
             sync_parent(path)

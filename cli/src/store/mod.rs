@@ -1,6 +1,7 @@
 //! The local store. `docs/command-line.md` gives its layout and formats.
 
 mod connections;
+mod drivers;
 mod file;
 mod identity;
 mod journal;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use geass_model::Name;
 
 pub use connections::{Connections, Refusal, SavedConnection};
+pub use drivers::Installed;
 pub use journal::{Entry, Journal, Made, Slot};
 
 use crate::error::{Error, Kind, Result};
@@ -50,6 +52,10 @@ impl Home {
     pub fn journal(&self, provider: &str, connection: &Name) -> Journal {
         let under = |folder: &str| self.root.join(folder).join(provider).join(connection.as_str());
         Journal::new(under("journal"), under("locks/journal"))
+    }
+
+    pub fn drivers(&self) -> drivers::Drivers {
+        drivers::Drivers::new(&self.root)
     }
 
     pub fn compile_cache(&self) -> PathBuf {

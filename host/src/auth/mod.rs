@@ -27,6 +27,8 @@ pub(crate) struct Credentials {
     fields: BTreeMap<String, String>,
     secrets: Secrets,
     scheme: Scheme,
+    /// The permission that sending them in this way needs.
+    permission: Option<String>,
 }
 
 enum Scheme {
@@ -106,7 +108,7 @@ impl Credentials {
             manifest.auth.iter().find(|auth| auth.needs().all(|name| values.get(name).is_some()));
         let auth = auth.ok_or_else(|| unusable("the credentials fit no way to authenticate"))?;
         let scheme = Scheme::new(auth, &values, &mut fields, &secrets)?;
-        Ok(Self { fields, secrets, scheme })
+        Ok(Self { fields, secrets, scheme, permission: Some(manifest.auth_permission(auth)) })
     }
 
     pub(crate) fn none(manifest: &Manifest, given: &BTreeMap<String, SecretString>) -> Self {
@@ -115,11 +117,15 @@ impl Credentials {
             .filter(|(key, _)| !manifest.find_credential(key).is_ok_and(|field| field.secret));
         let fields =
             open.map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
-        Self { fields, secrets: Secrets::default(), scheme: Scheme::None }
+        Self { fields, secrets: Secrets::default(), scheme: Scheme::None, permission: None }
     }
 
     pub(crate) fn fields(&self) -> &BTreeMap<String, String> {
         &self.fields
+    }
+
+    pub(crate) fn permission(&self) -> Option<&String> {
+        self.permission.as_ref()
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {

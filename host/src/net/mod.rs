@@ -1,6 +1,7 @@
 //! The one path that every request takes: allow-list, budget, credentials, recorder, transport.
 
 mod address;
+mod approval;
 mod budget;
 mod dates;
 mod http;
@@ -18,6 +19,7 @@ use geass_model::{Error, ErrorKind, Result};
 use tracing::Instrument;
 use url::Url;
 
+use self::approval::Approval;
 use self::budget::Budget;
 pub(crate) use self::dates::http_date;
 pub(crate) use self::policy::fill_url;
@@ -66,6 +68,7 @@ pub(crate) struct Network {
     file: DriverFile,
     credentials: Credentials,
     policy: Policy,
+    approval: Approval,
     budget: Budget,
     wire: Wire,
     recorder: Option<Arc<dyn Recorder>>,
@@ -86,6 +89,7 @@ impl Network {
         Ok(Self {
             file: file.clone(),
             policy: Policy::new(manifest, credentials.fields(), token_url)?,
+            approval: Approval::new(config.approved.clone()),
             credentials,
             budget: Budget::new(manifest.rate_limit.clone().filter(|_| config.budgeted)),
             wire: Wire::new(config)?,
@@ -106,7 +110,8 @@ impl Network {
 
     /// A field of the connection that is not secret.
     pub(crate) fn field(&self, name: &str) -> Option<&str> {
-        self.fields().get(name).map(String::as_str)
+        let value = self.fields().get(name).map(String::as_str);
+        value.filter(|_| self.approval.shows_field(self.file.manifest(), name))
     }
 
     pub(crate) fn budget_left(&self) -> Option<u32> {
@@ -157,6 +162,7 @@ impl Network {
         }
         let manifest = self.file.manifest();
         let admitted = self.policy.admit(manifest, self.fields(), draft).map_err(denied)?;
+        self.approval.check(manifest, &admitted, self.credentials.permission()).map_err(denied)?;
         if admitted.access == Access::Write && !traffic.operation.may_write() {
             return Err(denied(format!(
                 "{} {} is a write, and {} may only read",
@@ -242,7 +248,7 @@ impl Network {
         token: Option<&Token>,
         traffic: &mut Traffic,
     ) -> Result<Response, Unanswered> {
-        let Admitted { url, host, access, region } = admitted;
+        let Admitted { url, host, access, region, .. } = admitted;
         let mut request =
             self.wire.address(draft, url, *access, host.origin_field().is_some()).await?;
         let unsigned = self.recorder.as_ref().map(|_| request.clone());

@@ -60,6 +60,7 @@ struct Base {
 pub(super) struct Admitted<'a> {
     pub url: Url,
     pub host: &'a HostRule,
+    pub call: &'a Call,
     pub access: Access,
     /// The region in the host's name.
     pub region: Option<String>,
@@ -143,7 +144,7 @@ impl Policy {
         let has_encoded_slash = path.iter().any(|segment| segment.contains(['/', '\\']));
 
         let mut host_is_declared = false;
-        let mut best: Option<(_, Access, &HostRule, Option<String>)> = None;
+        let mut best: Option<(_, Access, &HostRule, &Call, Option<String>)> = None;
         for (host, base) in manifest.hosts.iter().zip(&self.bases) {
             let Some(region) = match_origin(manifest, &base.url, &url) else { continue };
             host_is_declared = true;
@@ -161,12 +162,14 @@ impl Policy {
                 // Of two calls that fit equally well, the write counts.
                 let rank = (call.specificity(), access);
                 if fits && best.as_ref().is_none_or(|(best, ..)| *best < rank) {
-                    best = Some((rank, access, host, region.clone()));
+                    best = Some((rank, access, host, call, region.clone()));
                 }
             }
         }
         match best {
-            Some((_, access, host, region)) => Ok(Admitted { url, host, access, region }),
+            Some((_, access, host, call, region)) => {
+                Ok(Admitted { url, host, call, access, region })
+            }
             None if host_is_declared => Err(format!(
                 "its manifest does not declare the call {} {}{}",
                 draft.method,

@@ -119,6 +119,7 @@ impl Add {
         store.check_free(&name)?;
 
         let mut saved = SavedConnection { provider: manifest.id.clone(), ..Default::default() };
+        saved.approved = context.approved(&saved)?.map(|_| manifest.permissions());
         self.options.apply(manifest, self.options.read_ca_bundle()?, &mut saved)?;
         credentials::ask_for_missing(manifest, &mut values)?;
         saved.credentials = credentials::check(manifest, &values)?;

@@ -1,3 +1,4 @@
+mod approve;
 mod credentials;
 mod edit;
 mod remove;
@@ -45,6 +46,7 @@ enum Command {
         /// The connection
         name: Name,
     },
+    Approve(approve::Approve),
     Remove(remove::Remove),
 }
 
@@ -61,6 +63,7 @@ impl Group {
                 let saved = store.get(&name)?;
                 verify(context, &name, &saved, &context.connect(&name, &saved)?).await
             }
+            Command::Approve(command) => command.run(context).await,
             Command::Remove(command) => command.run(context).await,
         }
     }
@@ -71,7 +74,7 @@ fn list(context: &Context) -> Result<()> {
     let mut views = Vec::new();
     for name in home.connections().names()? {
         let view = match home.connections().get(&name) {
-            Ok(saved) => View::new(&home, &name, &saved),
+            Ok(saved) => View::new(&home, &name, &saved).with_approval(context, &saved),
             Err(error) => {
                 output::warn(&error);
                 View::unreadable(&name, error)
@@ -83,7 +86,7 @@ fn list(context: &Context) -> Result<()> {
 }
 
 fn show(context: &Context, name: &Name, saved: &SavedConnection) -> Result<()> {
-    let view = View::new(&context.home()?, name, saved);
+    let view = View::new(&context.home()?, name, saved).with_approval(context, saved);
     context.output.show(&view, || view.describe())
 }
 

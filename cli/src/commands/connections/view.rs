@@ -6,6 +6,7 @@ use geass_host::{Clock, SystemClock};
 use geass_model::{Name, Timestamp};
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::{self, details, joined, optional, table, time};
 use crate::store::{Home, Journal, SavedConnection};
@@ -32,6 +33,7 @@ pub struct View {
     verified_at: Option<Timestamp>,
     expires_at: Option<Timestamp>,
     warnings: Vec<String>,
+    awaiting_approval: Vec<String>,
     used_by: Vec<User>,
 }
 
@@ -75,8 +77,23 @@ impl View {
             verified_at: status.verified_at,
             expires_at: accepted.expires_at,
             warnings,
+            awaiting_approval: Vec::new(),
             used_by,
         }
+    }
+
+    pub fn with_approval(mut self, context: &Context, saved: &SavedConnection) -> Self {
+        match context.awaiting_approval(saved) {
+            Ok(waiting) => self.awaiting_approval = waiting,
+            Err(error) => self.warnings.push(error.message),
+        }
+        if !self.awaiting_approval.is_empty() {
+            self.warnings.push(format!(
+                "Its driver asks for more than before; see `geass connections approve {}`.",
+                self.name
+            ));
+        }
+        self
     }
 
     pub fn unreadable(name: &Name, error: Error) -> Self {

@@ -86,11 +86,11 @@ impl Manifest {
         self.hosts.iter().try_for_each(|host| self.check_host(host))
     }
 
-    fn credential(&self, name: &str) -> Option<&Credential> {
+    pub(super) fn credential(&self, name: &str) -> Option<&Credential> {
         self.credentials.iter().find(|credential| credential.name == name)
     }
 
-    fn field_names(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn field_names(&self) -> impl Iterator<Item = &str> {
         let given = self.credentials.iter().map(|credential| credential.name.as_str());
         given.chain(self.derived.keys().map(String::as_str))
     }
@@ -165,7 +165,7 @@ impl Manifest {
         })
     }
 
-    fn is_secret(&self, name: &str) -> bool {
+    pub(super) fn is_secret(&self, name: &str) -> bool {
         self.credential(name).is_some_and(|credential| credential.secret)
     }
 

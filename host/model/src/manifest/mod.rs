@@ -5,6 +5,7 @@ mod calls;
 mod check;
 mod input;
 mod pattern;
+mod permissions;
 mod template;
 #[cfg(test)]
 mod tests;

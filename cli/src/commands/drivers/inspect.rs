@@ -4,38 +4,25 @@ use geass_host::DriverFile;
 use geass_model::manifest::{Auth, HostRule};
 use serde_json::json;
 
-use super::providers;
+use crate::commands::providers;
 use crate::context::Context;
 use crate::error::Result;
 use crate::output::{details, joined, printable, table};
 
-/// Work with drivers
+/// Show all that a driver takes and may call, without running it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  geass drivers inspect hetzner")]
-pub struct Group {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Show all that a driver takes and may call, without running it
-    #[command(after_help = "Examples:
   geass drivers inspect hetzner
   geass drivers inspect ./my-cloud.wasm -o json")]
-    Inspect {
-        /// A provider, or a component's file
-        #[arg(value_name = "PROVIDER|FILE")]
-        driver: PathBuf,
-    },
+pub struct Inspect {
+    /// A provider, or a component's file
+    #[arg(value_name = "PROVIDER|FILE")]
+    driver: PathBuf,
 }
 
-impl Group {
+impl Inspect {
     pub fn run(self, context: &Context) -> Result<()> {
-        match self.command {
-            Command::Inspect { driver } => inspect(context, &context.provider_or_file(&driver)?),
-        }
+        inspect(context, &context.provider_or_file(&self.driver)?)
     }
 }
 
@@ -44,11 +31,12 @@ fn inspect(context: &Context, file: &DriverFile) -> Result<()> {
     data["digest"] = json!(file.digest());
     data["interface"] = json!(file.interface());
     data["imports"] = json!(file.imports());
+    data["permissions"] = json!(file.manifest().permissions());
     data["bytes"] = json!(file.bytes().len());
     context.output.show(&data, || describe(file))
 }
 
-fn describe(file: &DriverFile) -> String {
+pub fn describe(file: &DriverFile) -> String {
     let manifest = file.manifest();
     let summary = details([
         ("Driver", format!("{} ({})", manifest.name, manifest.id)),

@@ -1,0 +1,88 @@
+//! All that a manifest asks for, as sentences that a person approves and a connection stores.
+//!
+//! A stored sentence must stay the same for the same manifest in every later release.
+
+use std::collections::BTreeSet;
+
+use super::{Access, Auth, Call, HostRule, Manifest, Template};
+
+impl Manifest {
+    /// Every call, way to authenticate and readable field. If a new version's set holds nothing new,
+    /// it can do nothing that the old one could not.
+    pub fn permissions(&self) -> BTreeSet<String> {
+        let calls = self.hosts.iter().flat_map(|host| {
+            host.calls().map(|(access, call)| self.call_permission(host, access, call))
+        });
+        let ways = self.auth.iter().map(|auth| self.auth_permission(auth));
+        let fields = self
+            .credentials
+            .iter()
+            .filter(|field| !field.secret)
+            .map(|field| Self::field_permission(&field.name));
+        calls.chain(ways).chain(fields).collect()
+    }
+
+    /// The permission to make one call.
+    pub fn call_permission(&self, host: &HostRule, access: Access, call: &Call) -> String {
+        let call_text = call.to_string();
+        let (method, path) = call_text.split_once(' ').unwrap_or_default();
+        let mut sentence =
+            format!("{access}: {method} {}{path}", host.url.as_str().trim_end_matches('/'));
+        if !host.credentials {
+            sentence += ", without the credentials";
+        }
+        sentence.extend(host.service.iter().map(|service| format!(", signed for {service}")));
+        // A placeholder that stops naming a field would match any value.
+        let bound = call
+            .placeholder_names()
+            .filter(|name| *name != "region" && self.field_names().any(|field| field == *name));
+        sentence.extend(bound.map(|name| format!(", for this connection's {name}")));
+        sentence + &self.values_in(&host.url)
+    }
+
+    /// The permission to send the credentials in one way.
+    pub fn auth_permission(&self, auth: &Auth) -> String {
+        let templates = auth.templates();
+        let parts: Vec<String> = auth
+            .header_names()
+            .into_iter()
+            .map(Into::into)
+            .chain(templates.iter().map(|it| format!("{:?}", it.as_str())))
+            .collect();
+        let mut sentence =
+            format!("authenticate: {} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
+        if let Auth::Oauth2 { scope: Some(scope), .. } | Auth::GoogleServiceAccount { scope, .. } =
+            auth
+        {
+            sentence += &format!(", with the scope {scope}");
+        }
+        let secret: BTreeSet<&str> = templates
+            .iter()
+            .flat_map(|it| it.names())
+            .filter(|name| self.is_secret(name))
+            .collect();
+        sentence.extend(secret.iter().map(|name| format!(", keeping {name} secret")));
+        sentence + &auth.token_url().map(|url| self.values_in(url)).unwrap_or_default()
+    }
+
+    /// The permission to read a credential that is not secret.
+    pub fn field_permission(name: &str) -> String {
+        format!("see: the credential {name}")
+    }
+
+    /// What the manifest, not the user, can put into a URL.
+    fn values_in(&self, url: &Template) -> String {
+        let clauses = url.names().filter_map(|name| {
+            let values: Vec<&String> = match (self.derived.get(name), self.credential(name)) {
+                _ if name == "region" => {
+                    return Some(format!(", where region matches {}", self.region.pattern));
+                }
+                (Some(derived), _) => derived.values.values().collect(),
+                (_, Some(field)) => field.default.iter().collect(),
+                _ => Vec::new(),
+            };
+            (!values.is_empty()).then(|| format!(", where {name} may be {values:?}"))
+        });
+        clauses.collect()
+    }
+}

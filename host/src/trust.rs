@@ -1,0 +1,93 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use geass_model::{Error, ErrorKind, Result, decode_text};
+use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
+use rustls::pki_types::SubjectPublicKeyInfoDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::{DriverFile, hex, sha256};
+
+/// What every DER public key on P-256 starts with, before its uncompressed point.
+const P256_PREFIX: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+const MAX_SIGNATURE_BYTES: usize = 72;
+
+/// An ECDSA P-256 public key whose owner may sign drivers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TrustedKey(Vec<u8>);
+
+impl TrustedKey {
+    /// Reads a PEM `PUBLIC KEY`, as `cosign generate-key-pair` and `openssl pkey -pubout` write it.
+    pub fn from_pem(pem: &str) -> Result<Self> {
+        if pem.contains("PRIVATE KEY-----") {
+            return Err(Error::invalid(
+                "it is a private key; give the public one: openssl pkey -in KEY -pubout",
+            ));
+        }
+        let der = SubjectPublicKeyInfoDer::from_pem_slice(geass_model::clean_text(pem).as_bytes())
+            .map_err(|_| Error::invalid("it is not PEM with a BEGIN PUBLIC KEY block"))?;
+        match der.strip_prefix(P256_PREFIX) {
+            Some(point) if point.len() == 65 => Ok(Self(point.to_vec())),
+            _ => Err(Error::invalid(
+                "it is not an ECDSA P-256 key, the only kind that signs drivers",
+            )),
+        }
+    }
+
+    /// 16 hexadecimal digits that tell it from other keys.
+    pub fn id(&self) -> String {
+        hex(sha256([P256_PREFIX, &self.0].concat())).chars().take(16).collect()
+    }
+}
+
+/// A detached ECDSA P-256 signature over the SHA-256 of a whole component.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature(Vec<u8>);
+
+impl Signature {
+    /// Reads DER, as `openssl dgst -sha256 -sign` writes it, or base64, as `cosign sign-blob` does.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let is_der = |der: &[u8]| {
+            der.len() <= MAX_SIGNATURE_BYTES
+                && matches!(der, [0x30, length, rest @ ..] if rest.len() == usize::from(*length))
+        };
+        if is_der(bytes) {
+            return Ok(Self(bytes.to_vec()));
+        }
+        let text = decode_text(bytes).unwrap_or_default().replace(char::is_whitespace, "");
+        STANDARD.decode(text).ok().filter(|der| is_der(der)).map(Self).ok_or_else(|| {
+            Error::invalid("it is not an ECDSA P-256 signature, in DER or base64; sign with `openssl dgst -sha256 -sign` or `cosign sign-blob`")
+        })
+    }
+
+    /// The form in which it is stored and published.
+    pub fn to_base64(&self) -> String {
+        STANDARD.encode(&self.0)
+    }
+}
+
+impl DriverFile {
+    /// The key that signed it. With no keys, any driver passes and the answer is `None`; with some, a
+    /// driver that is unsigned, altered or signed by another key is `denied`.
+    pub fn check_signature<'a>(
+        &self,
+        signature: Option<&Signature>,
+        keys: &'a [TrustedKey],
+    ) -> Result<Option<&'a TrustedKey>> {
+        let refuse = |why: &str| {
+            Error::new(ErrorKind::Denied, format!("the {} driver {why}", self.manifest().id))
+        };
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let signature = signature
+            .ok_or_else(|| refuse("is not signed, and only signed drivers are trusted here"))?;
+        let signed = |key: &&TrustedKey| {
+            UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &key.0)
+                .verify(self.bytes(), &signature.0)
+                .is_ok()
+        };
+        let key = keys.iter().find(signed);
+        key.map(Some)
+            .ok_or_else(|| refuse("was altered after it was signed, or no trusted key signed it"))
+    }
+}
