@@ -115,7 +115,7 @@ impl<'a> Session<'a> {
                 "it points to plain HTTP, which is allowed only on loopback",
             ));
         }
-        request.destination = url.to_string();
+        (request.url, request.destination) = (url.to_string(), url.to_string());
         request.headers.extend(authorization.map(|value| ("authorization".into(), value.into())));
         if request.method != "GET" {
             request.headers.push(("content-length".into(), request.body.len().to_string()));

@@ -2,6 +2,7 @@ mod attempts;
 mod files;
 mod http;
 mod origins;
+mod registry;
 mod requests;
 mod sandbox;
 mod schemes;
