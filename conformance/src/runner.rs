@@ -135,8 +135,6 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
         .ok_or_else(|| Error::invalid("give the simulation's address as http://HOST:PORT"))?;
     geass_host::transport::check_origin(url)?;
     let remote = Remote::discover(&parsed, sockets)?;
-    let takes_any_service =
-        |file: &DriverFile| file.manifest().hosts.iter().all(|host| host.origin_field().is_some());
     if remote.info().is_none() && !drivers.iter().all(takes_any_service) {
         return Err(Error::invalid(format!(
             "{url} does not answer GET /_sim/info as a simulation must; see docs/simulations.md"
@@ -145,11 +143,18 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
     Ok(remote)
 }
 
+fn takes_any_service(file: &DriverFile) -> bool {
+    file.manifest().hosts.iter().all(|host| host.origin_field().is_some())
+}
+
 fn unmet_requirements(drivers: &[DriverFile], layers: &[Layer], checks: &[Check]) -> Vec<Check> {
     let mut unmet = Vec::new();
-    for (driver, layer) in
-        drivers.iter().flat_map(|file| layers.iter().map(|layer| (&file.manifest().id, *layer)))
-    {
+    for (file, layer) in drivers.iter().flat_map(|file| layers.iter().map(move |it| (file, *it))) {
+        // A service of the user's own has no vendor.
+        if layer == Layer::Vendor && takes_any_service(file) {
+            continue;
+        }
+        let driver = &file.manifest().id;
         let of_layer =
             || checks.iter().filter(|check| check.driver == *driver && check.layer == layer);
         if of_layer().all(|check| check.outcome == Outcome::Skipped) {

@@ -186,3 +186,11 @@ fn without_evidence_the_layer_is_skipped_and_fails_where_it_is_required() {
         assert_fails(report.checks.last().unwrap(), &["require-vendor", why], &[]);
     }
 }
+
+#[test]
+fn a_driver_with_no_vendor_is_not_required_to_have_evidence() {
+    let mut options = Options::default();
+    (options.only, options.require) = (vec!["vendor".into()], vec![Layer::Vendor]);
+    let report = run(&HOST, &[built_in("webhook")], &options, &|_| {}).unwrap();
+    assert!(report.checks.iter().all(|check| check.outcome == Outcome::Skipped));
+}
