@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: demo test lint install recordings docs
+.PHONY: demo test lint install recordings docs dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
@@ -23,3 +23,9 @@ recordings:
 
 docs:
 	@$(TOOLCHAIN) && GEASS_UPDATE_DOCS=1 cargo test --locked --workspace --test suite
+
+dist:
+	@$(TOOLCHAIN) && scripts/dist
+
+release-check:
+	@$(TOOLCHAIN) && scripts/release-check

@@ -11,6 +11,7 @@ use geass_model::decode_text;
 
 use crate::error::{Error, Kind, Result};
 
+const MAX_BUNDLE_BYTES: u64 = 2 << 20;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The text of a file, or of standard input for `-`. The error is the reason, without the path.
@@ -30,6 +31,10 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
     }
     let text = decode_text(&bytes).map_err(|error| error.message)?;
     if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) }
+}
+
+pub fn read_ca_bundle(path: &Path) -> Result<String> {
+    read_text(path, MAX_BUNDLE_BYTES).map_err(|why| unusable("--ca-bundle", path, why))
 }
 
 /// The error for a file that was given to `flag`.

@@ -55,7 +55,9 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage::report(error, &arguments),
     };
-    start_logging(cli.verbose);
+    // The suite provokes the drivers' warnings, and they would bury its own output.
+    let is_suite = matches!(cli.command, Command::Conformance(_));
+    start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN });
     let output = Output::new(cli.output);
     match run(cli.command, &Context::new(output)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -73,9 +75,9 @@ fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 /// Only Geass's own targets are logged: a library's log may hold a header or a body.
-fn start_logging(verbosity: u8) {
+fn start_logging(verbosity: u8, by_default: Level) {
     let level = match verbosity {
-        0 => Level::WARN,
+        0 => by_default,
         1 => Level::INFO,
         _ => Level::TRACE,
     };

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    geass_pack::embed::every_driver_in("../..", "drivers")
+    geass_pack::embed::every_driver_in("../..", &["drivers"])
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    geass_pack::embed::every_driver_in("../..", "host/test-guests/guests")
+    geass_pack::embed::every_driver_in("../..", &["host/test-guests/guests", "examples/drivers"])
 }

@@ -69,6 +69,9 @@ pub struct Conformance {
     /// A credential for --sim, from a file; GEASS_CREDENTIAL_* serves a service with no /_sim routes
     #[arg(long, value_name = "K=PATH", requires = "sim")]
     credential_file: Vec<String>,
+    /// PEM certificates to trust for --sim, beside the system's
+    #[arg(long, value_name = "PATH", requires = "sim")]
+    ca_bundle: Option<PathBuf>,
     /// Write a JUnit report
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -142,6 +145,7 @@ impl Conformance {
             options.seed = self.seed.unwrap_or_else(fresh_seed);
         } else if let Some(url) = &self.sim {
             options.target = Target::Url(url.clone());
+            options.ca_bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
             self.read_credentials(&drivers, &mut options)?;
         } else if let Some(folder) = &self.replay {
             options.target = Target::Replay(folder.clone());
@@ -191,6 +195,7 @@ impl Conformance {
             ("--replay", self.replay.as_ref().map(text)),
             ("--recordings", self.recordings.as_ref().map(text)),
             ("--vendor", self.vendor.as_ref().map(text)),
+            ("--ca-bundle", self.ca_bundle.as_ref().map(text)),
             ("--region", self.region.clone()),
             ("--size", self.size.clone()),
             ("--require", required.map(Into::into)),

@@ -5,6 +5,7 @@ mod connections;
 mod demo;
 mod drivers;
 mod machines;
+mod manual;
 mod providers;
 mod serve;
 mod sim;
@@ -24,6 +25,8 @@ pub enum Command {
     Drivers(drivers::Group),
     Serve(serve::Serve),
     Sim(sim::Group),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 impl Command {
@@ -37,6 +40,8 @@ impl Command {
             Self::Conformance(command) => command.run(context).await,
             Self::Drivers(group) => group.run(context).await,
             Self::Serve(command) => command.run(context).await,
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
             Self::Sim(group) => group.run().await,
         }
     }

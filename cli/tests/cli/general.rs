@@ -128,3 +128,12 @@ fn without_geass_home_the_xdg_folders_are_used() {
     assert!(user.home().join("geass/connections/work.json").is_file());
     assert!(user.home().with_file_name(".cache").join("geass/compiled").is_dir());
 }
+
+#[test]
+fn completions_and_manual_pages_cover_the_commands() {
+    let user = User::new();
+    assert!(user.run("completions ZSH").ok().out.contains("--credential-file"));
+    user.run("man pages").ok();
+    let page = std::fs::read_to_string(user.home().with_file_name("pages/geass-machines-create.1"));
+    assert!(page.unwrap().contains(r"\-\-ssh\-key"));
+}

@@ -6,6 +6,7 @@ mod conformance;
 mod connections;
 mod crashes;
 mod drivers;
+mod examples;
 mod general;
 mod machines;
 mod registry;

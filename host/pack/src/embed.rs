@@ -1,5 +1,6 @@
 //! For build scripts that embed this workspace's drivers.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -7,15 +8,15 @@ use std::{env, fs};
 
 use crate::{Build, Error, at, componentize, with_manifest};
 
-/// Builds every folder of `parent` that has a `driver.toml`, and writes `$OUT_DIR/drivers.rs`: a
+/// Builds every folder of the `parents` that has a `driver.toml`, and writes `$OUT_DIR/drivers.rs`: a
 /// slice of each folder's name and component. A folder's package is `geass-driver-<name>`.
-pub fn every_driver_in(workspace: &str, parent: &str) -> ExitCode {
+pub fn every_driver_in(workspace: &str, parents: &[&str]) -> ExitCode {
     let variable = |name| PathBuf::from(env::var_os(name).unwrap_or_default());
     let workspace = variable("CARGO_MANIFEST_DIR").join(workspace);
-    for input in [parent, "sdk", "wit", "Cargo.lock"] {
+    for input in parents.iter().chain(&["sdk", "wit", "Cargo.lock"]) {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    match embed(&workspace, &workspace.join(parent), &variable("OUT_DIR")) {
+    match embed(&workspace, parents, &variable("OUT_DIR")) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}");
@@ -24,23 +25,25 @@ pub fn every_driver_in(workspace: &str, parent: &str) -> ExitCode {
     }
 }
 
-fn embed(workspace: &Path, parent: &Path, out: &Path) -> Result<(), Error> {
-    let folders = fs::read_dir(parent).map_err(at(parent))?.flatten();
-    let folders = folders.filter(|folder| folder.path().join("driver.toml").is_file());
-    let mut names: Vec<String> =
-        folders.flat_map(|folder| folder.file_name().into_string()).collect();
-    names.sort();
+fn embed(workspace: &Path, parents: &[&str], out: &Path) -> Result<(), Error> {
+    let mut manifests = BTreeMap::new();
+    for parent in parents.iter().map(|parent| workspace.join(parent)) {
+        for folder in fs::read_dir(&parent).map_err(at(&parent))?.flatten() {
+            let name = folder.file_name().to_string_lossy().into_owned();
+            manifests.insert(name, folder.path().join("driver.toml"));
+        }
+    }
+    manifests.retain(|_, manifest| manifest.is_file());
 
     // OUT_DIR is <target>/<profile>/build/<crate>/out. One folder beside the profiles serves them all.
     let target_directory = out.ancestors().nth(4).unwrap_or(out).join("drivers");
-    let packages = names.iter().map(|name| format!("geass-driver-{name}")).collect();
+    let packages = manifests.keys().map(|name| format!("geass-driver-{name}")).collect();
     let build =
         Build { workspace: workspace.into(), target_directory, profile: "driver", packages };
-    let modules = if names.is_empty() { Vec::new() } else { build.run()? };
+    let modules = if manifests.is_empty() { Vec::new() } else { build.run()? };
 
     let mut table = String::new();
-    for (name, module) in names.iter().zip(modules) {
-        let path = parent.join(name).join("driver.toml");
+    for ((name, path), module) in manifests.into_iter().zip(modules) {
         let manifest = fs::read(&path).map_err(at(&path))?;
         let component = with_manifest(componentize(&module)?, &manifest)
             .map_err(|error| at(&path)(std::io::Error::other(error.to_string())))?;

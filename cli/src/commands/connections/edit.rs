@@ -11,8 +11,6 @@ use crate::error::{Error, Result};
 use crate::store::SavedConnection;
 use crate::{input, output};
 
-const MAX_CA_BUNDLE_BYTES: u64 = 2 * 1024 * 1024;
-
 /// Save a connection, and ask the cloud whether it accepts it
 ///
 /// A credential can also be in the environment, as GEASS_CREDENTIAL_ and its key in capitals. At a
@@ -75,8 +73,7 @@ impl Options {
             if path.as_os_str().is_empty() {
                 return Ok(String::new());
             }
-            input::read_text(path, MAX_CA_BUNDLE_BYTES)
-                .map_err(|why| input::unusable("--ca-bundle", path, why))
+            input::read_ca_bundle(path)
         };
         self.ca_bundle.as_ref().map(|path| read(&PathBuf::from(path))).transpose()
     }

@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::{input, output};
 
 const MAX_SIGNATURE_FILE_BYTES: u64 = 4096;
-const MAX_BUNDLE_BYTES: u64 = 2 << 20;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -39,11 +38,8 @@ impl Source {
     }
 
     pub fn transport(&self) -> Result<HttpTransport> {
-        let read = |path: &PathBuf| {
-            input::read_text(path, MAX_BUNDLE_BYTES)
-                .map_err(|why| input::unusable("--ca-bundle", path, why))
-        };
-        Ok(HttpTransport::new(self.ca_bundle.as_ref().map(read).transpose()?.as_deref())?)
+        let bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
+        Ok(HttpTransport::new(bundle.as_deref())?)
     }
 }
 
