@@ -137,6 +137,8 @@ pub struct Options {
     pub credentials: BTreeMap<String, String>,
     /// Credentials for a service that has no `/_sim` routes. A simulation is never sent these.
     pub service_credentials: BTreeMap<String, String>,
+    /// PEM certificates to trust for a simulation or a service that speaks HTTPS.
+    pub ca_bundle: Option<String>,
     /// The most machines at once at a service that has no `/_sim` routes. The default is 3.
     pub max_machines: Option<u32>,
     /// Stops the run.

@@ -83,7 +83,10 @@ pub fn run(
             remote = discover(
                 url,
                 drivers,
-                Sockets::new(sockets.handle().clone(), HttpTransport::new(None)?),
+                Sockets::new(
+                    sockets.handle().clone(),
+                    HttpTransport::new(options.ca_bundle.as_deref())?,
+                ),
             )?;
             Site::Remote(&remote)
         }

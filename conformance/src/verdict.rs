@@ -22,11 +22,12 @@ pub(crate) fn skipped<T>(why: impl Display) -> Verdict<T> {
 
 /// `ensure!(condition, what was expected, what happened)`; both texts may name variables.
 macro_rules! ensure {
-    ($holds:expr, $expected:literal, $($happened:tt)+) => {
-        if !$holds {
+    ($holds:expr, $expected:literal, $($happened:tt)+) => {{
+        let holds: bool = $holds;
+        if !holds {
             return $crate::verdict::failed(format!($expected), format!($($happened)+));
         }
-    };
+    }};
 }
 pub(crate) use ensure;
 

@@ -147,7 +147,7 @@ impl Setup<'_> {
                     }
                     None => ConnectionConfig::new().endpoint(remote.url()),
                 };
-                (Cloud::Remote(remote.fresh()), info, config, SystemTime::now().into())
+                (Cloud::Remote(Box::new(remote.fresh())), info, config, SystemTime::now().into())
             }
             Site::Live(live) => {
                 (Cloud::Live, Info::default(), live.connection.clone(), SystemTime::now().into())

@@ -17,7 +17,7 @@ use crate::recording::Player;
 
 pub(crate) enum Cloud {
     BuiltIn(BuiltIn),
-    Remote(Remote),
+    Remote(Box<Remote>),
     Replay(Arc<Player>),
     /// The connection has its own transport.
     Live,
