@@ -50,6 +50,30 @@ impl Attempt {
     pub fn require_settled_or_repeat(&self) -> Result<()> {
         if self.repeat { Ok(()) } else { self.require_settled() }
     }
+
+    /// Launches in each zone in turn until one has capacity, at a cloud whose
+    /// [`token`](Self::token) holds for one zone. Call it after an empty look-up.
+    pub fn in_first_zone_with_capacity<Zone, T>(
+        &self,
+        zones: &[Zone],
+        mut launch: impl FnMut(&Zone) -> Result<T>,
+    ) -> Result<T> {
+        // A zone that refused an earlier call may accept now, while a later zone has the machine.
+        if zones.len() > 1 {
+            self.require_settled()?;
+        }
+        self.require_settled_or_repeat()?;
+        let mut first_refusal = None;
+        for zone in zones {
+            match launch(zone) {
+                Err(error) if error.kind == ErrorKind::Capacity => {
+                    first_refusal.get_or_insert(error);
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(first_refusal.unwrap_or_else(|| Error::invalid("no zone of the region has this size")))
+    }
 }
 
 /// The machine that the caller wants. The host has checked it against the manifest.
@@ -121,16 +145,19 @@ impl CreateRequest {
     }
 
     /// The machine asked for, at a cloud whose names are not unique. Of several it is this attempt's,
-    /// else the oldest, so that every repeat picks the same one.
+    /// else the oldest, so that every repeat picks the same one. One that is leaving comes last,
+    /// and another attempt's that is gone is passed over.
     pub fn pick<T>(
         &self,
         candidates: impl IntoIterator<Item = T>,
         machine_of: impl Fn(&T) -> Machine,
     ) -> Option<T> {
         let ranked = candidates.into_iter().filter_map(|candidate| {
-            let Machine { labels, created_at, id, .. } = machine_of(&candidate);
+            let Machine { labels, created_at, id, state, .. } = machine_of(&candidate);
             let adopted = labels.get(labels::ATTEMPT) != self.labels.get(labels::ATTEMPT);
-            self.is_for(&labels).then_some(((adopted, created_at, id), candidate))
+            let (gone, leaving) = (state == State::Gone, state == State::Terminating);
+            let counts = self.is_for(&labels) && !(gone && adopted);
+            counts.then_some(((gone, leaving, adopted, created_at, id), candidate))
         });
         ranked.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, candidate)| candidate)
     }
@@ -279,6 +306,40 @@ mod tests {
         assert_eq!(found("c", "2", State::Running), Ok(true));
         assert_eq!(found("c", "2", State::Terminating), Err(ErrorKind::Unavailable));
         assert_eq!(found("d", "1", State::Running), Err(ErrorKind::Conflict));
+    }
+
+    #[test]
+    fn another_attempts_dead_machine_is_passed_over() {
+        let request = CreateRequest {
+            name: "web".into(),
+            cluster: "c".into(),
+            labels: labels_of("c", "1"),
+            ..Default::default()
+        };
+        let dead = |attempt| Machine::new(attempt, State::Gone, labels_of("c", attempt));
+        let live = Machine::new("live", State::Running, labels_of("c", "3"));
+        assert_eq!(request.pick([dead("2")], Machine::clone), None);
+        assert_eq!(request.pick([dead("2"), dead("1")], Machine::clone), Some(dead("1")));
+        assert_eq!(request.pick([dead("1"), live.clone()], Machine::clone), Some(live));
+    }
+
+    #[test]
+    fn only_a_stock_out_moves_on_to_the_next_zone() {
+        let launch = |zone: &&str| match *zone {
+            "full" => Err(Error::new(ErrorKind::Capacity, "full")),
+            "broken" => Err(Error::unavailable("broken")),
+            _ => Ok(()),
+        };
+        let tried = |attempt: &Attempt, zones: &[&str]| {
+            attempt.in_first_zone_with_capacity(zones, launch).map_err(|error| error.kind)
+        };
+        let mut attempt = Attempt::default();
+        assert_eq!(tried(&attempt, &["full", "free"]), Ok(()));
+        assert_eq!(tried(&attempt, &["full", "full"]), Err(ErrorKind::Capacity));
+        assert_eq!(tried(&attempt, &["broken", "free"]), Err(ErrorKind::Unavailable));
+        (attempt.repeat, attempt.unsettled) = (true, Duration::from_secs(1));
+        assert_eq!(tried(&attempt, &["free"]), Ok(()));
+        assert_eq!(tried(&attempt, &["free", "free"]), Err(ErrorKind::OutcomeUnknown));
     }
 
     #[test]
