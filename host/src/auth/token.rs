@@ -169,6 +169,8 @@ impl TokenSource {
             // Its body may hold a token that was not where the manifest said.
             200..300 => (ErrorKind::Unavailable, "the reply holds none".to_owned()),
             429 => (ErrorKind::Throttled, words.join(": ")),
+            // With no words of the cloud's, this may be a gateway's page.
+            402 | 404..500 if words.is_empty() => (ErrorKind::Unavailable, String::new()),
             400..500 if status != 408 => (ErrorKind::Credentials, words.join(": ")),
             _ => (ErrorKind::Unavailable, words.join(": ")),
         };

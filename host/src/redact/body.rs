@@ -28,6 +28,9 @@ pub(crate) fn body(
         cleaner.json("", &mut json);
         return json.to_string().into_bytes();
     }
+    if matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return cleaner.text("", &mask(body, cleaner.strings_of_broken_json(body)));
+    }
     let is_form =
         body.contains(&b'=') && body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b'<');
     if is_form && !cleaner.is_user_data(body) {
@@ -75,6 +78,33 @@ impl Cleaner<'_> {
                 || memmem::find(bytes, b"PRIVATE KEY-----").is_some()
         };
         plain(text) || (text.len() >= 16 && STANDARD.decode(text).is_ok_and(|bytes| plain(&bytes)))
+    }
+
+    /// A reply that was cut off holds the same secrets as a whole one, the last perhaps in part.
+    fn strings_of_broken_json(&self, body: &[u8]) -> Vec<std::ops::Range<usize>> {
+        let (mut strings, mut start, mut escaped) = (Vec::new(), None, false);
+        for (at, byte) in body.iter().enumerate() {
+            if *byte == b'"' && !escaped {
+                match start.take() {
+                    Some(start) => strings.push(start..at),
+                    None => start = Some(at + 1),
+                }
+            }
+            escaped = *byte == b'\\' && !escaped;
+        }
+        strings.extend(start.map(|start| start..body.len()));
+        let mut previous: &[u8] = &[];
+        strings.retain(|range| {
+            let text = body.get(range.clone()).unwrap_or_default();
+            let key = std::mem::replace(&mut previous, text);
+            let whole_base64 = text.get(..text.len() / 4 * 4).unwrap_or_default();
+            !text.is_empty()
+                && (self.fields.iter().any(|field| field.as_bytes() == key)
+                    || key.ends_with(b"_token")
+                    || self.is_user_data(text)
+                    || self.is_user_data(whole_base64))
+        });
+        strings
     }
 
     fn xml_elements(&self, body: &[u8]) -> Vec<std::ops::Range<usize>> {
