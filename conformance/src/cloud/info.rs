@@ -24,6 +24,8 @@ pub(crate) struct Info {
     pub sample_settings: Settings,
     #[serde(skip_serializing)]
     pub firewall_settings: Vec<String>,
+    #[serde(skip_serializing)]
+    pub user_data_settings: Vec<String>,
     pub private_settings: Settings,
     pub control_plane_firewall: Option<ControlPlaneFirewall>,
     #[serde(skip_serializing)]

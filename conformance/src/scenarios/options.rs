@@ -150,7 +150,8 @@ pub async fn settings(bench: &Bench) -> Verdict {
             "it sees {seen:?}"
         );
         ensure!(
-            held.user_data == node.request.user_data,
+            held.user_data == node.request.user_data
+                || bench.info.user_data_settings.contains(name),
             "the user data is whole with {name}={value}",
             "it is not"
         );

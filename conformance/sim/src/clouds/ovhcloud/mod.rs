@@ -44,6 +44,7 @@ impl Cloud for Ovhcloud {
             "region": REGION, "size": SIZE, "settings": {},
             "otherRegion": "BHS5", "otherSize": "b3-8", "image": image,
             "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true"},
+            "userDataSettings": ["userDataBase64"],
             "privateSettings": {"networkId": users_network()},
         })
     }
