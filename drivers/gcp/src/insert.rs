@@ -1,0 +1,111 @@
+use geass_sdk::prelude::*;
+
+use crate::api::{self, Project};
+use crate::operations::Operation;
+use crate::{firewalls, instances, sizes};
+
+/// Most refusals for quota or stock come within this. `get` tells of the later ones.
+const WATCH: Duration = Duration::from_secs(10);
+
+/// The paths of the network and of the subnetwork. Another project's subnetwork cannot be read, so
+/// its network stays unknown.
+fn placement(
+    project: &Project,
+    request: &CreateRequest,
+) -> Result<(Option<String>, Option<String>)> {
+    let region = api::region_of(request.region()?);
+    let subnetwork = request.setting("subnetwork");
+    let subnetwork =
+        subnetwork.map(|it| project.path_of(&format!("regions/{region}/subnetworks"), it));
+    let network = match (request.setting("network"), &subnetwork) {
+        (Some(network), _) => Some(network.to_owned()),
+        (None, Some(path)) if project.holds(path) => {
+            let path = path!("/regions/{}/subnetworks/{}", region, text::last_segment(path));
+            Some(project.api.get(path).member("network")?)
+        }
+        (None, Some(_)) => None,
+        (None, None) => Some("default".to_owned()),
+    };
+    Ok((network.map(|it| project.path_of("global/networks", &it)), subnetwork))
+}
+
+fn image(project: &Project, request: &CreateRequest, arch: Arch) -> String {
+    let arch = if arch == Arch::Arm64 { "arm64" } else { "amd64" };
+    match request.image.as_deref().or(request.setting("image")) {
+        Some(family) if family.starts_with("family/") => format!("global/images/{family}"),
+        Some(image) => project.path_of("global/images", image),
+        None => format!("projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-{arch}"),
+    }
+}
+
+fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value> {
+    let zone = request.region()?;
+    let arch = sizes::arch_of(project, zone, &request.size)?;
+    let (network, subnetwork) = placement(project, request)?;
+    let tag = match request.setting("firewallTag") {
+        _ if request.flag("skipFirewall") => None,
+        Some(own) => Some(own.to_owned()),
+        None => {
+            let network = network.as_ref().or(subnetwork.as_ref()).map_or("", String::as_str);
+            Some(firewalls::keep_for_cluster(project, request, network)?)
+        }
+    };
+    let disk_types = format!("zones/{zone}/diskTypes");
+    // No `serviceAccounts`, so the machine can reach no Google API.
+    Ok(json!({
+        "name": name,
+        "machineType": format!("zones/{zone}/machineTypes/{}", request.size),
+        "labels": request.labels,
+        "tags": tag.map(|tag| json!({ "items": [tag] })),
+        "disks": [{ "boot": true, "autoDelete": true, "initializeParams": {
+            "sourceImage": image(project, request, arch),
+            "diskSizeGb": request.setting("diskSizeGb"),
+            "diskType": request.setting("diskType").map(|it| project.path_of(&disk_types, it)),
+            "labels": request.labels,
+        }}],
+        "networkInterfaces": [{
+            "network": network,
+            "subnetwork": subnetwork,
+            "accessConfigs": [{ "type": "ONE_TO_ONE_NAT" }],
+        }],
+        "metadata": { "items": [
+            { "key": "user-data", "value": request.user_data },
+            { "key": "enable-oslogin", "value": "FALSE" },
+            { "key": "block-project-ssh-keys", "value": "TRUE" },
+        ]},
+        // By default a preempted machine only stops, and its disk bills.
+        "scheduling": request.spot.then(|| json!({
+            "provisioningModel": "SPOT",
+            "instanceTerminationAction": "DELETE",
+            "onHostMaintenance": "TERMINATE",
+            "automaticRestart": false,
+        })),
+    }))
+}
+
+pub fn insert(project: &Project, request: &CreateRequest) -> Result<Created> {
+    let (zone, name) = (request.region()?, instances::name_for(&request.name));
+    let insert =
+        project.api.post(path!("/zones/{}/instances", zone), &body(project, request, &name)?);
+    let accepted = insert.query("requestId", request.attempt.token(zone)).json::<Operation>();
+    let machine = |state| {
+        let id = format!("{zone}/{name}");
+        Machine::new(id, state, request.labels.clone()).region(zone).size(&request.size)
+    };
+    // Once the insert is accepted, a failure to watch it is no refusal.
+    let failure = accepted.map(|it| it.watch(project, WATCH).ok().and_then(|it| it.failure()));
+    match failure {
+        Ok(None) => Ok(request.made(machine(State::Pending))),
+        Ok(Some(taken)) | Err(taken) if taken.status == 409 => {
+            match instances::by_name(project, zone, &name)? {
+                Some(instance) => request.found(instance.explained(project)?),
+                None => Err(taken.with_kind(ErrorKind::Unavailable)),
+            }
+        }
+        // A repeat has the same requestId and would get this failure for ever, so the attempt ends.
+        Ok(Some(failure)) if failure.is_temporary() => {
+            Ok(request.made(machine(State::Gone).failure(failure)))
+        }
+        Ok(Some(refusal)) | Err(refusal) => Err(refusal),
+    }
+}
