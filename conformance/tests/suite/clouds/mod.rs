@@ -1,16 +1,22 @@
 //! What is particular to one cloud, which no scenario for all of them can see. Each test calls the
 //! driver's real component, connected to its simulation in this process.
 
+mod aws;
+mod azure;
 mod digitalocean;
+mod gcp;
 mod linode;
+mod oci;
+mod ovhcloud;
 mod scaleway;
 mod upcloud;
 mod vultr;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_host::model::cloud_init::FirstBoot;
+use geass_host::model::manifest::Access;
 use geass_host::model::{
     CreateRequest, ListRequest, Machine, MachineRef, Result, Size, State, Timestamp,
 };
@@ -27,6 +33,7 @@ const KEY: &str =
 struct Wire {
     simulation: Simulation,
     clock: Arc<RuntimeClock>,
+    writes: Mutex<Vec<Request>>,
 }
 
 impl Wire {
@@ -37,6 +44,9 @@ impl Wire {
 
 impl Transport for Wire {
     fn send<'a>(&'a self, request: &'a Request) -> Boxed<'a, Result<Response, Failure>> {
+        if request.access == Access::Write {
+            self.writes.lock().unwrap().push(request.clone());
+        }
         let head = http::Request::builder().method(&*request.method).uri(&request.url);
         let head =
             request.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
@@ -60,7 +70,7 @@ impl Cloud {
         let simulation = Simulation::new(id, 1, Pace::Vendor).unwrap();
         let info = simulation.info();
         let clock = Arc::new(RuntimeClock::starting_at(Timestamp::from_millis(1_767_225_600_000)));
-        let wire = Arc::new(Wire { simulation, clock: clock.clone() });
+        let wire = Arc::new(Wire { simulation, clock: clock.clone(), writes: Mutex::default() });
         let mut config = ConnectionConfig::new()
             .region(info["region"].as_str().unwrap())
             .clock(clock)
@@ -110,6 +120,7 @@ impl Cloud {
         let first_boot = FirstBoot::new(request.name.clone());
         request.user_data = first_boot.render(&self.connection.manifest().user_data);
         request.authorized_keys.push(KEY.into());
+        request.settings = serde_json::from_value(info["settings"].clone()).unwrap();
         change(&mut request);
         let mut attempt = self.connection.new_attempt();
         for _ in 0..5 {

@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use geass_host::model::{ErrorKind, MachineRef, State};
+use serde_json::json;
+
+use super::{Cloud, assert_says};
+
+#[tokio::test(start_paused = true)]
+async fn verify_names_the_missing_permissions_or_says_that_it_cannot() {
+    let cloud = Cloud::new("gcp");
+    assert_eq!(cloud.warnings().await, "");
+    assert_says(&cloud.quirk("no-firewall-role").warnings().await, "compute.firewalls.create");
+    assert_says(&cloud.quirk("resource-manager-off").warnings().await, "could not be checked");
+    cloud.control("quota", json!({ "on": true }));
+    assert_says(&cloud.warnings().await, "is used up");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_firewall_role_a_machine_needs_a_setting() {
+    let cloud = Cloud::new("gcp");
+    let error = cloud.quirk("no-firewall-role").create(|_| {}).await.unwrap_err();
+    assert_says(&error.message, "compute.firewalls.create");
+    assert_eq!(cloud.billing(), json!([]));
+    let skip = [("skipFirewall".into(), "true".into())];
+    cloud.create(|request| request.settings = skip.into()).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reason_for_a_late_failure_outlives_the_instance() {
+    let cloud = Cloud::new("gcp");
+    cloud.control("fail-late", json!({}));
+    let made = cloud.create(|_| {}).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(200)).await;
+    let machine = cloud.connection.get(&MachineRef::new(&made.id, "prod".parse().unwrap())).await;
+    let machine = machine.unwrap();
+    assert_eq!((machine.state, machine.failure.unwrap().kind), (State::Gone, ErrorKind::Capacity));
+}
+
+#[tokio::test(start_paused = true)]
+async fn sizes_leave_out_gpus_and_obsolete_types() {
+    let cloud = Cloud::new("gcp");
+    assert_eq!(cloud.size("europe-west4-a", "n1-standard-2").await.unwrap().memory_mib, 7680);
+    for size in ["a2-highgpu-1g", "n1-standard-1-d"] {
+        assert_eq!(cloud.size("europe-west4-a", size).await, None);
+    }
+}
