@@ -8,6 +8,7 @@ mod input;
 mod lifecycle;
 mod output;
 mod progress;
+mod project;
 mod service;
 mod ssh;
 mod store;

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
+use crate::project::{Project, Simulation};
 use crate::{input, output};
 
 /// Hold drivers to the rules of the interface, offline
@@ -21,7 +22,8 @@ use crate::{input, output};
   geass conformance --connection work --max-machines 2 --record recordings
   geass conformance --driver ./my-cloud.wasm --replay recordings")]
 pub struct Conformance {
-    /// A provider, or a component's file [default: every built-in driver]
+    /// A provider, or a component's file [default: the project in this folder, or else every built-in
+    /// driver]
     #[arg(long, value_name = "PROVIDER|FILE")]
     driver: Vec<PathBuf>,
     /// Run against the simulation, or your own webhook service, at this address
@@ -82,10 +84,13 @@ pub struct Conformance {
 
 impl Conformance {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (drivers, options) = self.prepare(context).await?;
+        let project = if self.driver.is_empty() { Project::here()? } else { None };
+        let (drivers, mut options) = self.prepare(context, project.as_ref()).await?;
+        let simulation = project.as_ref().map(|it| self.aim_at(it, &mut options)).transpose()?;
         let mut report = run_suite(context, drivers, options).await?;
+        drop(simulation);
         for check in report.checks.iter_mut().filter(|check| check.outcome == Outcome::Failed) {
-            check.repeat = Some(self.command_to_repeat(check));
+            check.repeat = Some(self.command_to_repeat(check, project.is_some()));
         }
         context.output.show(&report.checks, || {
             let parts = [report.matrix(), report.failures_text(), report.summary()];
@@ -100,7 +105,31 @@ impl Conformance {
         Err(Error::new(Kind::Reported, format!("the suite did not pass: {}", report.summary())))
     }
 
-    async fn prepare(&self, context: &Context) -> Result<(Vec<DriverFile>, Options)> {
+    /// Takes from the project what the flags leave open: its recordings and its simulation.
+    fn aim_at(&self, project: &Project, options: &mut Options) -> Result<Option<Simulation>> {
+        if self.replay.is_some() {
+            return Ok(None);
+        }
+        if self.record.is_none() && self.recordings.is_none() {
+            options.recordings = project.recordings();
+            if let Some(folder) = &options.recordings {
+                output::note(format!("Using the recordings in {}", folder.display()));
+            }
+        }
+        if self.sim.is_some() || self.connection.is_some() {
+            return Ok(None);
+        }
+        let simulation = project.start_simulation()?;
+        output::note(format!("Running the suite against {}", simulation.url()));
+        options.target = Target::Url(simulation.url().to_owned());
+        Ok(Some(simulation))
+    }
+
+    async fn prepare(
+        &self,
+        context: &Context,
+        project: Option<&Project>,
+    ) -> Result<(Vec<DriverFile>, Options)> {
         for (flag, folder) in [
             ("--replay", &self.replay),
             ("--recordings", &self.recordings),
@@ -115,6 +144,9 @@ impl Conformance {
             .iter()
             .map(|given| context.provider_or_file(given))
             .collect::<Result<Vec<_>>>()?;
+        if let Some(project) = project {
+            drivers.push(project.build()?.file);
+        }
         let mut options = Options::default();
         options.seed = self.seed.unwrap_or(0);
         options.only.clone_from(&self.only);
@@ -180,7 +212,7 @@ impl Conformance {
         input::require_consent(self.yes || most == 0, &format!("{what} Go on?")).await
     }
 
-    fn command_to_repeat(&self, check: &Check) -> String {
+    fn command_to_repeat(&self, check: &Check, in_project: bool) -> String {
         let text = |path: &PathBuf| path.display().to_string();
         let driver = match &self.driver[..] {
             [only] => text(only),
@@ -188,7 +220,7 @@ impl Conformance {
         };
         let required = check.name.strip_prefix("require-");
         let flags = [
-            ("--driver", Some(driver)),
+            ("--driver", (!in_project).then_some(driver)),
             ("--sim", self.sim.clone()),
             ("--connection", self.connection.as_ref().map(Name::to_string)),
             ("--max-machines", self.max_machines.map(|most| most.to_string())),

@@ -1,6 +1,8 @@
+mod build;
 mod inspect;
 mod install;
 mod installed;
+mod new;
 mod push;
 mod source;
 mod trust;
@@ -11,6 +13,7 @@ use crate::error::Result;
 /// Write, publish, install and inspect drivers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  geass drivers new acme
   geass drivers inspect hetzner
   geass drivers install ./acme.wasm
   geass drivers list")]
@@ -21,6 +24,8 @@ pub struct Group {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    New(new::New),
+    Build(build::Build),
     Inspect(inspect::Inspect),
     Install(install::Install),
     List(installed::List),
@@ -32,6 +37,8 @@ enum Command {
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self.command {
+            Command::New(command) => command.run(context),
+            Command::Build(command) => command.run(context),
             Command::Inspect(command) => command.run(context),
             Command::Install(command) => command.run(context).await,
             Command::List(command) => command.run(context),

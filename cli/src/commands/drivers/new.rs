@@ -1,0 +1,38 @@
+use std::path::Path;
+
+use geass_model::Name;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::project::{self, Language};
+use crate::{catalogue, output};
+
+/// Start a driver: a project with a working example, its simulation and tests
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  geass drivers new acme
+  geass drivers new acme --lang python")]
+pub struct New {
+    /// The driver's id, and the folder to write
+    name: Name,
+    /// The language of the driver
+    #[arg(long, value_name = "LANGUAGE", default_value = "rust", ignore_case = true)]
+    lang: Language,
+}
+
+impl New {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let name = self.name.as_str();
+        if catalogue::built_in()?.find(name).is_ok() {
+            return Err(Error::conflict(format!(
+                "{name} is a built-in driver; choose another name, such as my-{name}"
+            )));
+        }
+        project::create(Path::new(name), &self.name, self.lang)?;
+        output::note(format!("Wrote a working driver. Next: cd {name} && geass conformance"));
+        context
+            .output
+            .show(&json!({ "path": name, "id": name, "language": self.lang }), || name.to_owned())
+    }
+}
