@@ -5,7 +5,7 @@ use crate::catalogue::{self, Image, Subnet};
 use crate::groups;
 use crate::instances::Reservation;
 
-const DRY_RUN_SIZE: &str = "t3.micro";
+const DRY_RUN_SIZE: &str = "t3.medium";
 
 /// What a real launch and a dry run share.
 fn run_instances(region: &str, size: &str, image: &Image, labels: &Labels) -> Call {

@@ -121,3 +121,22 @@ impl Cleaner<'_> {
         found
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_that_is_cut_off_anywhere_shows_no_user_data() {
+        let (plain, fields) = ("#cloud-config\n\"key\": hush", ["password".to_owned()]);
+        let encoded = STANDARD.encode(plain);
+        let whole =
+            serde_json::json!([{ "a": plain, "b": encoded, "password": "hush" }]).to_string();
+        for end in 0..whole.len() {
+            let cut = &whole.as_bytes()[..end];
+            let shown = body(cut, &fields, &Secrets::default(), &Private::default());
+            let shown = String::from_utf8(shown).unwrap();
+            assert!(!shown.contains("hus") && !shown.contains(&encoded[20..28]), "{shown}");
+        }
+    }
+}

@@ -94,7 +94,8 @@ impl Request {
             .into_iter()
             .map(|(key, value)| format!("{}={}", encode(key), encode(value)))
             .collect();
-        self.body("application/x-www-form-urlencoded", pairs.join("&"))
+        // Some servers check a signature against the form as they would write it, with + for a blank.
+        self.body("application/x-www-form-urlencoded", pairs.join("&").replace("%20", "+"))
     }
 
     /// Sends it, and gives the reply whatever its status.

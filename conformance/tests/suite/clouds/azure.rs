@@ -13,6 +13,7 @@ async fn verify_names_the_missing_actions_or_says_that_it_cannot() {
     assert!(!warnings.contains("lacks"), "{warnings}");
     cloud.control("read-only", json!({ "on": true }));
     assert_says(&cloud.warnings().await, "Microsoft.Compute/virtualMachines/write");
+    cloud.control("read-only", json!({ "on": false }));
     assert_says(&cloud.quirk("narrow-role").warnings().await, "could not be checked");
     assert!(cloud.quirk("group-deleted").connection.verify().await.is_err());
 }
