@@ -81,10 +81,15 @@ impl Recording {
     }
 
     /// Writes what a bench sent. Token exchanges are left out: a replay has no credentials to trade.
+    /// So a run in which a token was refused cannot be replayed, and is not written.
     pub(crate) fn write(bench: &Bench, scenario: &str, directory: &Path) -> std::io::Result<()> {
         let driver = bench.manifest().id.clone();
         let directory = directory.join(&driver);
         let exchanges = bench.wire.exchanges();
+        let refused = |reply: &geass_host::transport::Response| reply.status >= 300;
+        if exchanges.iter().any(|(it, _)| it.for_token && it.outcome.as_ref().is_ok_and(refused)) {
+            return Ok(());
+        }
         let mut entries: Vec<Entry> = Vec::new();
         let mut exchanges = exchanges.iter().map(|(exchange, _)| exchange).peekable();
         while let Some(exchange) = exchanges.next() {
