@@ -1,6 +1,5 @@
 //! What has gone wrong for people who run machine drivers.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_model::manifest::Access;
@@ -10,12 +9,9 @@ use tokio::time::Instant;
 
 use super::errors::{expect_refusal, expect_told_to_wait};
 use crate::bench::{Bench, Fault, Node, names_and_ids};
-use crate::locked;
-use crate::verdict::{Expect, TEMPORARY, Verdict, describe, ensure, skipped};
+use crate::verdict::{Expect, TEMPORARY, Verdict, describe, ensure};
 
-const MINUTE: Duration = Duration::from_secs(60);
-
-fn nodes(bench: &Bench, count: usize) -> Verdict<Vec<Node>> {
+pub(super) fn nodes(bench: &Bench, count: usize) -> Verdict<Vec<Node>> {
     (1..=count).map(|number| bench.node(&format!("web{number}"))).collect()
 }
 
@@ -304,87 +300,6 @@ pub async fn stock_out_or_server_fault(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn idle_allowance(bench: &Bench) -> Verdict {
-    bench.needs(&["advance"])?;
-    if bench.has("page-size") {
-        bench.control("page-size", json!({ "size": 50 })).await?;
-    }
-    let nodes = nodes(bench, 10)?;
-    let (few, more) = nodes.split_at(2);
-    let mut costs = Vec::new();
-    for batch in [few, more] {
-        bench.launch_all(batch).await?;
-        bench.pause(5 * MINUTE).await;
-        let mut listing = bench.listing(&bench.cluster);
-        listing.details = false;
-        bench.wire.plan([]);
-        bench.list(&listing).await?;
-        costs.push(bench.wire.sent().len());
-    }
-    let (of_two, of_ten) =
-        (costs.first().copied().unwrap_or(0), costs.last().copied().unwrap_or(0));
-    ensure!(
-        of_ten < of_two + more.len() / 2,
-        "a listing without details costs no request for each machine",
-        "2 machines cost {of_two} requests, and 10 cost {of_ten}"
-    );
-
-    let mut listing = bench.listing(&bench.cluster);
-    listing.details = false;
-    bench.wire.plan([]);
-    for _minute in 0..60 {
-        bench.list_once(&listing).await.must("an idle pass")?;
-        bench.pause(MINUTE).await;
-    }
-    let used = bench.wire.sent().len();
-    let allowance = bench
-        .manifest()
-        .rate_limit
-        .as_ref()
-        .map_or(f64::INFINITY, |limit| limit.per_second * 3600.0);
-    ensure!(
-        used as f64 <= allowance / 4.0,
-        "an idle hour uses at most a quarter of the allowance of {allowance}",
-        "it used {used}"
-    );
-    bench.create_once(&bench.node("late")?).await.must("a create after the idle hour").map(drop)
-}
-
-pub async fn token_expiry(bench: &Bench) -> Verdict {
-    bench.needs(&["expire-tokens", "advance"])?;
-    let listing = bench.listing(&bench.cluster);
-    let fetched =
-        || bench.wire.exchanges().iter().filter(|(exchange, _)| exchange.for_token).count();
-    let at_once = futures_util::future::join_all(
-        (0..100).map(|_| bench.patiently(async || bench.list_once(&listing).await)),
-    )
-    .await;
-    at_once.into_iter().collect::<Result<Vec<_>, _>>().must("a hundred lists at once")?;
-    if fetched() == 0 {
-        return skipped("these credentials are not traded for a token");
-    }
-    ensure!(
-        fetched() == 1,
-        "a hundred calls at once fetch one token",
-        "they fetched {}",
-        fetched()
-    );
-    for pass in 0..36 {
-        if pass == 20 {
-            bench.control("expire-tokens", json!({})).await?;
-        }
-        bench.list_once(&listing).await.must("list, over three hours")?;
-        bench.pause(5 * MINUTE).await;
-    }
-    ensure!(fetched() <= 30, "a token serves many calls", "{} were fetched", fetched());
-    bench.control("expire-tokens", json!({})).await?;
-    bench
-        .create_once(&bench.node("web")?)
-        .await
-        .must("a create whose token is refused early")
-        .map(drop)
-}
-
 /// That they are all unchanged is the checker's finding.
 pub async fn foreign_things(bench: &Bench) -> Verdict {
     let node = bench.node("web")?;
@@ -422,51 +337,4 @@ pub async fn reply_never_ends(bench: &Bench) -> Verdict {
         );
     }
     bench.launch(&node).await.map(drop)
-}
-
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        locked(&self.0).write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The search itself ends every scenario; this one gives it the most to find.
-pub async fn secrets_in_the_log(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
-    let log = Log::default();
-    let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::TRACE)
-        .with_writer(move || writer.clone());
-    let _logging = tracing::subscriber::set_default(subscriber.finish());
-    let node = bench.node("web")?;
-    for place in 0..40 {
-        bench.restart()?;
-        bench.let_lag_pass().await;
-        bench.wire.plan([(place, Fault::Echoes)]);
-        let outcome = bench.create_once(&node).await;
-        bench.note_shown(format!("{outcome:?}"));
-        if !bench.wire.plan_is_spent() {
-            break;
-        }
-    }
-    bench.wire.plan([]);
-    bench.clean_up().await?;
-    // Once shared things exist a create is shorter, so its writes are also picked by their count.
-    for writes in 0..3 {
-        bench.wire.plan_write(writes, Fault::Echoes);
-        let outcome = bench.create_once(&bench.node(&format!("web{writes}"))?).await;
-        bench.note_shown(format!("{outcome:?}"));
-    }
-    let logged = String::from_utf8_lossy(&locked(&log.0)).into_owned();
-    ensure!(!logged.is_empty(), "the log was captured", "it is empty");
-    bench.note_shown(logged);
-    Ok(())
 }

@@ -1,9 +1,11 @@
 //! The scenarios. None names a cloud: each goes by the manifest and by what the simulation offers.
 
+mod endurance;
 mod errors;
 mod field;
 mod firewalls;
 mod life;
+mod logging;
 mod options;
 mod ownership;
 
@@ -83,11 +85,11 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "many-pages", Never, field::many_pages, "list and the look-up before a create reach the last page, and a failed page is an error.";
     "unreachable-is-not-gone", Never, field::unreachable_is_not_gone, "Only the cloud's own statement means that a machine is gone.";
     "stock-out-or-server-fault", Never, field::stock_out_or_server_fault, "A stock-out is not retried in a tight loop, and any other 500 is temporary.";
-    "idle-allowance", Never, field::idle_allowance, "An idle pass costs no request for each machine, and leaves the allowance mostly unused.";
-    "token-expiry", Never, field::token_expiry, "A token is renewed unnoticed, and not for every call.";
+    "idle-allowance", Never, endurance::idle_allowance, "An idle pass costs no request for each machine, and leaves the allowance mostly unused.";
+    "token-expiry", Never, endurance::token_expiry, "A token is renewed unnoticed, and not for every call.";
     "foreign-things", Never, field::foreign_things, "Being unused or similarly named never proves ownership.";
     "reply-never-ends", Never, field::reply_never_ends, "A call that gets no reply ends and counts as possibly done, while others go on.";
-    "secrets-in-the-log", Never, field::secrets_in_the_log, "No secret is shown when logging is at its most verbose and the cloud repeats each request.";
+    "secrets-in-the-log", Never, logging::secrets_in_the_log, "No secret is shown when logging is at its most verbose and the cloud repeats each request.";
 };
 
 pub(crate) fn named(name: &str) -> Option<&'static Scenario> {

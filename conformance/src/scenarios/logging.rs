@@ -1,0 +1,54 @@
+//! What is shown when everything is logged.
+
+use std::sync::{Arc, Mutex};
+
+use crate::bench::{Bench, Fault};
+use crate::locked;
+use crate::verdict::{Verdict, ensure};
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl std::io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        locked(&self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The search itself ends every scenario; this one gives it the most to find.
+pub async fn secrets_in_the_log(bench: &Bench) -> Verdict {
+    bench.needs_simulation()?;
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_writer(move || writer.clone());
+    let _logging = tracing::subscriber::set_default(subscriber.finish());
+    let node = bench.node("web")?;
+    for place in 0..40 {
+        bench.restart()?;
+        bench.let_lag_pass().await;
+        bench.wire.plan([(place, Fault::Echoes)]);
+        let outcome = bench.create_once(&node).await;
+        bench.note_shown(format!("{outcome:?}"));
+        if !bench.wire.plan_is_spent() {
+            break;
+        }
+    }
+    bench.wire.plan([]);
+    bench.clean_up().await?;
+    // Once shared things exist a create is shorter, so its writes are also picked by their count.
+    for writes in 0..3 {
+        bench.wire.plan_write(writes, Fault::Echoes);
+        let outcome = bench.create_once(&bench.node(&format!("web{writes}"))?).await;
+        bench.note_shown(format!("{outcome:?}"));
+    }
+    let logged = String::from_utf8_lossy(&locked(&log.0)).into_owned();
+    ensure!(!logged.is_empty(), "the log was captured", "it is empty");
+    bench.note_shown(logged);
+    Ok(())
+}
