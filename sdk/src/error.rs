@@ -59,6 +59,33 @@ impl Error {
         }
     }
 
+    /// The error that the cloud reports with this HTTP status, as in the record of a failed job. Its
+    /// kind comes from the status.
+    pub fn from_status(status: u16, code: &str, message: &str) -> Self {
+        let kind = match status {
+            401 => ErrorKind::Credentials,
+            403 => ErrorKind::Permission,
+            409 => ErrorKind::Conflict,
+            429 => ErrorKind::Throttled,
+            408 | 423 | 425 => ErrorKind::Unavailable,
+            400..500 => ErrorKind::Invalid,
+            _ => ErrorKind::Unavailable,
+        };
+        let message = match (code, message) {
+            ("", "") => format!("status {status}"),
+            (words, "") | ("", words) => words.to_owned(),
+            _ => format!("{message} ({code})"),
+        };
+        Self { status, code: code.to_owned(), not_found: status == 404, ..Self::new(kind, message) }
+    }
+
+    /// The same error from a read that follows an accepted create, such as that of its job. Left as
+    /// `Invalid`, a "not found" there would tell the caller that there is no machine.
+    #[must_use]
+    pub fn after_write(self) -> Self {
+        self.with_kind(ErrorKind::OutcomeUnknown).with_not_found(false)
+    }
+
     /// An error of kind [`ErrorKind::Invalid`].
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)

@@ -43,8 +43,9 @@ impl Bench {
             ensure!(
                 named.count() <= clusters.len(),
                 "one name has one machine",
-                "these bill: {:?}",
-                billed(&ledger, Some(name))
+                "these bill: {:?}. {}",
+                billed(&ledger, Some(name)),
+                self.lag_hint()
             );
         }
         let now = foreign_of(&ledger);
@@ -63,6 +64,11 @@ impl Bench {
             ledger.hazards.join(" ")
         );
         Ok(())
+    }
+
+    pub(crate) fn lag_hint(&self) -> String {
+        let lag = self.manifest().visibility_lag_seconds;
+        format!("If create does look first, is visibility_lag_seconds ({lag}) too small?")
     }
 
     pub(crate) async fn expect_nothing_bills(&self, when: &str) -> Verdict {

@@ -99,7 +99,8 @@ impl Setup<'_> {
             };
             let verdict = tokio::select! {
                 biased;
-                verdict = script(&bench) => verdict,
+                // Audited before the clean-up, so that a failure shows the requests that led to it.
+                verdict = async { script(&bench).await?; bench.audit().await } => verdict,
                 () = self.options.cancel.cancelled() => skipped("the run was interrupted"),
             };
             let steps_to_failure =
@@ -297,9 +298,12 @@ impl Bench {
     }
 
     async fn final_audit(&self) -> Verdict {
-        let audited = self.audit().await;
-        let cleaned = self.clean_up().await;
-        audited.and(cleaned)?;
+        self.clean_up().await?;
+        if let Cloud::Remote(remote) = &self.wire.cloud
+            && let Some(dropped) = remote.dropped()
+        {
+            return failed("the simulation answers every request; see its own output", dropped);
+        }
         self.audit().await?;
         self.expect_nothing_bills("after deleting all that `list` shows").await?;
         self.expect_no_secret_shown()

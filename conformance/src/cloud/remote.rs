@@ -1,4 +1,5 @@
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use geass_host::transport::{Failure, Request, Response};
@@ -18,6 +19,7 @@ pub(crate) struct Remote {
     info: Option<Info>,
     /// The virtual time that the simulation was last brought up to. It also keeps requests in order.
     caught_up_to: Mutex<Option<Instant>>,
+    dropped: OnceLock<String>,
 }
 
 impl Remote {
@@ -45,7 +47,14 @@ impl Remote {
             }
             _ => None,
         };
-        Ok(Self { url, addresses, sockets, info, caught_up_to: Mutex::default() })
+        Ok(Self {
+            url,
+            addresses,
+            sockets,
+            info,
+            caught_up_to: Mutex::default(),
+            dropped: OnceLock::new(),
+        })
     }
 
     /// The same far end for a bench whose clock has just started.
@@ -56,6 +65,7 @@ impl Remote {
             sockets: self.sockets.clone(),
             info: self.info.clone(),
             caught_up_to: Mutex::default(),
+            dropped: OnceLock::new(),
         }
     }
 
@@ -84,7 +94,14 @@ impl Remote {
                 sim_request(&self.url, "advance", Some(&json!({ "ms": behind.as_millis() })));
             read_answer("advance", self.send_direct(advance).await).map_err(Failure::NotSent)?;
         }
-        self.send_direct(request.clone()).await
+        self.send_direct(request.clone()).await.inspect_err(|failure| {
+            self.dropped.get_or_init(|| format!("{request:?}: {failure}"));
+        })
+    }
+
+    /// The first request that a simulation left unanswered. The host's retries would hide its crash.
+    pub(crate) fn dropped(&self) -> Option<&String> {
+        self.dropped.get().filter(|_| self.is_simulation())
     }
 
     async fn send_direct(&self, mut request: Request) -> Result<Response, Failure> {

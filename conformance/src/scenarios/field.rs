@@ -74,7 +74,10 @@ pub async fn not_visible_yet(bench: &Bench) -> Verdict {
             Ok(again) => ensure!(
                 again.machine.id == machine.id,
                 "a repeat gives the same machine",
-                "it gave {again:?}"
+                "it gave {}, not {}. {}",
+                again.machine.id,
+                machine.id,
+                bench.lag_hint()
             ),
             Err(error) => {
                 let waits = error.kind.is_temporary() && error.retry_after.is_some();

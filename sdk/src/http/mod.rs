@@ -51,10 +51,14 @@ impl Api {
         Self { base: base.as_ref().trim_end_matches('/').to_owned(), explain }
     }
 
-    /// A request. `path` follows the base, unless it is a whole `https://` URL, as a next link is.
+    /// A request. `path` follows the base, unless it is a whole URL, as a next link is.
     pub fn request(&self, method: &str, path: impl AsRef<str>) -> Request {
         let path = path.as_ref();
-        let base = if path.starts_with("https://") { "" } else { &self.base };
+        let base = if path.starts_with("https://") || path.starts_with("http://") {
+            ""
+        } else {
+            &self.base
+        };
         Request::new(method, format!("{base}{path}"), self.explain)
     }
 

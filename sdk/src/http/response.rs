@@ -59,27 +59,10 @@ impl Response {
     /// The error that the cloud reports with this `code` and `message`. Its kind comes from the
     /// status; change it where the cloud's code knows better.
     pub fn refusal(&self, code: &str, message: &str) -> Error {
-        let kind = match self.status {
-            401 => ErrorKind::Credentials,
-            403 => ErrorKind::Permission,
-            409 => ErrorKind::Conflict,
-            429 => ErrorKind::Throttled,
-            408 | 423 | 425 => ErrorKind::Unavailable,
-            400..500 => ErrorKind::Invalid,
-            _ => ErrorKind::Unavailable,
-        };
         let seconds = self.header("retry-after").and_then(|value| value.parse().ok());
         Error {
-            kind,
-            message: match (code, message) {
-                ("", "") => format!("status {}", self.status),
-                (words, "") | ("", words) => words.to_owned(),
-                _ => format!("{message} ({code})"),
-            },
             retry_after: seconds.map(Duration::from_secs),
-            status: self.status,
-            code: code.to_owned(),
-            not_found: self.status == 404,
+            ..Error::from_status(self.status, code, message)
         }
     }
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from . import api, controls
 from .account import Account
-from .wire import Json, Refusal, Request
+from .wire import Refusal, Reply, Request
 
 MAX_BODY_BYTES = 1024 * 1024
 
@@ -24,16 +24,16 @@ class Handler(BaseHTTPRequestHandler):
     lock = threading.Lock()
 
     def answer(self) -> None:
+        is_control = self.path.startswith("/_sim/")
         try:
             request = self.read_request()
-            service = controls if request.path.startswith("/_sim/") else api
             with self.lock:
-                reply = service.answer(self.account, request)
+                reply = (controls if is_control else api).answer(self.account, request)
         except Refusal as refusal:
-            body: Json = {"error": {"code": refusal.code, "message": refusal.message}}
-            self.reply(refusal.status, body, refusal.headers)
+            of_control = Reply({"error": refusal.message}, refusal.status)
+            self.reply(of_control if is_control else api.refuse(refusal))
         else:
-            self.reply(200, reply, {})
+            self.reply(reply if isinstance(reply, Reply) else Reply(reply))
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
@@ -51,11 +51,11 @@ class Handler(BaseHTTPRequestHandler):
             body=self.rfile.read(int(length)),
         )
 
-    def reply(self, status: int, body: Json, headers: dict[str, str]) -> None:
-        content = json.dumps(body).encode()
+    def reply(self, reply: Reply) -> None:
+        content = json.dumps(reply.body).encode()
+        headers = {"Content-Type": "application/json", **reply.headers}
         lines = [
-            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",
-            "Content-Type: application/json",
+            f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}",
             f"Content-Length: {len(content)}",
             *(f"{name}: {value}" for name, value in headers.items()),
         ]

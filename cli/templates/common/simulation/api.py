@@ -6,14 +6,20 @@ from dataclasses import asdict
 from datetime import datetime, timezone
 
 from .account import DELETE_MS, IMAGES, PLANS, REGIONS, TOKEN, Account, Server
-from .wire import Fields, Json, Refusal, Request, invalid
+from .wire import Fields, Json, Refusal, Reply, Request, invalid
 
 # Small, so that a driver that reads only one page fails.
 PAGE_SIZE = 3
 MAX_USER_DATA_BYTES = 65536
 
 
-def answer(account: Account, request: Request) -> Json:
+def refuse(refusal: Refusal) -> Reply:
+    """The cloud's error envelope."""
+    body = {"error": {"code": refusal.code, "message": refusal.message}}
+    return Reply(body, refusal.status, refusal.headers)
+
+
+def answer(account: Account, request: Request) -> "Json | Reply":
     account.requests += 1
     admit(account, request)
     route = f"{request.method} {request.path}"

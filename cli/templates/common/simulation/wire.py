@@ -9,6 +9,15 @@ T = TypeVar("T")
 
 
 @dataclass
+class Reply:
+    """For an answer that needs more than a JSON object and status 200."""
+
+    body: object
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
 class Refusal(Exception):
     status: int
     code: str

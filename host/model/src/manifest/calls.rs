@@ -166,7 +166,11 @@ impl TryFrom<String> for Call {
         let (method, path, parameters) = match words[..] {
             [method, path] => (method, path, ""),
             [method, path, parameters] => (method, path, parameters),
-            _ => return Err("write a call as a method and a path: \"GET /servers/{id}\"".into()),
+            _ => {
+                return Err(format!(
+                    "write {text:?} as a method and a path: \"GET /servers/{{id}}\""
+                ));
+            }
         };
         if !METHODS.contains(&method) {
             return Err(crate::unknown_name("method", method, METHODS).message);

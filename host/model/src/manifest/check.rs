@@ -26,9 +26,29 @@ fn at_offset(text: &str, offset: Option<usize>, message: &str) -> Error {
     })
 }
 
+/// serde lists every valid key; the nearest, or the right place, is more use.
+fn with_cure(message: &str) -> String {
+    const TOP_LEVEL: [&str; 5] = [
+        "abilities",
+        "any_settings",
+        "billing_step_seconds",
+        "sensitive_fields",
+        "visibility_lag_seconds",
+    ];
+    let mut keys = message.split('`').skip(1).step_by(2);
+    match keys.next().filter(|_| message.starts_with("unknown field")) {
+        Some(key) if TOP_LEVEL.contains(&key) => {
+            format!("{key} is a top-level key; move it above the first table")
+        }
+        Some(key) => unknown_name("key", key, keys).message,
+        None => message.to_owned(),
+    }
+}
+
 fn from_toml<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    toml::from_str(text)
-        .map_err(|error| at_offset(text, error.span().map(|span| span.start), error.message()))
+    toml::from_str(text).map_err(|error| {
+        at_offset(text, error.span().map(|span| span.start), &with_cure(error.message()))
+    })
 }
 
 impl Manifest {

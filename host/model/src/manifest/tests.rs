@@ -55,7 +55,9 @@ fn a_mistake_is_reported_with_its_line_and_its_cure() {
     for (right, wrong, line, cure) in [
         ("format = 1", "format = 2\nnew_key = 1", 1, "upgrade Geass"),
         ("id = \"cloud\"", "id = \"My Cloud\"", 2, "lower-case"),
-        ("required = true", "requierd = true", 10, "`required`"),
+        ("required = true", "requierd = true", 10, "did you mean \"required\""),
+        ("max_bytes = 100", "visibility_lag_seconds = 9", 13, "move it above the first table"),
+        ("GET /servers", "/servers", 34, "write \"/servers\" as a method"),
         ("[a-z]+[0-9]", "a)|(b", 9, "not a regular expression"),
         ("type = \"integer\"", "type = \"int\"", 23, "`integer`"),
         ("default = \"30\"", "default = \"3\"", 21, "at least 8"),
