@@ -23,6 +23,26 @@ pub const USUAL: &[&str] = &[
     "populate",
 ];
 
+/// The same, for a cloud that trades its credentials for tokens.
+pub const USUAL_WITH_TOKENS: &[&str] = &[
+    "stock-out",
+    "quota",
+    "fail-late",
+    "throttle",
+    "revoke",
+    "read-only",
+    "expire-tokens",
+    "busy",
+    "reclaim",
+    "plant",
+    "disown",
+    "plant-rule",
+    "probe",
+    "inspect",
+    "page-size",
+    "populate",
+];
+
 /// The most machines that one `plant` or `populate` adds.
 const MAX_COUNT: usize = 20_000;
 

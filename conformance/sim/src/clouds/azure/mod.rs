@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::fixtures::{architecture, settings};
 use crate::framework::{
     Bill, Cloud, Fleet, Inspection, Labels, Lookalike, Machine, Outcome, Packet, Request, Response,
-    Subject, WithHeader, World, lookalikes,
+    Subject, WithHeader, World, controls, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
@@ -117,24 +117,7 @@ impl Cloud for Azure {
     }
 
     fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "expire-tokens",
-            "busy",
-            "reclaim",
-            "plant",
-            "disown",
-            "plant-rule",
-            "probe",
-            "inspect",
-            "page-size",
-            "populate",
-        ]
+        controls::USUAL_WITH_TOKENS
     }
 
     fn quirks(&self) -> &'static [&'static str] {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::fixtures::{architecture, settings};
 use crate::framework::{
     Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT, PLANTED_SOURCE, Packet,
-    Request, Response, Subject, World, lookalikes,
+    Request, Response, Subject, World, controls, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
@@ -104,24 +104,7 @@ impl Cloud for Gcp {
     }
 
     fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "expire-tokens",
-            "busy",
-            "reclaim",
-            "plant",
-            "disown",
-            "plant-rule",
-            "probe",
-            "inspect",
-            "page-size",
-            "populate",
-        ]
+        controls::USUAL_WITH_TOKENS
     }
 
     fn quirks(&self) -> &'static [&'static str] {
