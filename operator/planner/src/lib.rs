@@ -1,0 +1,1 @@
+//! Internal: decides which nodes a pool adds and removes.

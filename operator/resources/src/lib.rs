@@ -1,0 +1,1 @@
+//! Internal: the Kubernetes resources of Geass.

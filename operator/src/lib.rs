@@ -1,0 +1,1 @@
+//! Internal: the Kubernetes operator of Geass.

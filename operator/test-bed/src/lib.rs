@@ -1,0 +1,1 @@
+//! Internal: a real control plane and SSH machines for tests and demos.
