@@ -1,1 +1,3 @@
 //! Internal: the Kubernetes operator of Geass.
+
+pub mod ssh;

@@ -1,1 +1,38 @@
-//! Internal: the Kubernetes resources of Geass.
+//! Internal: the Kubernetes resources of Geass, `geass.geass.dev/v1alpha1`.
+//!
+//! The doc comments on fields become the descriptions in the CRDs.
+
+mod cluster;
+mod connection;
+pub mod marks;
+mod node;
+mod placement;
+mod pool;
+mod pool_check;
+mod pool_status;
+mod reference;
+
+pub use cluster::*;
+pub use connection::*;
+pub use node::*;
+pub use placement::*;
+pub use pool::*;
+pub use pool_status::*;
+pub use reference::*;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// Where the resources and the operator live, unless the user says otherwise.
+pub const NAMESPACE: &str = "geass-system";
+
+/// The definitions of all four kinds.
+pub fn definitions() -> [CustomResourceDefinition; 4] {
+    [GeassCloudConnection::crd(), GeassCluster::crd(), GeassNode::crd(), GeassNodePool::crd()]
+}
+
+const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

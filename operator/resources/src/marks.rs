@@ -1,0 +1,43 @@
+//! The labels, taints, annotations and finalizers that Geass reads and writes.
+
+/// Label of a pool's `GeassNode`s and Kubernetes nodes: the pool's name.
+pub const POOL: &str = "geass.dev/pool";
+/// Label, `true`, of the nodes of an autoscaling pool.
+pub const AUTOSCALED: &str = "geass.dev/autoscaled";
+/// Label, `none`, of a node that may hold no data.
+pub const STORAGE: &str = "geass.dev/storage";
+/// Taint, `true:NoSchedule`, of a node that may hold no data.
+pub const EPHEMERAL: &str = "geass.dev/ephemeral";
+/// Starts the label of each tag, and the taint of a reserved one.
+pub const TAG_PREFIX: &str = "tag.geass.dev/";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+/// On a failed `GeassNode`: try again.
+pub const RETRY: &str = "geass.dev/retry";
+/// On a paused pool: forget the failures.
+pub const RESUME: &str = "geass.dev/resume";
+/// `true` on a `GeassNode` or pool that is being deleted: let it go, and leave its machines.
+pub const ABANDON: &str = "geass.dev/abandon-instance";
+/// On a connection: check it now. The operator takes it off after it has written the result.
+pub const VERIFY: &str = "geass.dev/verify";
+/// `true` on a blocked connection: use the new credentials although they see no recorded machine.
+pub const CONFIRM_CREDENTIALS: &str = "geass.dev/confirm-credentials";
+/// `true` or `false` on a pod: overrides every guess about whether it can be moved.
+pub const SAFE_TO_EVICT: &str = "geass.dev/safe-to-evict";
+/// `true` on a Kubernetes node: the autoscaler leaves it.
+pub const SCALE_DOWN_DISABLED: &str = "geass.dev/scale-down-disabled";
+/// On a Kubernetes node that Geass cordoned: when it did.
+pub const CORDONED_AT: &str = "geass.dev/cordoned-at";
+/// On a pool's `GeassNode`: the list price of its size when it was made.
+pub const HOURLY_PRICE: &str = "geass.dev/hourly-price";
+/// On a Longhorn node whose scheduling Geass switched off.
+pub const LONGHORN_SWITCHED_OFF: &str = "geass.dev/scheduling-switched-off";
+
+pub const NODE_FINALIZER: &str = "geass.geass.dev/node";
+pub const POOL_FINALIZER: &str = "geass.geass.dev/pool";
+pub const CLUSTER_FINALIZER: &str = "geass.geass.dev/cluster";
+pub const CONNECTION_FINALIZER: &str = "geass.geass.dev/connection";
+/// On the Secret of a connection.
+pub const CREDENTIALS_FINALIZER: &str = "geass.geass.dev/credentials";

@@ -1,0 +1,285 @@
+use std::collections::BTreeMap;
+
+use geass_model::{Attempt, Timestamp};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Marking, Placement, Reference, Storage, is_default, marks};
+
+/// One server of the cluster: one that you bring, or a machine that Geass makes at a cloud.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "geass.geass.dev", version = "v1alpha1", kind = "GeassNode", namespaced)]
+#[kube(status = "NodeStatus", derive = "PartialEq", category = "geass")]
+#[kube(doc = "One server of the cluster. Its name is the name of the Kubernetes node.")]
+#[kube(printcolumn = r#"{"name":"Role","type":"string","jsonPath":".spec.role"}"#)]
+#[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Machine","type":"string","jsonPath":".status.cloud.instanceID"}"#)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message","priority":1}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.cloud) == has(oldSelf.cloud) && self.role == oldSelf.role",
+        "message": "role cannot change, and cloud cannot be added or taken away: make another node",
+    },
+    {"rule": "!has(self.cloud) || self.role == 'Worker'", "message": "only a Worker can have cloud"},
+]))]
+pub struct NodeSpec {
+    pub role: Role,
+    /// With the role ControlPlane: a node that exists already, and that Geass only labels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default: bool,
+    /// The address or host name at which SSH reaches a server that you bring.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eip: Option<String>,
+    #[serde(default = "ssh_port")]
+    #[schemars(range(min = 1))]
+    pub ssh_port: u16,
+    /// root, or a user with passwordless sudo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh_user: Option<String>,
+    /// The Secret with the private key, and with known_hosts if the host key is to be checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh_key_secret_ref: Option<Reference>,
+    /// The GeassCluster to join.
+    pub cluster_ref: Reference,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    #[serde(default = "allow_storage")]
+    pub storage: Storage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<CloudSpec>,
+}
+
+pub(crate) fn ssh_port() -> u16 {
+    22
+}
+
+fn allow_storage() -> Storage {
+    Storage::Allow
+}
+
+impl NodeSpec {
+    /// A worker of that cluster, with nothing else set.
+    pub fn worker(cluster: &str) -> Self {
+        Self {
+            role: Role::Worker,
+            default: false,
+            eip: None,
+            ssh_port: ssh_port(),
+            ssh_user: None,
+            ssh_key_secret_ref: None,
+            cluster_ref: Reference::to(cluster),
+            placement: None,
+            storage: allow_storage(),
+            cloud: None,
+        }
+    }
+}
+
+/// A Worker is joined over SSH. A ControlPlane is only waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+/// The machine to make. A change applies to the node's next machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudSpec {
+    /// The GeassCloudConnection that makes it.
+    #[schemars(length(min = 1, max = 253), extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "connectionRef cannot change: only that connection can delete the machine",
+    }]))]
+    pub connection_ref: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[schemars(length(min = 1))]
+    pub size: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    #[serde(default)]
+    pub address_type: AddressType,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, String>,
+}
+
+/// Which of a machine's addresses Geass reaches it on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AddressType {
+    #[default]
+    Public,
+    Private,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NodePhase {
+    #[default]
+    Pending,
+    Creating,
+    Joining,
+    Ready,
+    Failed,
+    Deleting,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    #[serde(default)]
+    pub phase: NodePhase,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The Kubernetes node, once it has been Ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    /// When the node entered its phase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub phase_since: Option<Timestamp>,
+    /// Geass has logged in to install K3s, so removal has something to undo.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub install_started: bool,
+    /// When the last install ended well. Unset while one is due or under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub installed_at: Option<Timestamp>,
+    /// When the present server first became a Ready node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub ready_at: Option<Timestamp>,
+    /// Set from before the first request to the cloud until nothing of the machine bills.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<CloudStatus>,
+    /// Why the cloud gives no machine now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub problem_since: Option<Timestamp>,
+    /// The ends of a failed machine's logs, without secrets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logs: Option<Logs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudStatus {
+    #[serde(rename = "instanceID", default, skip_serializing_if = "Option::is_none")]
+    pub instance_id: Option<String>,
+    /// pending, running, stopped, terminating or gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub state: Option<geass_model::State>,
+    #[serde(rename = "publicIPv4", default, skip_serializing_if = "Option::is_none")]
+    pub public_ipv4: Option<String>,
+    #[serde(rename = "privateIPv4", default, skip_serializing_if = "Option::is_none")]
+    pub private_ipv4: Option<String>,
+    /// The region that was asked for. Unset where the cloud chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    pub size: String,
+    /// The identity that the machine is labelled with.
+    #[schemars(with = "String")]
+    pub cluster: geass_model::Name,
+    #[schemars(with = "AttemptSchema")]
+    pub attempt: Attempt,
+    /// When the cloud accepted the machine. Its bill starts about then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub accepted_at: Option<Timestamp>,
+    /// The driver has steps left, which a repeated create takes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incomplete: bool,
+    /// The machine is being deleted, and will not be used again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub releasing: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+}
+
+/// What makes a repeated create safe.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct AttemptSchema {
+    key: String,
+    started_at: String,
+    /// No request of this attempt left later than this.
+    sent_by: Option<String>,
+}
+
+/// The opening in the control plane's firewall. It is recorded before it is made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Access {
+    pub connection_ref: String,
+    pub target: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    pub address: String,
+    pub api_port: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overlay: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opened: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Problem {
+    Capacity,
+    Quota,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Logs {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cloud_init: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub k3s: String,
+}
+
+impl GeassNode {
+    pub fn pool(&self) -> Option<&str> {
+        self.labels().get(marks::POOL).map(String::as_str)
+    }
+
+    pub fn phase(&self) -> NodePhase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    pub fn machine(&self) -> Option<&CloudStatus> {
+        self.status.as_ref()?.cloud.as_ref()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether it has a machine or may yet get one. Only a failed node whose machine is gone has not.
+    pub fn counts_toward_maximum(&self) -> bool {
+        self.phase() != NodePhase::Failed || self.machine().is_some()
+    }
+
+    pub fn hourly_price(&self) -> Option<f64> {
+        let price: f64 = self.annotations().get(marks::HOURLY_PRICE)?.parse().ok()?;
+        (price.is_finite() && price >= 0.0).then_some(price)
+    }
+
+    /// What its Kubernetes node carries.
+    pub fn marking(&self) -> Marking {
+        let mut marking = Marking::new(self.spec.placement.as_ref(), self.spec.storage);
+        for key in [marks::POOL, marks::AUTOSCALED] {
+            marking.labels.extend(self.labels().get(key).map(|value| (key.into(), value.clone())));
+        }
+        marking
+    }
+}

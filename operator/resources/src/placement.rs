@@ -1,0 +1,98 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DNS_LABEL, is_default, marks};
+
+/// Where a node is and what it is for, as labels and taints on the Kubernetes node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// The label topology.kubernetes.io/region.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DNS_LABEL), length(max = 40))]
+    pub region: Option<String>,
+    /// The label topology.kubernetes.io/zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DNS_LABEL), length(max = 40))]
+    pub zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub tags: Vec<Tag>,
+}
+
+/// The label tag.geass.dev/NAME=true.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tag {
+    #[schemars(pattern(DNS_LABEL), length(max = 40))]
+    pub name: String,
+    /// Taints the node, so that only pods which tolerate the tag run there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reserved: bool,
+    /// Marks a compliance boundary. Such a tag is always reserved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compliance: bool,
+}
+
+/// Whether a node may hold data. None taints it geass.dev/ephemeral=true:NoSchedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Storage {
+    None,
+    Allow,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Taint {
+    pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    pub effect: String,
+}
+
+impl Taint {
+    fn no_schedule(key: String, value: &str) -> Self {
+        Self { key, value: value.to_owned(), effect: "NoSchedule".to_owned() }
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value.as_str() {
+            "" => write!(f, "{}:{}", self.key, self.effect),
+            value => write!(f, "{}={value}:{}", self.key, self.effect),
+        }
+    }
+}
+
+/// All that Geass puts on one Kubernetes node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marking {
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+impl Marking {
+    pub(crate) fn new(placement: Option<&Placement>, storage: Storage) -> Self {
+        let mut marking = Self::default();
+        if let Some(Placement { region, zone, tags }) = placement {
+            for (key, value) in [(marks::REGION, region), (marks::ZONE, zone)] {
+                marking.labels.extend(value.clone().map(|value| (key.to_owned(), value)));
+            }
+            for tag in tags {
+                let key = format!("{}{}", marks::TAG_PREFIX, tag.name);
+                marking.labels.insert(key.clone(), "true".to_owned());
+                if tag.compliance || tag.reserved {
+                    let value = if tag.compliance { "compliance" } else { "reserved" };
+                    marking.taints.push(Taint::no_schedule(key, value));
+                }
+            }
+        }
+        if storage == Storage::None {
+            marking.labels.insert(marks::STORAGE.to_owned(), "none".to_owned());
+            marking.taints.push(Taint::no_schedule(marks::EPHEMERAL.to_owned(), "true"));
+        }
+        marking
+    }
+}

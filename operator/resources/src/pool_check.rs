@@ -1,0 +1,87 @@
+//! The rules for a pool that need no cloud. A file that no API server has seen is held to them too.
+
+use std::collections::BTreeSet;
+
+use geass_model::Name;
+use kube::ResourceExt;
+
+use crate::{GeassNodePool, Inventory, PoolSpec};
+
+/// With a hyphen and five characters after it, a node's name stays within 55.
+const MAX_NAME_LENGTH: usize = 48;
+
+impl GeassNodePool {
+    /// The first thing that is wrong with it, with the cure.
+    pub fn check(&self) -> Result<(), String> {
+        let name = self.name_any();
+        name.parse::<Name>().map_err(|error| error.message)?;
+        if name.len() > MAX_NAME_LENGTH {
+            return Err(format!("a pool's name has at most {MAX_NAME_LENGTH} characters"));
+        }
+        let spec = &self.spec;
+        check_ranges(spec)?;
+        if spec.max_nodes < spec.min_nodes {
+            return Err(format!(
+                "maxNodes ({}) must be at least minNodes ({})",
+                spec.max_nodes, spec.min_nodes
+            ));
+        }
+        if spec.max_hourly_cost.is_some_and(|cap| !cap.is_finite() || cap < 0.0) {
+            return Err("maxHourlyCost must be a sum of money, such as 0.5".to_owned());
+        }
+        match (&spec.connection_ref, &spec.inventory) {
+            (Some(_), None) if spec.size.as_deref().is_none_or(str::is_empty) => {
+                Err("a pool that creates machines needs a size: `geass sizes` lists them".into())
+            }
+            (Some(_), None) => Ok(()),
+            (None, Some(inventory)) => check_inventory(spec, inventory),
+            _ => Err("a pool needs either connectionRef or inventory".to_owned()),
+        }
+    }
+}
+
+fn check_ranges(spec: &PoolSpec) -> Result<(), String> {
+    let scaling = &spec.autoscaling;
+    let ranges = [
+        ("minNodes", spec.min_nodes, 0..=200),
+        ("maxNodes", spec.max_nodes, 0..=200),
+        ("scaleUpDelaySeconds", scaling.scale_up_delay_seconds, 1..=3600),
+        ("maxScaleUp", scaling.max_scale_up, 1..=50),
+        ("scaleDownUtilizationPercent", scaling.scale_down_utilization_percent, 1..=100),
+        ("scaleDownAfterMinutes", scaling.scale_down_after_minutes, 1..=1440),
+        ("scaleDownDelayAfterAddMinutes", scaling.scale_down_delay_after_add_minutes, 1..=1440),
+        ("minNodeLifetimeMinutes", scaling.min_node_lifetime_minutes, 0..=10080),
+        ("spareNodes", scaling.spare_nodes, 0..=20),
+    ];
+    if let Some((field, value, range)) = ranges.iter().find(|(_, n, range)| !range.contains(n)) {
+        return Err(format!("{field} is {value}: use {} to {}", range.start(), range.end()));
+    }
+    if spec.fallback_sizes.len() > 5 || spec.fallback_regions.len() > 5 {
+        return Err("a pool has at most five fallback sizes and five fallback regions".to_owned());
+    }
+    Ok(())
+}
+
+fn check_inventory(spec: &PoolSpec, inventory: &Inventory) -> Result<(), String> {
+    let servers = inventory.hosts.len();
+    if spec.max_nodes as usize > servers {
+        return Err(format!(
+            "maxNodes ({}) cannot be more than the {servers} servers listed",
+            spec.max_nodes
+        ));
+    }
+    if spec.max_hourly_cost.is_some() {
+        return Err("servers that you own have no list price: remove maxHourlyCost".to_owned());
+    }
+    let (mut names, mut addresses) = (BTreeSet::new(), BTreeSet::new());
+    for host in &inventory.hosts {
+        host.name.parse::<Name>().map_err(|error| error.message)?;
+        if !names.insert(&host.name) {
+            return Err(format!("two servers are named {}: rename one", host.name));
+        }
+        if !addresses.insert((host.address.to_ascii_lowercase(), host.ssh_port)) {
+            return Err(format!("the server at {:?} is listed twice: remove one", host.address));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+use std::collections::BTreeMap;
+
+use geass_model::{Arch, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+/// This many machines in a row that fail to become nodes pause a pool.
+pub const FAILURES_THAT_PAUSE: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PoolPhase {
+    Pending,
+    Ready,
+    Scaling,
+    Degraded,
+    Paused,
+    Suspended,
+    Deleting,
+}
+
+/// How a pool is doing, and all that it remembers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<PoolPhase>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The nodes that count toward maxNodes.
+    #[serde(default)]
+    pub nodes: u32,
+    #[serde(default)]
+    pub ready_nodes: u32,
+    #[serde(default)]
+    pub desired_nodes: u32,
+    /// The pods that wait for room in this pool.
+    #[serde(default)]
+    pub pending_pods: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineChoice>,
+    /// What a new node is expected to offer pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_offers: BTreeMap<String, String>,
+    /// What real nodes were seen to offer. It outlasts them, so that a lesson is paid for once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observed: Vec<Observed>,
+    /// The sum of the machines' list prices, where the cloud states them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_hourly_cost: Option<f64>,
+    /// The most that the pool could cost, with its dearest fallback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub highest_hourly_cost: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_scale_up_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_scale_down_at: Option<Timestamp>,
+    /// When a node that would not empty was last put back into service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_put_back_at: Option<Timestamp>,
+    /// The nodes that could be removed, and since when.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub candidates: BTreeMap<String, Timestamp>,
+    /// Machines in a row that failed to become nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_failure_at: Option<Timestamp>,
+    /// The failed nodes that are still listed and have been counted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counted_failures: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub paused_until: Option<Timestamp>,
+    /// Machines with the pool's labels and no node, however new. They count toward maxNodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unowned_machines: u32,
+    /// Those of them that have had no node for 20 minutes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orphans: Vec<Orphan>,
+    /// Everywhere that the pool has asked for a machine. Orphans are looked for there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// The size and region of the pool's next machine, and what the cloud says of that size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineChoice {
+    pub size: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// Set while a fallback is in use: when the pool left its first choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub fallback_since: Option<Timestamp>,
+    /// Unset when the cloud does not list the size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vcpus: Option<u32>,
+    #[serde(rename = "memoryMiB", default, skip_serializing_if = "Option::is_none")]
+    pub memory_mib: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub arch: Option<Arch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_price: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    /// The cloud bills each started period of this length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billing_step_seconds: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Observed {
+    /// The size; or, in an inventory pool, the server's name.
+    pub size: String,
+    pub allocatable: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Orphan {
+    #[serde(rename = "instanceID")]
+    pub instance_id: String,
+    pub name: String,
+    pub region: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Place {
+    pub connection_ref: String,
+    /// The identity that the machines were labelled with.
+    #[schemars(with = "String")]
+    pub cluster: geass_model::Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+}

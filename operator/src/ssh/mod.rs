@@ -1,0 +1,67 @@
+//! How the operator reaches a server, and what it does there.
+
+use geass_host::transport::Boxed;
+use geass_resources::{Logs, Marking};
+use secrecy::SecretString;
+
+/// Logs in to servers. Simulations replace it.
+pub trait Ssh: Send + Sync {
+    /// Checks the host key before anything is sent.
+    fn connect<'a>(&'a self, target: &'a Target) -> Boxed<'a, Result<Box<dyn Session>, Failure>>;
+}
+
+/// One login. Every call has a time limit, and can be repeated after it was cut off.
+pub trait Session: Send {
+    /// Installs the K3s agent and starts it.
+    fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
+
+    /// Takes K3s off the server.
+    fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>>;
+
+    /// The ends of the cloud-init and K3s logs, without `token` or any private key.
+    fn logs<'a>(&'a mut self, token: Option<&'a SecretString>) -> Boxed<'a, Logs>;
+}
+
+pub struct Target {
+    /// An address or a host name.
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    /// The text of the key's file.
+    pub private_key: SecretString,
+    pub host_key: HostKeyCheck,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostKeyCheck {
+    /// The user brought the server and pinned nothing.
+    Unchecked,
+    /// The text of a `known_hosts` file.
+    KnownHosts(String),
+    /// The public key that Geass put on its own machine: `ssh-ed25519 AAAA...`.
+    Pinned(String),
+}
+
+pub struct Join {
+    pub node_name: String,
+    pub server_url: String,
+    pub token: SecretString,
+    /// `None` leaves the choice to the installer.
+    pub version: Option<String>,
+    pub marking: Marking,
+    /// Set in a multi-site cluster: the address that the node advertises.
+    pub external_address: Option<String>,
+    /// The machine is new, so cloud-init may still hold the package manager or be opening ports.
+    pub first_boot: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// For the node's status, such as `ssh dial HOST: ...` or `step NAME failed: ...`. It holds no
+    /// secret.
+    pub message: String,
+    /// The server could not be logged in to, or the connection broke. A machine in its first boot
+    /// does that, so it is worth another try. Otherwise a step ran and failed.
+    pub unreachable: bool,
+}
