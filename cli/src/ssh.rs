@@ -5,37 +5,14 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use geass_host::{Random, SystemRandom};
+use geass_host::SystemRandom;
 use geass_model::cloud_init::{USER, shell_quote};
-use serde::{Deserialize, Serialize};
-use ssh_key::private::Ed25519Keypair;
-use ssh_key::{LineEnding, PrivateKey};
+pub use geass_operator::ssh::KeyPair;
 
 use crate::error::{Error, Kind, Result};
 
-/// An Ed25519 key in OpenSSH's formats.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct KeyPair {
-    pub private: String,
-    pub public: String,
-}
-
-impl KeyPair {
-    pub fn generate() -> Result<Self> {
-        let mut seed = [0; 32];
-        SystemRandom.fill(&mut seed);
-        Self::encode(&Ed25519Keypair::from_seed(&seed).into())
-            .map_err(|error| Error::new(Kind::System, format!("cannot make an SSH key: {error}")))
-    }
-
-    pub fn from_private(text: &str) -> Option<Self> {
-        PrivateKey::from_openssh(text).and_then(|key| Self::encode(&key)).ok()
-    }
-
-    fn encode(key: &PrivateKey) -> ssh_key::Result<Self> {
-        let private = key.to_openssh(LineEnding::LF)?.to_string();
-        Ok(Self { private, public: key.public_key().to_openssh()? })
-    }
+pub fn new_key_pair() -> Result<KeyPair> {
+    KeyPair::generate(&SystemRandom).map_err(|why| Error::new(Kind::System, why))
 }
 
 /// The keys of a `.pub` file, or of a file with one on each line, without their comments. The error
@@ -105,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_key_that_was_cut_anywhere_is_refused() {
-        let key = KeyPair::generate().unwrap().public;
+        let key = new_key_pair().unwrap().public;
         assert_eq!(public_keys(&format!("# mine\n\n  {key}\tme@é \n")), Ok(vec![key.clone()]));
         for length in 0..key.len() {
             assert!(public_keys(&key[..length]).is_err(), "{length}");
@@ -114,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_private_key_is_refused_unquoted() {
-        let why = public_keys(&KeyPair::generate().unwrap().private).unwrap_err();
+        let why = public_keys(&new_key_pair().unwrap().private).unwrap_err();
         assert_eq!(why, "it is a private key; give the public one, which ends in .pub");
     }
 

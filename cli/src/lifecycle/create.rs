@@ -9,7 +9,7 @@ use geass_model::{CreateRequest, Created, ErrorKind, Machine, Name, State};
 
 use super::{Machines, Patience, check_alive};
 use crate::error::{Error, Result};
-use crate::ssh::KeyPair;
+use crate::ssh::{KeyPair, new_key_pair};
 use crate::store::{Entry, Made, Slot};
 
 /// The machine that a user wants.
@@ -64,7 +64,7 @@ impl Machines {
     }
 
     fn new_entry(&self, order: &Order) -> Result<Entry> {
-        let host_key = order.caller_labels.is_none().then(KeyPair::generate).transpose()?;
+        let host_key = order.caller_labels.is_none().then(new_key_pair).transpose()?;
         Ok(Entry {
             request: self.request_for(order, host_key.as_ref())?,
             caller_labels: order.caller_labels.clone().unwrap_or_default(),

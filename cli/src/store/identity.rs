@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Home;
 use super::file::{self, Lock};
 use crate::error::Result;
-use crate::ssh::KeyPair;
+use crate::ssh::{KeyPair, new_key_pair};
 
 #[derive(Serialize, Deserialize)]
 struct Identity {
@@ -37,7 +37,7 @@ impl Home {
             Some(text) => KeyPair::from_private(&text)
                 .ok_or_else(|| file::damaged(&path, "it is not an OpenSSH private key"))?,
             None => {
-                let key = KeyPair::generate()?;
+                let key = new_key_pair()?;
                 lock.write_text(&path.with_extension("pub"), &format!("{}\n", key.public))?;
                 lock.write_text(&path, &key.private)?;
                 key

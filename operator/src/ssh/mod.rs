@@ -1,5 +1,17 @@
 //! How the operator reaches a server, and what it does there.
 
+mod client;
+mod command;
+mod keys;
+mod known_hosts;
+mod redact;
+mod session;
+mod steps;
+
+pub use client::Russh;
+pub use keys::{KeyPair, check_private_key};
+pub use known_hosts::check_known_hosts;
+
 use geass_host::transport::Boxed;
 use geass_resources::{Logs, Marking};
 use secrecy::SecretString;
@@ -15,7 +27,7 @@ pub trait Session: Send {
     /// Installs the K3s agent and starts it.
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
 
-    /// Takes K3s off the server.
+    /// Takes K3s off the server. One with no uninstall script has no agent, which is a success.
     fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>>;
 
     /// The ends of the cloud-init and K3s logs, without `token` or any private key.
