@@ -4,6 +4,7 @@ use geass_host::{Connection, ConnectionConfig, Host};
 use geass_model::Name;
 
 use crate::error::Result;
+use crate::kubernetes::{self, Kubernetes};
 use crate::lifecycle::Machines;
 use crate::output::Output;
 use crate::store::{Home, SavedConnection};
@@ -11,21 +12,26 @@ use crate::store::{Home, SavedConnection};
 #[derive(Clone)]
 pub struct Context {
     pub output: Output,
+    pub kube_flags: kubernetes::Flags,
     home: Option<Home>,
 }
 
 impl Context {
-    pub fn new(output: Output) -> Self {
-        Self { output, home: None }
+    pub fn new(output: Output, kube_flags: kubernetes::Flags) -> Self {
+        Self { output, kube_flags, home: None }
     }
 
     /// The same, with another store than the user's.
     pub fn with_home(&self, home: Home) -> Self {
-        Self { output: self.output, home: Some(home) }
+        Self { home: Some(home), ..self.clone() }
     }
 
     pub fn home(&self) -> Result<Home> {
         self.home.clone().map_or_else(Home::from_environment, Ok)
+    }
+
+    pub async fn kubernetes(&self) -> Result<Kubernetes> {
+        self.kube_flags.connect().await
     }
 
     pub fn host(&self) -> Result<Host> {

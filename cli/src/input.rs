@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use geass_model::decode_text;
+use geass_model::{clean_text, decode_text};
 
 use crate::error::{Error, Kind, Result};
 
@@ -66,6 +66,16 @@ pub fn pairs(flag: &str, words: &[String]) -> Result<BTreeMap<String, String>> {
         }
     }
     Ok(pairs)
+}
+
+/// A flag's value; `None` for an empty one, which takes a setting out.
+pub fn unless_empty(text: &str) -> Option<String> {
+    Some(clean_text(text)).filter(|text| !text.is_empty())
+}
+
+/// What a pair such as `--spot` and `--no-spot` says; `None` if neither is given.
+pub fn switch(on: bool, off: bool) -> Option<bool> {
+    (on || off).then_some(on)
 }
 
 /// Seconds, or a duration with units.

@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod error;
 mod input;
+mod kubernetes;
 mod lifecycle;
 mod output;
 mod progress;
@@ -48,6 +49,9 @@ struct Cli {
     /// Log each call to a driver; twice, each request too
     #[arg(short, long, global = true, help_heading = "Global options", action = ArgAction::Count)]
     verbose: u8,
+
+    #[command(flatten)]
+    kubernetes: kubernetes::Flags,
 }
 
 fn main() -> ExitCode {
@@ -60,7 +64,7 @@ fn main() -> ExitCode {
     let is_suite = matches!(cli.command, Command::Conformance(_));
     start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN });
     let output = Output::new(cli.output);
-    match run(cli.command, &Context::new(output)) {
+    match run(cli.command, &Context::new(output, cli.kubernetes)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => output.fail(&error),
     }

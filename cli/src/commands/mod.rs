@@ -6,6 +6,9 @@ mod demo;
 mod drivers;
 mod machines;
 mod manual;
+mod nodes;
+mod operator;
+mod pools;
 mod providers;
 mod serve;
 mod sim;
@@ -21,6 +24,9 @@ pub enum Command {
     Connections(connections::Group),
     Sizes(sizes::Sizes),
     Machines(machines::Group),
+    Operator(Box<operator::Group>),
+    Pools(Box<pools::Group>),
+    Nodes(Box<nodes::Group>),
     Conformance(Box<conformance::Conformance>),
     Drivers(drivers::Group),
     Serve(serve::Serve),
@@ -37,6 +43,9 @@ impl Command {
             Self::Connections(group) => group.run(context).await,
             Self::Sizes(command) => command.run(context).await,
             Self::Machines(group) => group.run(context).await,
+            Self::Operator(group) => group.run(context).await,
+            Self::Pools(group) => group.run(context).await,
+            Self::Nodes(group) => group.run(context).await,
             Self::Conformance(command) => command.run(context).await,
             Self::Drivers(group) => group.run(context).await,
             Self::Serve(command) => command.run(context).await,

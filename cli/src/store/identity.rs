@@ -16,16 +16,21 @@ struct Identity {
     cluster: Name,
 }
 
+/// A cluster's identity that no other in a cloud account has.
+pub fn random_identity(prefix: &str) -> Result<Name> {
+    let mut random = [0; 5];
+    SystemRandom.fill(&mut random);
+    let digits: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(format!("{prefix}-{digits}").parse()?)
+}
+
 impl Home {
     pub fn default_cluster(&self) -> Result<Name> {
         let (lock, path) = (self.identity_lock()?, self.root.join("identity.json"));
         if let Some(Identity { cluster }) = file::read(&path)? {
             return Ok(cluster);
         }
-        let mut random = [0; 5];
-        SystemRandom.fill(&mut random);
-        let digits: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
-        let identity = Identity { cluster: format!("cli-{digits}").parse()? };
+        let identity = Identity { cluster: random_identity("cli")? };
         lock.write(&path, &identity)?;
         Ok(identity.cluster)
     }

@@ -13,6 +13,7 @@ use geass_model::Name;
 
 pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
+pub use identity::random_identity;
 pub use journal::{Entry, Journal, Made, Slot};
 
 use crate::error::{Error, Kind, Result};

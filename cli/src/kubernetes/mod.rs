@@ -1,0 +1,119 @@
+//! The way to a Kubernetes cluster, with errors that name the cause and the cure.
+
+mod errors;
+mod objects;
+pub mod secrets;
+mod snapshot;
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fmt};
+
+use geass_model::Name;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+pub use self::objects::Object;
+pub use self::snapshot::Objects;
+use crate::error::{Error, Result};
+use crate::input;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+#[group(skip)]
+pub struct Flags {
+    /// The cluster's kubeconfig [default: KUBECONFIG, ~/.kube/config, or the pod's own cluster]
+    #[arg(long, global = true, value_name = "PATH")]
+    kubeconfig: Option<PathBuf>,
+    /// A context of the kubeconfig [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of the operator's resources [default: geass-system]
+    #[arg(long, global = true, value_name = "NAME")]
+    namespace: Option<Name>,
+    /// Use the connections in Kubernetes, as the three flags above do too
+    #[arg(long, global = true)]
+    kube: bool,
+}
+
+#[derive(Clone)]
+pub struct Kubernetes {
+    pub client: Client,
+    pub namespace: String,
+    server: String,
+}
+
+impl Flags {
+    pub fn any_is_given(&self) -> bool {
+        self.kube || self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_ref().map_or(geass_resources::NAMESPACE, Name::as_str)
+    }
+
+    /// Nothing is sent yet.
+    pub async fn connect(&self) -> Result<Kubernetes> {
+        let mut config = self.config().await?;
+        config.connect_timeout = Some(CONNECT_LIMIT);
+        let url = &config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let server = format!("{}{port}", url.host().unwrap_or_default());
+        let client = Client::try_from(config)
+            .map_err(|error| errors::unusable_kubeconfig(errors::with_causes(&error)))?;
+        Ok(Kubernetes { client, namespace: self.namespace().to_owned(), server })
+    }
+
+    /// A kubeconfig that is there but broken is an error, and never leads to another cluster.
+    async fn config(&self) -> Result<Config> {
+        let Some(file) = self.read_kubeconfig()? else {
+            let own = self.context.is_none().then(Config::incluster).and_then(Result::ok);
+            return own.ok_or_else(|| {
+                Error::invalid(
+                    "there is no Kubernetes cluster to talk to: give --kubeconfig PATH, or set \
+                     KUBECONFIG. On a K3s server the file is /etc/rancher/k3s/k3s.yaml.",
+                )
+            });
+        };
+        let names = || file.contexts.iter().map(|context| context.name.as_str());
+        let current = file.current_context.as_deref().filter(|name| !name.is_empty());
+        let Some(wanted) = self.context.as_deref().or(current) else {
+            return Err(errors::unusable_kubeconfig("it has no current context; give --context"));
+        };
+        if !names().any(|name| name == wanted) {
+            return Err(geass_model::unknown_name("context", wanted, names()).into());
+        }
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Config::from_custom_kubeconfig(file, &options).await.map_err(errors::of_kubeconfig)
+    }
+
+    fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
+        let paths: Vec<PathBuf> = match (&self.kubeconfig, env::var_os("KUBECONFIG")) {
+            (Some(path), _) => vec![input::expand_home(path)],
+            (None, Some(list)) if !list.is_empty() => {
+                // As kubectl does, pass over a missing file of the list, unless all are missing.
+                let (there, missing): (Vec<_>, _) =
+                    env::split_paths(&list).partition(|path| path.exists());
+                if there.is_empty() { missing } else { there }
+            }
+            _ => {
+                let usual = env::home_dir().map(|home| home.join(".kube/config"));
+                usual.into_iter().filter(|path| path.exists()).collect()
+            }
+        };
+        let mut merged: Option<Kubeconfig> = None;
+        for path in paths {
+            let next = Kubeconfig::read_from(&path).map_err(errors::of_kubeconfig)?;
+            merged = Some(merged.unwrap_or_default().merge(next).map_err(errors::of_kubeconfig)?);
+        }
+        Ok(merged)
+    }
+}
+
+impl fmt::Display for Kubernetes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the Kubernetes cluster at {} (namespace {})", self.server, self.namespace)
+    }
+}

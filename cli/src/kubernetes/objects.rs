@@ -1,0 +1,211 @@
+//! Reads and writes objects. No write leaves a copy of the object in an annotation.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use geass_model::{ErrorKind, unknown_name};
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
+use k8s_openapi::api::core::v1::{Node, Secret};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::Kubernetes;
+use crate::error::{Error, Kind, Result};
+
+const PAGE: u32 = 500;
+const FIELD_MANAGER: &str = "geass-cli";
+/// How often a change is begun again because the operator wrote in between.
+const MAX_CONFLICTS: u32 = 20;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A kind that commands work on.
+pub trait Object:
+    Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned
+{
+    /// What messages call one.
+    const NOUN: &'static str;
+
+    fn api(kubernetes: &Kubernetes) -> Api<Self>;
+}
+
+macro_rules! namespaced {
+    ($($kind:ty: $noun:literal,)*) => {$(
+        impl Object for $kind {
+            const NOUN: &'static str = $noun;
+
+            fn api(kubernetes: &Kubernetes) -> Api<Self> {
+                Api::namespaced(kubernetes.client.clone(), &kubernetes.namespace)
+            }
+        }
+    )*};
+}
+
+namespaced! {
+    GeassCloudConnection: "connection",
+    GeassCluster: "cluster",
+    GeassNode: "node",
+    GeassNodePool: "pool",
+    Secret: "Secret",
+}
+
+impl Object for Node {
+    const NOUN: &'static str = "node";
+
+    fn api(kubernetes: &Kubernetes) -> Api<Self> {
+        Api::all(kubernetes.client.clone())
+    }
+}
+
+impl Kubernetes {
+    pub async fn list<K: Object>(&self) -> Result<Vec<K>> {
+        self.list_as(&K::api(self), |object| object).await
+    }
+
+    /// Reads every page, and keeps of each object only what `keep` makes of it.
+    pub(super) async fn list_as<K: Clone + Debug + DeserializeOwned, T>(
+        &self,
+        api: &Api<K>,
+        keep: impl Fn(K) -> T,
+    ) -> Result<Vec<T>> {
+        let (mut all, mut request) = (Vec::new(), ListParams::default().limit(PAGE));
+        loop {
+            let page = self.call(api.list(&request)).await?;
+            all.extend(page.items.into_iter().map(&keep));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => request = request.continue_token(&token),
+                None => return Ok(all),
+            }
+        }
+    }
+
+    pub async fn find<K: Object>(&self, name: &str) -> Result<Option<K>> {
+        // A name becomes a part of the URL as it is.
+        if !is_object_name(name) {
+            return Ok(None);
+        }
+        self.call_on_object(K::api(self).get(name)).await
+    }
+
+    /// The object, or an error with the nearest name.
+    pub async fn get<K: Object>(&self, name: &str) -> Result<K> {
+        match self.find(name).await? {
+            Some(object) => Ok(object),
+            None => {
+                let names = self.list_as(&K::api(self), |object| object.name_any()).await?;
+                Err(unknown_name(K::NOUN, name, names.iter().map(String::as_str)).into())
+            }
+        }
+    }
+
+    pub async fn create<K: Object>(&self, object: &K) -> Result<K> {
+        let how = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        self.call(K::api(self).create(&how, object)).await
+    }
+
+    /// Fails as `create` would, and makes nothing.
+    pub async fn check_create<K: Object>(&self, object: &K) -> Result<()> {
+        let how = PostParams { dry_run: true, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        self.call(K::api(self).create(&how, object)).await.map(drop)
+    }
+
+    /// Changes the object as it is now. Only what `edit` changed is sent, so fields that it left
+    /// stay, those that this version does not know too.
+    pub async fn change<K: Object>(
+        &self,
+        name: &str,
+        mut edit: impl FnMut(&mut K) -> Result<()>,
+    ) -> Result<K> {
+        let how =
+            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+        let mut conflicts = 0;
+        loop {
+            let before: K = self.get(name).await?;
+            let mut after = before.clone();
+            edit(&mut after)?;
+            let Some(mut patch) = difference(&json!(before), &json!(after)) else {
+                return Ok(before);
+            };
+            patch["metadata"]["resourceVersion"] = json!(before.resource_version());
+            match self.call(K::api(self).patch(name, &how, &Patch::Merge(patch))).await {
+                Err(error)
+                    if error.kind == Kind::Call(ErrorKind::Conflict)
+                        && conflicts < MAX_CONFLICTS =>
+                {
+                    conflicts += 1;
+                }
+                changed => return changed,
+            }
+        }
+    }
+
+    pub async fn annotate<K: Object>(&self, name: &str, key: &str, value: &str) -> Result<K> {
+        self.change(name, |object: &mut K| {
+            object.annotations_mut().insert(key.to_owned(), value.to_owned());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Begins to delete this very object, and never a later one of its name.
+    pub async fn delete<K: Object>(&self, object: &K) -> Result<()> {
+        let preconditions = Preconditions { uid: object.uid(), resource_version: None };
+        let how = DeleteParams::background().preconditions(preconditions);
+        self.call_on_object(K::api(self).delete(&object.name_any(), &how)).await.map(drop)
+    }
+
+    /// Looks at the object until `judge` has a result. It is given `None` once the object is gone.
+    pub async fn wait_for<K: Object, T>(
+        &self,
+        object: &K,
+        mut judge: impl FnMut(Option<K>) -> Option<T>,
+    ) -> Result<T> {
+        loop {
+            let now = self.find::<K>(&object.name_any()).await?;
+            if let Some(result) = judge(now.filter(|now| now.uid() == object.uid())) {
+                return Ok(result);
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// The object that an answer is about must still be there.
+    pub fn still_there<K: Object>(object: Option<K>) -> Result<K> {
+        object.ok_or_else(|| Error::conflict(format!("the {} was deleted meanwhile", K::NOUN)))
+    }
+}
+
+fn is_object_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+}
+
+/// The JSON merge patch that makes `after` of `before`; `None` if they are the same.
+fn difference(before: &Value, after: &Value) -> Option<Value> {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else {
+        return (before != after).then(|| after.clone());
+    };
+    let removed = before.keys().filter(|key| !after.contains_key(*key));
+    let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
+    for (key, new) in after {
+        let change = before.get(key).map_or_else(|| Some(new.clone()), |old| difference(old, new));
+        patch.extend(change.map(|change| (key.clone(), change)));
+    }
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_what_changed() {
+        let before = json!({"a": {"kept": 1, "gone": 2, "list": [1, 2]}, "same": {"x": 1}});
+        let after = json!({"a": {"kept": 1, "list": [1], "new": {}}, "same": {"x": 1}});
+        let patch = json!({"a": {"gone": null, "list": [1], "new": {}}});
+        assert_eq!(difference(&before, &after), Some(patch));
+        assert_eq!(difference(&before, &before), None);
+    }
+}

@@ -1,0 +1,76 @@
+//! All of a cluster that the planner looks at.
+
+use std::collections::BTreeSet;
+
+use geass_planner::{DaemonSet, Node, Pod, Snapshot};
+use geass_resources::{GeassNode, GeassNodePool};
+use k8s_openapi::api::{apps, core};
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+
+use super::Kubernetes;
+use crate::error::Result;
+
+const LONGHORN: &str = "longhorn.io";
+
+/// The objects from which a [`Snapshot`] is borrowed.
+#[derive(Default)]
+pub struct Objects {
+    pub pools: Vec<GeassNodePool>,
+    pub members: Vec<GeassNode>,
+    pub nodes: Vec<Node>,
+    pub pods: Vec<Pod>,
+    pub daemon_sets: Vec<DaemonSet>,
+    pub nodes_with_volume_copies: BTreeSet<String>,
+}
+
+impl Objects {
+    pub fn borrowed(&self) -> Snapshot<'_> {
+        Snapshot {
+            pools: self.pools.iter().collect(),
+            members: self.members.iter().collect(),
+            nodes: self.nodes.iter().collect(),
+            pods: self.pods.iter().collect(),
+            daemon_sets: self.daemon_sets.iter().collect(),
+            nodes_with_volume_copies: self.nodes_with_volume_copies.clone(),
+        }
+    }
+}
+
+impl Kubernetes {
+    pub async fn snapshot(&self) -> Result<Objects> {
+        let client = || self.client.clone();
+        let nodes = Api::<core::v1::Node>::all(client());
+        let pods = Api::<core::v1::Pod>::all(client());
+        let daemon_sets = Api::<apps::v1::DaemonSet>::all(client());
+        let (pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies) = tokio::try_join!(
+            self.list(),
+            self.list(),
+            self.list_as(&nodes, |node| Node::from(&node)),
+            self.list_as(&pods, |pod| Pod::from(&pod)),
+            self.list_as(&daemon_sets, |set| DaemonSet::from(&set)),
+            self.nodes_with_volume_copies(),
+        )?;
+        Ok(Objects { pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies })
+    }
+
+    async fn nodes_with_volume_copies(&self) -> Result<BTreeSet<String>> {
+        let groups = self.call(self.client.list_api_groups()).await?.groups;
+        let longhorn = groups.into_iter().find(|group| group.name == LONGHORN);
+        let Some(version) = longhorn.and_then(|group| group.preferred_version) else {
+            return Ok(BTreeSet::new());
+        };
+        let served =
+            self.call(self.client.list_api_group_resources(&version.group_version)).await?;
+        if served.resources.iter().all(|resource| resource.name != "replicas") {
+            return Ok(BTreeSet::new());
+        }
+        let kind = GroupVersionKind::gvk(LONGHORN, &version.version, "Replica");
+        let replicas = Api::all_with(self.client.clone(), &ApiResource::from_gvk(&kind));
+        let node = |replica: DynamicObject| {
+            Some(replica.data.pointer("/spec/nodeID")?.as_str()?.to_owned())
+        };
+        let nodes = self.list_as(&replicas, node).await?;
+        Ok(nodes.into_iter().flatten().filter(|node| !node.is_empty()).collect())
+    }
+}
