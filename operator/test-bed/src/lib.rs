@@ -1,1 +1,47 @@
 //! Internal: a real control plane and SSH machines for tests and demos.
+//!
+//! `docs/testing.md` says what is real and what stands in. All calls block, and panic when they fail.
+//!
+//! ```no_run
+//! use geass_test_bed::{kind, test};
+//!
+//! test(|bed| {
+//!     bed.api.apply("{apiVersion: v1, kind: Namespace, metadata: {name: geass-system}}").unwrap();
+//!     assert_eq!(bed.api.list(kind::NODE).len(), 1);
+//! });
+//! ```
+
+mod api;
+mod bed;
+mod cloud;
+mod cloud_config;
+mod control_plane;
+mod enclosure;
+mod https;
+mod k3s;
+mod kubelet;
+mod machine;
+mod operator;
+mod process;
+mod wait;
+
+pub use api::{Api, Kind, kind, text};
+pub use bed::{Bed, test};
+pub use cloud::{Call, Cloud, Moment};
+pub use cloud_config::validate_cloud_config;
+pub use enclosure::{enclose, is_enclosed};
+pub use k3s::{JOIN_TOKEN, K3S_VERSION, K3s, SERVER_URL};
+pub use kubelet::is_ready;
+pub use machine::Machine;
+pub use operator::{Geass, Operator, Ran};
+pub use wait::{holds_for, wait_for, wait_until};
+
+/// The address of the control plane's node.
+pub const CONTROL_PLANE_ADDRESS: &str = "192.0.2.1";
+/// The name of that node. It is tainted, so that pods wait for other nodes.
+pub const CONTROL_PLANE: &str = "control-plane-1";
+
+/// A lock stays usable after a panic, which has already failed the test.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,5 @@
+//! Drives the real binary against a real control plane and real sshds. Each test has its own bed.
+#![cfg(target_os = "linux")]
+
+mod ssh;
+mod support;
