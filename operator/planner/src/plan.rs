@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use geass_model::Timestamp;
 use geass_resources::Observed;
 
+use crate::reason::Reason;
+
 /// What one pool does next, and why. Nodes are given by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -13,6 +15,9 @@ pub struct Plan {
     pub hosts: Vec<String>,
     /// Nodes to cordon, or to keep cordoned, and whose pods to evict.
     pub drain: Vec<String>,
+    /// Spare nodes to cordon before that, or to keep cordoned, so that the evicted pods do not land
+    /// on them. They are put back when the drain ends.
+    pub shield: Vec<String>,
     /// Nodes to delete now: drained ones that are empty, and a fixed pool's surplus.
     pub delete: Vec<String>,
     /// Nodes that Geass cordoned and that return to service.
@@ -33,14 +38,4 @@ pub struct Plan {
     pub reasons: Vec<Reason>,
     /// The earliest time at which the same snapshot could give other actions.
     pub look_again_at: Option<Timestamp>,
-}
-
-/// Why a node stays or goes, or a pod waits.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reason {}
-
-impl std::fmt::Display for Reason {
-    fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        Ok(())
-    }
 }

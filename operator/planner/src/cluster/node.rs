@@ -1,0 +1,110 @@
+use std::collections::BTreeMap;
+
+use geass_model::Timestamp;
+use geass_resources::{Taint, marks};
+use k8s_openapi::api::core::v1 as core;
+
+use super::{amounts, annotation, flag, timestamp};
+use crate::resources::{PODS_PER_NODE, Resources};
+
+/// Kubernetes mirrors a cordon in this taint, a moment later.
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// What matters of a Kubernetes node. A heartbeat does not change it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    /// Without the one that mirrors `cordoned`.
+    pub taints: Vec<Taint>,
+    pub created_at: Option<Timestamp>,
+    pub ready: bool,
+    /// When `ready` last changed; or, with no such condition, when the node was made.
+    pub ready_changed_at: Option<Timestamp>,
+    pub cordoned: bool,
+    /// Set while the cordon is Geass's.
+    pub cordoned_by_geass_at: Option<Timestamp>,
+    /// The kubelet's, such as `v1.34.3+k3s1`.
+    pub version: String,
+    pub external_addresses: Vec<String>,
+    pub internal_addresses: Vec<String>,
+    /// A quantity that cannot be read. An API server lets none through; a file may have one.
+    pub flaw: Option<String>,
+    pub(crate) version_changed_at: Option<Timestamp>,
+    pub(crate) cordoned_at: Option<Timestamp>,
+    /// Someone lifted Geass's cordon and left its mark, which would claim their next cordon.
+    pub(crate) stale_cordon_mark: bool,
+    pub(crate) scale_down_disabled: bool,
+    pub(crate) allocatable: Resources,
+}
+
+impl Node {
+    /// Notes a change of version since `earlier`, the last sight of the same node. Kubernetes
+    /// itself keeps no time for one.
+    pub fn follow(&mut self, earlier: &Self, now: Timestamp) {
+        let changed = !earlier.version.is_empty() && earlier.version != self.version;
+        self.version_changed_at = if changed { Some(now) } else { earlier.version_changed_at };
+    }
+
+    /// Whether it says what it offers.
+    pub fn is_measured(&self) -> bool {
+        self.allocatable.cpu > 0 && self.allocatable.memory > 0
+    }
+}
+
+impl From<&core::Node> for Node {
+    fn from(node: &core::Node) -> Self {
+        let (no_spec, no_status) = Default::default();
+        let spec: &core::NodeSpec = node.spec.as_ref().unwrap_or(&no_spec);
+        let status: &core::NodeStatus = node.status.as_ref().unwrap_or(&no_status);
+        let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let created_at = timestamp(node.metadata.creation_timestamp.as_ref());
+        let cordoned = spec.unschedulable == Some(true);
+        let mark = annotation(&node.metadata, marks::CORDONED_AT);
+        let (cordon, taints): (Vec<_>, Vec<_>) =
+            spec.taints.iter().flatten().partition(|taint| taint.key == CORDON_TAINT);
+        let addresses = |kind: &str| {
+            let of_kind = status.addresses.iter().flatten().filter(|entry| entry.type_ == kind);
+            of_kind.map(|entry| entry.address.clone()).collect()
+        };
+        let allocatable = allocatable(status);
+        Self {
+            name: node.metadata.name.clone().unwrap_or_default(),
+            labels: node.metadata.labels.clone().unwrap_or_default(),
+            taints: taints.into_iter().map(taint).collect(),
+            created_at,
+            ready: ready.is_some_and(|condition| condition.status.eq_ignore_ascii_case("True")),
+            ready_changed_at: ready
+                .and_then(|condition| timestamp(condition.last_transition_time.as_ref()))
+                .or(created_at),
+            cordoned,
+            cordoned_by_geass_at: mark.filter(|_| cordoned).and_then(|time| time.parse().ok()),
+            version: status.node_info.iter().map(|info| info.kubelet_version.as_str()).collect(),
+            external_addresses: addresses("ExternalIP"),
+            internal_addresses: addresses("InternalIP"),
+            flaw: allocatable.as_ref().err().cloned(),
+            version_changed_at: None,
+            cordoned_at: cordon
+                .first()
+                .filter(|_| cordoned)
+                .and_then(|taint| timestamp(taint.time_added.as_ref())),
+            stale_cordon_mark: mark.is_some() && !cordoned,
+            scale_down_disabled: flag(&node.metadata, marks::SCALE_DOWN_DISABLED) == Some(true),
+            allocatable: allocatable.unwrap_or_default(),
+        }
+    }
+}
+
+fn taint(taint: &core::Taint) -> Taint {
+    let value = taint.value.clone().unwrap_or_default();
+    Taint { key: taint.key.clone(), value, effect: taint.effect.clone() }
+}
+
+fn allocatable(status: &core::NodeStatus) -> Result<Resources, String> {
+    let listed = status.allocatable.as_ref().or(status.capacity.as_ref());
+    let mut allocatable = amounts(listed)?;
+    if listed.is_some_and(|listed| !listed.contains_key("pods")) {
+        allocatable.pods = PODS_PER_NODE;
+    }
+    Ok(allocatable)
+}

@@ -1,0 +1,94 @@
+//! Turns what was decided for a pool into its plan.
+
+use geass_model::Timestamp;
+
+use super::{Member, Pool, State};
+use crate::plan::Plan;
+use crate::reason::{NodeCause, Reason, counted};
+use crate::resources::UNKNOWN;
+
+impl Pool<'_> {
+    pub fn into_plan(mut self, look_again_at: Option<Timestamp>) -> Plan {
+        let mut plan = std::mem::take(&mut self.plan);
+        let mut reasons = Vec::new();
+        let mut staying = 0;
+        for member in &self.members {
+            let cause = self.cause(member);
+            let name = member.name.to_owned();
+            let marked = member.node.is_some_and(|(_, node)| {
+                node.cordoned_by_geass_at.is_some() || node.stale_cordon_mark
+            });
+            match cause {
+                NodeCause::Unneeded { .. } | NodeCause::Draining { .. } => {
+                    plan.drain.push(name.clone())
+                }
+                NodeCause::Drained | NodeCause::Surplus => plan.delete.push(name.clone()),
+                _ if marked && member.is_live() && !plan.shield.contains(&name) => {
+                    plan.put_back.push(name.clone());
+                }
+                _ => {}
+            }
+            plan.gave_up_draining |= cause == NodeCause::WouldNotEmpty;
+            staying += usize::from(member.is_live() && !cause.goes());
+            reasons.push(Reason::Node { name, cause });
+        }
+        reasons.append(&mut plan.reasons);
+
+        let desired = if self.scaling().enabled { staying + self.wanted.len() } else { 0 };
+        let is_known = self.room.cpu != UNKNOWN;
+        Plan {
+            observed: self.measures.written(),
+            node_offers: if is_known { self.room.written() } else { Default::default() },
+            desired_nodes: saturated(desired.max(self.min_nodes())),
+            pending_pods: saturated(self.demand.served + self.demand.held),
+            notices: self.notices(),
+            reasons,
+            look_again_at,
+            ..plan
+        }
+    }
+
+    fn cause(&self, member: &Member<'_>) -> NodeCause {
+        member.cause.clone().unwrap_or_else(|| match (member.state, &self.stopped) {
+            (State::Leaving, _) => NodeCause::Leaving,
+            (State::Failed, _) => NodeCause::Failed,
+            (State::Stuck, _) => NodeCause::WaitingForCapacity,
+            (State::Down, _) => NodeCause::NotReady,
+            (State::Coming, _) => NodeCause::Coming,
+            (State::Ready, Some(why)) => NodeCause::PoolStopped { why: why.clone() },
+            (State::Ready, None) => NodeCause::Fixed,
+        })
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if let too_large @ 1.. = self.demand.too_large {
+            let need = if too_large == 1 { "needs" } else { "need" };
+            let pods = counted(too_large, "pod");
+            let mut notice = format!("{pods} {need} more than a node of pool {} offers", self.name);
+            if self.room.cpu != UNKNOWN {
+                notice += &format!(" ({})", self.room);
+            }
+            notices.push(notice);
+        }
+        // The phase already says that a pool is stopped or paused.
+        let limit = self.limit().filter(|it| !matches!(it, crate::PodCause::PoolStopped { .. }));
+        let missing = self.min_nodes().saturating_sub(self.kept() + self.wanted.len());
+        match limit {
+            Some(limit) if self.demand.held > 0 => {
+                notices
+                    .push(format!("{} cannot start and {limit}", counted(self.demand.held, "pod")));
+            }
+            Some(limit) if missing > 0 => {
+                notices
+                    .push(format!("{} short of minNodes, and {limit}", counted(missing, "node")));
+            }
+            _ => {}
+        }
+        notices
+    }
+}
+
+fn saturated(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}

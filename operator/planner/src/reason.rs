@@ -1,0 +1,379 @@
+//! Why a node stays or goes, and why a pod waits.
+
+use std::fmt;
+
+use geass_model::Timestamp;
+use geass_resources::marks;
+use serde::{Serialize, Serializer};
+
+/// Why a node stays or goes, or a pod waits.
+///
+/// In JSON it has `node` or `pod`, the `cause` with its fields, and the `message`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Node {
+        name: String,
+        cause: NodeCause,
+    },
+    /// The name is `namespace/name`.
+    Pod {
+        name: String,
+        cause: PodCause,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum NodeCause {
+    Unneeded { percent: u64 },
+    Draining { pods: usize },
+    Drained,
+    Surplus,
+    Leaving,
+
+    WouldNotEmpty,
+    NeededAgain,
+
+    Fixed,
+    PoolStopped { why: String },
+    Coming,
+    WaitingForCapacity,
+    NotReady,
+    Failed,
+    Busy { percent: u64, threshold: u32 },
+    Anchored { by: String, anchor: Anchor },
+    NoRoomElsewhere { by: String },
+    Promised { to: String },
+    ScaleDownDisabled,
+    Cordoned,
+    TooYoung { until: Timestamp },
+    VolumeCopy,
+    Upgrade,
+    Spare,
+    Minimum { nodes: u32 },
+    NotIdleLongEnough { until: Timestamp },
+    PaidFor { until: Timestamp },
+    PodsWait,
+    NodeComing,
+    RecentlyAdded { until: Timestamp },
+    RecentlyPutBack { until: Timestamp },
+    OthersFirst,
+}
+
+/// What ties a pod to its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Anchor {
+    NoController,
+    VolumeClaim,
+    HostPath,
+    EmptyDir,
+    SystemPod,
+    NotSafeToEvict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum PodCause {
+    /// It is packed on the `number`th node that the pool is to add, from 1.
+    NewNode {
+        pool: String,
+        number: usize,
+    },
+    NodeComing {
+        on: String,
+    },
+    HasRoom {
+        on: String,
+    },
+    Overlooked {
+        on: String,
+    },
+    Measuring {
+        pool: String,
+    },
+
+    Untried,
+    Gated,
+    Nominated {
+        on: String,
+    },
+    Blocked {
+        obstacle: Obstacle,
+    },
+    Delay {
+        until: Timestamp,
+    },
+
+    MissingToleration {
+        taint: String,
+    },
+    NodeSelector {
+        requires: String,
+    },
+    TooLarge {
+        resource: String,
+        needs: String,
+        offers: String,
+    },
+    HostPort {
+        port: String,
+    },
+    PodAffinity {
+        key: String,
+    },
+    PodAntiAffinity {
+        key: String,
+    },
+    Spread {
+        key: String,
+    },
+
+    Fixed,
+    PoolStopped {
+        why: String,
+    },
+    AtMaximum {
+        nodes: u32,
+    },
+    CostCap {
+        cap: f64,
+    },
+    PriceUnknown,
+    NoFreeServer,
+    WaitingForCapacity,
+    OneAtATime,
+}
+
+/// Why no machine is bought for a pod, in any pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    VolumeElsewhere,
+    ClaimUnbound,
+    DeviceClaim,
+    NamespaceLabels,
+    UnreadableRequest,
+}
+
+impl NodeCause {
+    pub fn goes(&self) -> bool {
+        use NodeCause::*;
+        matches!(self, Unneeded { .. } | Draining { .. } | Drained | Surplus | Leaving)
+    }
+}
+
+impl PodCause {
+    /// Whether the pool would add a node for the pod, were it free to.
+    pub fn is_limit(&self) -> bool {
+        use PodCause::*;
+        matches!(
+            self,
+            PoolStopped { .. }
+                | AtMaximum { .. }
+                | CostCap { .. }
+                | PriceUnknown
+                | NoFreeServer
+                | WaitingForCapacity
+                | OneAtATime
+        )
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node { name, cause } if cause.goes() => write!(f, "node {name} goes: {cause}"),
+            Self::Node { name, cause } => write!(f, "node {name} stays: {cause}"),
+            Self::Pod { name, cause } => write!(f, "pod {name} waits: {cause}"),
+        }
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Written<'a, C> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            node: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pod: Option<&'a str>,
+            #[serde(flatten)]
+            cause: C,
+            message: String,
+        }
+        let message = self.to_string();
+        match self {
+            Self::Node { name, cause } => {
+                Written { node: Some(name), pod: None, cause, message }.serialize(serializer)
+            }
+            Self::Pod { name, cause } => {
+                Written { node: None, pod: Some(name), cause, message }.serialize(serializer)
+            }
+        }
+    }
+}
+
+/// `1 pod`, `2 pods`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn to_the_second(time: &Timestamp) -> Timestamp {
+    Timestamp::from_millis(time.as_millis().div_ceil(1000) * 1000)
+}
+
+impl fmt::Display for NodeCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut say = |text: &str| f.write_str(text);
+        match self {
+            Self::Unneeded { percent: 0 } => say("nothing needs it"),
+            Self::Unneeded { percent } => {
+                write!(f, "it is {percent}% used, and its pods fit on other nodes")
+            }
+            Self::Draining { pods } => {
+                write!(f, "it is being emptied, {} to go", counted(*pods, "pod"))
+            }
+            Self::Drained => say("it has been emptied"),
+            Self::Surplus => say("the pool has more than minNodes and does not autoscale"),
+            Self::Leaving => say("it is being deleted"),
+            Self::WouldNotEmpty => say("it did not empty in 10 minutes and returns to service"),
+            Self::NeededAgain => say("its room is needed again, so it returns to service"),
+            Self::Fixed => say("the pool does not autoscale"),
+            Self::PoolStopped { why } => write!(f, "the pool is {why}"),
+            Self::Coming => say("it is coming up"),
+            Self::WaitingForCapacity => say("it waits for capacity or quota at the cloud"),
+            Self::NotReady => say("it is not ready, and is left to recover or be replaced"),
+            Self::Failed => say("it failed, and is listed for its message until it is cleared"),
+            Self::Busy { percent, threshold } => {
+                write!(f, "it is {percent}% used, not under {threshold}%")
+            }
+            Self::Anchored { by, anchor } => write!(f, "pod {by} {anchor}"),
+            Self::NoRoomElsewhere { by } => write!(f, "pod {by} fits on no other node"),
+            Self::Promised { to } => write!(f, "its room is kept for pod {to}"),
+            Self::ScaleDownDisabled => write!(f, "it is annotated {}", marks::SCALE_DOWN_DISABLED),
+            Self::Cordoned => say("someone else cordoned it"),
+            Self::TooYoung { until } => {
+                write!(
+                    f,
+                    "it is younger than minNodeLifetimeMinutes until {}",
+                    to_the_second(until)
+                )
+            }
+            Self::VolumeCopy => say("it holds a copy of a volume"),
+            Self::Upgrade => say("K3s is being upgraded"),
+            Self::Spare => say("it is one of the spareNodes"),
+            Self::Minimum { nodes } => {
+                write!(f, "the pool is at its minimum of {}", counted(*nodes as usize, "node"))
+            }
+            Self::NotIdleLongEnough { until } => {
+                write!(f, "it is under-used, and can go at {} if it stays so", to_the_second(until))
+            }
+            Self::PaidFor { until } => {
+                write!(f, "it is paid for anyway, and can go at {}", to_the_second(until))
+            }
+            Self::PodsWait => say("pods wait for room"),
+            Self::NodeComing => say("another node is still coming up"),
+            Self::RecentlyAdded { until } => {
+                write!(f, "the pool added a node, and removes none until {}", to_the_second(until))
+            }
+            Self::RecentlyPutBack { until } => {
+                write!(f, "a node would not empty, so none is tried until {}", to_the_second(until))
+            }
+            Self::OthersFirst => say("other nodes are being removed first"),
+        }
+    }
+}
+
+impl fmt::Display for Anchor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let guess = match self {
+            Self::NoController => "has no controller to recreate it",
+            Self::VolumeClaim => "uses a volume claim",
+            Self::HostPath => "uses a host path",
+            Self::EmptyDir => "keeps an emptyDir on disk",
+            Self::SystemPod => "is a system pod",
+            Self::NotSafeToEvict => {
+                return write!(f, "is annotated {}=false", marks::SAFE_TO_EVICT);
+            }
+        };
+        write!(f, "{guess} (annotate it {}=true to let it move)", marks::SAFE_TO_EVICT)
+    }
+}
+
+impl fmt::Display for PodCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut say = |text: &str| f.write_str(text);
+        match self {
+            Self::NewNode { pool, .. } => write!(f, "pool {pool} adds a node for it"),
+            Self::NodeComing { on } => write!(f, "node {on} is coming up, with room for it"),
+            Self::HasRoom { on } => write!(f, "node {on} has room for it"),
+            Self::Overlooked { on } => write!(
+                f,
+                "node {on} has room and the scheduler does not use it, so another would not help; \
+                 see the pod's events"
+            ),
+            Self::Measuring { pool } => {
+                write!(f, "it may not fit a node of pool {pool}, which tries one node first")
+            }
+            Self::Untried => say("the scheduler has not refused it"),
+            Self::Gated => say("it has a scheduling gate"),
+            Self::Nominated { on } => write!(f, "the scheduler is making room for it on node {on}"),
+            Self::Blocked { obstacle } => write!(f, "{obstacle}, so no node is added for it"),
+            Self::Delay { until } => {
+                write!(f, "scaleUpDelaySeconds runs until {}", to_the_second(until))
+            }
+            Self::MissingToleration { taint } => {
+                write!(f, "it has no toleration for the pool's taint {taint}")
+            }
+            Self::NodeSelector { requires } => write!(
+                f,
+                "its node selector or affinity asks for {requires}, which a new node would not meet"
+            ),
+            Self::TooLarge { resource, needs, offers } => write!(
+                f,
+                "it is too large: it needs more than a node offers ({resource}: {needs}, of {offers})"
+            ),
+            Self::HostPort { port } => {
+                write!(f, "a DaemonSet takes host port {port} on every node")
+            }
+            Self::PodAffinity { key } => {
+                write!(f, "a new node would not meet its pod affinity on {key}")
+            }
+            Self::PodAntiAffinity { key } => {
+                write!(f, "a new node would break a pod anti-affinity on {key}")
+            }
+            Self::Spread { key } => {
+                write!(f, "a new node would not meet its topology spread on {key}")
+            }
+            Self::Fixed => say("the pool does not autoscale"),
+            Self::PoolStopped { why } => write!(f, "the pool is {why}"),
+            Self::AtMaximum { nodes } => {
+                write!(f, "the pool is at its maximum of {}", counted(*nodes as usize, "node"))
+            }
+            Self::CostCap { cap } => {
+                write!(f, "another machine would pass the maxHourlyCost of {cap}")
+            }
+            Self::PriceUnknown => {
+                say("maxHourlyCost is set, but the cloud states no price for the size")
+            }
+            Self::NoFreeServer => say("no server of the inventory is free"),
+            Self::WaitingForCapacity => say("the pool waits for capacity or quota at the cloud"),
+            Self::OneAtATime => say("after its failures the pool tries one machine at a time"),
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::VolumeElsewhere => "its volume is bound where a new node would not be",
+            Self::ClaimUnbound => "its volume claim is unbound or missing",
+            Self::DeviceClaim => "it claims devices, which Geass cannot foresee on a new node",
+            Self::NamespaceLabels => {
+                "its pod affinity selects namespaces by labels that Geass does not read"
+            }
+            Self::UnreadableRequest => "one of its requests is not a quantity",
+        })
+    }
+}
