@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use geass_host::transport::HttpTransport;
 use geass_host::{Driver, DriverFile, Host};
-use geass_model::{Error, Result, unknown_name};
+use geass_model::{Error, Manifest, Result, unknown_name};
 
 use crate::bench::{Run, Setup, Site};
 use crate::cloud::{Remote, Sockets};
@@ -138,7 +138,7 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
         .ok_or_else(|| Error::invalid("give the simulation's address as http://HOST:PORT"))?;
     geass_host::transport::check_origin(url)?;
     let remote = Remote::discover(&parsed, sockets)?;
-    if remote.info().is_none() && !drivers.iter().all(takes_any_service) {
+    if remote.info().is_none() && !drivers.iter().all(|file| takes_any_service(file.manifest())) {
         return Err(Error::invalid(format!(
             "{url} does not answer GET /_sim/info as a simulation must; see docs/simulations.md"
         )));
@@ -146,15 +146,16 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
     Ok(remote)
 }
 
-fn takes_any_service(file: &DriverFile) -> bool {
-    file.manifest().hosts.iter().all(|host| host.origin_field().is_some())
+/// Whether the driver talks only to a service of the user's own, whose address a connection gives.
+pub(crate) fn takes_any_service(manifest: &Manifest) -> bool {
+    manifest.hosts.iter().all(|host| host.origin_field().is_some())
 }
 
 fn unmet_requirements(drivers: &[DriverFile], layers: &[Layer], checks: &[Check]) -> Vec<Check> {
     let mut unmet = Vec::new();
     for (file, layer) in drivers.iter().flat_map(|file| layers.iter().map(move |it| (file, *it))) {
         // A service of the user's own has no vendor.
-        if layer == Layer::Vendor && takes_any_service(file) {
+        if layer == Layer::Vendor && takes_any_service(file.manifest()) {
             continue;
         }
         let driver = &file.manifest().id;

@@ -236,6 +236,10 @@ impl Bench {
         Ok(roomy.or(sizes.first()).map_or("default", |size| &size.id).to_owned())
     }
 
+    pub(crate) fn is_users_own_service(&self) -> bool {
+        crate::runner::takes_any_service(self.manifest())
+    }
+
     pub(crate) fn manifest(&self) -> &Manifest {
         self.driver.manifest()
     }

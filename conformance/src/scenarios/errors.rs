@@ -45,7 +45,7 @@ pub async fn permission(bench: &Bench) -> Verdict {
     let reference = bench.reference(&node, &bench.launch(&node).await?);
     bench.switch("read-only", true).await?;
     // A service of the user's own has one answer for credentials that are wrong or not enough.
-    let kind = &[if bench.manifest().any_settings {
+    let kind = &[if bench.is_users_own_service() {
         ErrorKind::Credentials
     } else {
         ErrorKind::Permission

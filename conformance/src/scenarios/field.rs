@@ -206,7 +206,7 @@ pub async fn busy_on_delete(bench: &Bench) -> Verdict {
     bench.control("busy", json!({ "name": node.name(), "ms": 180_000 })).await?;
     let answer = bench.delete_once(&reference, node.name()).await?;
     let not_yet = answer.as_ref().map_or_else(
-        |error| bench.manifest().any_settings && error.kind.is_temporary(),
+        |error| bench.is_users_own_service() && error.kind.is_temporary(),
         |it| *it == Deletion::InProgress,
     );
     ensure!(not_yet, "delete says that it is in progress", "it answered {answer:?}");

@@ -195,7 +195,7 @@ pub async fn unknown_size(bench: &Bench) -> Verdict {
     node.request.size = "no-such-size".into();
     let outcome = bench.create_once(&node).await;
     // Where the user runs the service, the driver cannot know which sizes exist or why one is refused.
-    if bench.manifest().any_settings {
+    if bench.is_users_own_service() {
         return match outcome {
             Ok(_) => skipped("the service takes any size"),
             Err(_) => bench.expect_released(node.name()).await,
