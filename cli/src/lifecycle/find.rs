@@ -1,6 +1,7 @@
 //! Which machine a word means, and which machines may still exist.
 
 use std::fmt;
+use std::sync::PoisonError;
 
 use geass_model::{ErrorKind, Machine, MachineRef, Name, State};
 
@@ -30,9 +31,24 @@ impl fmt::Display for Target {
 }
 
 impl Machines {
-    /// The machine with that id.
+    /// The machine with that id, if `by_id` has come across it and its entry still says so.
+    pub fn recall(&self, id: &str) -> Option<Target> {
+        let index = self.names_by_id.lock().unwrap_or_else(PoisonError::into_inner);
+        let (cluster, name) = index
+            .iter()
+            .find_map(|(cluster, names)| Some((cluster.clone(), names.get(id)?.clone())))?;
+        drop(index);
+        let entry = self.journal.entry(&cluster, &name).ok()??;
+        Target::of(&entry).filter(|target| target.machine.id == id)
+    }
+
+    /// The machine with that id. It reads all of the cluster's entries.
     pub async fn by_id(&self, cluster: &Name, id: &str) -> Result<Target> {
         let entries: Vec<_> = self.journal.entries(cluster)?.into_iter().flatten().collect();
+        let names =
+            entries.iter().filter_map(|it| Some((it.id()?.to_owned(), it.request.name.clone())));
+        (self.names_by_id.lock().unwrap_or_else(PoisonError::into_inner))
+            .insert(cluster.clone(), names.collect());
         if let Some(known) =
             entries.iter().find(|entry| entry.id() == Some(id)).and_then(Target::of)
         {

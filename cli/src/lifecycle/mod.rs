@@ -5,7 +5,9 @@ mod create;
 mod find;
 mod patience;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::sync::Mutex;
 
 use geass_host::Connection;
 use geass_model::{Deletion, ErrorKind, ListRequest, Machine, MachineRef, Name, State, labels};
@@ -21,11 +23,13 @@ use crate::store::{Entry, Journal, Slot};
 pub struct Machines {
     connection: Connection,
     journal: Journal,
+    /// For each cluster, the name that each id had when its entries were last all read.
+    names_by_id: Mutex<BTreeMap<Name, BTreeMap<String, Name>>>,
 }
 
 impl Machines {
     pub fn new(connection: Connection, journal: Journal) -> Self {
-        Self { connection, journal }
+        Self { connection, journal, names_by_id: Mutex::default() }
     }
 
     pub fn connection(&self) -> &Connection {
@@ -198,6 +202,6 @@ fn check_alive(machine: &Machine) -> Result<()> {
     }
 }
 
-fn is_made_by(entry: &Entry, machine: &Machine) -> bool {
+pub fn is_made_by(entry: &Entry, machine: &Machine) -> bool {
     machine.labels.get(labels::ATTEMPT).is_some_and(|label| label == entry.attempt.label())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use geass_host::TrustedKey;
 use geass_model::Name;
 use tokio::sync::Mutex;
 
@@ -10,7 +11,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::lifecycle::Machines;
 use crate::output;
-use crate::store::SavedConnection;
+use crate::store::{Installed, SavedConnection};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -18,7 +19,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 #[derive(Clone, PartialEq)]
 struct Source {
     saved: SavedConnection,
-    driver_digest: String,
+    /// The record pins the component, which therefore need not be read. `None` for a built-in one.
+    installed: Option<Installed>,
+    trusted_keys: Vec<TrustedKey>,
 }
 
 pub struct Current {
@@ -37,7 +40,10 @@ struct State {
 fn source(context: &Context, name: &Name) -> Result<Source> {
     let mut saved = context.home()?.connections().get(name)?;
     saved.status = Default::default();
-    Ok(Source { driver_digest: context.provider(&saved.provider)?.digest().to_owned(), saved })
+    let drivers = context.home()?.drivers();
+    let installed = drivers.get(&saved.provider.parse()?)?;
+    let trusted_keys = if installed.is_some() { drivers.trusted_keys()? } else { Vec::new() };
+    Ok(Source { saved, installed, trusted_keys })
 }
 
 impl Current {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_model::{Deletion, ErrorKind, Machine, Name, State, labels};
+use geass_model::{Deletion, ErrorKind, Machine, Name, State};
 use tokio::time::{Instant, timeout};
 
 use super::Service;
 use super::refusal::Refusal;
 use crate::error::{Error, Kind};
-use crate::lifecycle::{Machines, Observer, Order, Patience, Target};
+use crate::lifecycle::{Machines, Observer, Order, Patience, Target, is_made_by};
 
 /// How long a request is held: less than callers wait for a reply.
 const HOLD: Duration = Duration::from_secs(20);
@@ -43,7 +43,7 @@ impl Service {
         // A task of its own, since some clouds need further steps long after the caller has its answer.
         let worker = Arc::clone(&machines);
         let mut work = tokio::spawn(async move {
-            timeout(LONGEST_CREATE, worker.create(&order, patience())).await
+            timeout(LONGEST_CREATE, worker.create(&order, patience())).await.ok()
         });
         let accepted = async || {
             let target = Target::of(&machines.journal().entry(&cluster, &name).ok()??)?;
@@ -55,19 +55,19 @@ impl Service {
         };
         let give_up_at = Instant::now() + HOLD;
         let machine = loop {
-            match timeout(GLANCE, &mut work).await {
-                Ok(Ok(Ok(Ok(outcome)))) => break outcome.machine,
-                // A machine that the cloud failed still bills, so the caller must learn its id.
-                Ok(Ok(Ok(Err(error)))) => break accepted().await.ok_or(error)?,
-                Ok(_) => return Err(Refusal::not_yet(format!("creating {name} was cut off"))),
-                Err(_) if Instant::now() >= give_up_at => {
-                    return Err(Refusal::not_yet(format!("the cloud has not accepted {name} yet")));
-                }
-                Err(_) => {
-                    if let Some(machine) = accepted().await {
-                        break machine;
-                    }
-                }
+            if let Ok(ended) = timeout(GLANCE, &mut work).await {
+                break match ended.ok().flatten() {
+                    Some(Ok(outcome)) => outcome.machine,
+                    // A machine that the cloud failed still bills, so the caller must learn its id.
+                    Some(Err(error)) => accepted().await.ok_or(error)?,
+                    None => return Err(Refusal::not_yet(format!("creating {name} was cut off"))),
+                };
+            }
+            if Instant::now() >= give_up_at {
+                return Err(Refusal::not_yet(format!("the cloud has not accepted {name} yet")));
+            }
+            if let Some(machine) = accepted().await {
+                break machine;
             }
         };
         Ok(as_contract(&machines, &cluster, machine))
@@ -111,9 +111,11 @@ impl Service {
         machines: &Machines,
         id: &str,
     ) -> Result<Option<(Target, Machine)>, Error> {
-        let mut targets = Vec::new();
-        for cluster in self.clusters(machines)? {
-            targets.push(machines.by_id(&cluster, id).await?);
+        let mut targets = Vec::from_iter(machines.recall(id));
+        if targets.is_empty() {
+            for cluster in self.clusters(machines)? {
+                targets.push(machines.by_id(&cluster, id).await?);
+            }
         }
         targets.sort_by_key(|target| target.name.is_none());
         for target in targets {
@@ -139,8 +141,7 @@ fn as_contract(machines: &Arc<Machines>, cluster: &Name, mut machine: Machine) -
     let entry =
         machine.name.parse().ok().and_then(|name| machines.journal().entry(cluster, &name).ok()?);
     let Some(entry) = entry else { return with_failure_as_state(machine) };
-    let by_label =
-        machine.labels.get(labels::ATTEMPT).is_some_and(|label| label == entry.attempt.label());
+    let by_label = is_made_by(&entry, &machine);
     let is_ours =
         entry.machine.as_ref().map_or(by_label, |made| made.id == machine.id && !made.adopted);
     if is_ours {

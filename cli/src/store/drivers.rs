@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::file::{self, Lock};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Installed {
     /// Of the component. One that no longer has it is not run.
     pub digest: String,

@@ -78,7 +78,7 @@ impl Journal {
 
     /// A cluster's entries by name. One that cannot be read does not hide the others.
     pub fn entries(&self, cluster: &Name) -> Result<Vec<Result<Entry>>> {
-        let names = file::names(&self.folder.join(cluster.as_str()), ".json")?;
+        let names = self.names(cluster)?;
         Ok(names.iter().filter_map(|name| self.entry(cluster, name).transpose()).collect())
     }
 
@@ -86,7 +86,7 @@ impl Journal {
     pub fn clusters(&self) -> Result<BTreeSet<Name>> {
         let mut clusters: BTreeSet<_> = self.places()?.clusters.into_keys().collect();
         for cluster in file::names(&self.folder, "")? {
-            if !self.entries(&cluster)?.is_empty() {
+            if !self.names(&cluster)?.is_empty() {
                 clusters.insert(cluster);
             }
         }
@@ -122,6 +122,10 @@ impl Journal {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
             removed => removed.map_err(file::cannot("remove", &self.folder)),
         }
+    }
+
+    fn names(&self, cluster: &Name) -> Result<Vec<Name>> {
+        file::names(&self.folder.join(cluster.as_str()), ".json")
     }
 
     fn places(&self) -> Result<Places> {
