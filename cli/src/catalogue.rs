@@ -6,13 +6,37 @@ use std::path::Path;
 use geass_host::{Catalogue, DriverFile};
 
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output;
 use crate::store::SavedConnection;
 
 pub fn built_in() -> Result<Catalogue> {
     let files = geass_builtin::DRIVERS.iter().map(|(_, bytes)| DriverFile::parse(*bytes));
     Ok(files.collect::<Result<_, _>>()?)
+}
+
+fn built_in_driver(id: &str) -> Result<Option<DriverFile>> {
+    Ok(geass_builtin::component(id).map(DriverFile::parse).transpose()?)
+}
+
+enum Origin {
+    BuiltIn,
+    Installed,
+}
+
+/// A connection's driver, with what the connection allows it.
+pub struct ConnectionDriver {
+    pub file: DriverFile,
+    /// `None`, for everything, where the driver is built in.
+    pub approved: Option<BTreeSet<String>>,
+}
+
+impl ConnectionDriver {
+    /// What it asks for and does not have.
+    pub fn awaiting_approval(&self) -> Vec<String> {
+        let Some(approved) = &self.approved else { return Vec::new() };
+        self.file.manifest().permissions().difference(approved).cloned().collect()
+    }
 }
 
 impl Context {
@@ -31,40 +55,38 @@ impl Context {
 
     /// The driver with that id or display name. Given an id, it reads no other driver.
     pub fn provider(&self, name: &str) -> Result<DriverFile> {
-        let id = name.to_ascii_lowercase();
-        if let (Ok(id), Ok(home)) = (id.parse(), self.home())
-            && let Some(installed) = home.drivers().load(&id)?
-        {
-            return Ok(installed);
-        }
-        match geass_builtin::component(&id) {
-            Some(bytes) => Ok(DriverFile::parse(bytes)?),
-            None => Ok(self.catalogue()?.find(name)?.clone()),
-        }
+        Ok(self.resolve(name)?.0)
     }
 
-    /// What the connection allows its driver; `None`, for everything, where that is built in.
-    pub fn approved(&self, saved: &SavedConnection) -> Result<Option<BTreeSet<String>>> {
-        if self.home()?.drivers().get(&saved.provider.parse()?)?.is_none() {
-            return Ok(None);
+    fn resolve(&self, name: &str) -> Result<(DriverFile, Origin)> {
+        let by_id = |id: &str| -> Result<_> {
+            if let (Ok(id), Ok(home)) = (id.parse(), self.home())
+                && let Some(installed) = home.drivers().load(&id)?
+            {
+                return Ok(Some((installed, Origin::Installed)));
+            }
+            Ok(built_in_driver(id)?.map(|file| (file, Origin::BuiltIn)))
+        };
+        if let Some(found) = by_id(&name.to_ascii_lowercase())? {
+            return Ok(found);
         }
-        // A connection from before the built-in driver was replaced allowed what that one asks for.
-        let replaced =
-            geass_builtin::component(&saved.provider).map(DriverFile::parse).transpose()?;
-        let of_replaced = || replaced.map(|file| file.manifest().permissions());
-        Ok(Some(saved.approved.clone().or_else(of_replaced).unwrap_or_default()))
+        let id = self.catalogue()?.find(name)?.manifest().id.clone();
+        by_id(&id)?.ok_or_else(|| Error::conflict(format!("the driver {id} was removed meanwhile")))
     }
 
-    /// What the connection's driver asks for and does not have.
-    pub fn awaiting_approval(&self, saved: &SavedConnection) -> Result<Vec<String>> {
-        let Some(approved) = self.approved(saved)? else { return Ok(Vec::new()) };
-        Ok(self
-            .provider(&saved.provider)?
-            .manifest()
-            .permissions()
-            .difference(&approved)
-            .cloned()
-            .collect())
+    /// Both come from one read: an install in between could pair a driver with another's approval.
+    pub fn driver_of(&self, saved: &SavedConnection) -> Result<ConnectionDriver> {
+        let (file, origin) = self.resolve(&saved.provider)?;
+        let approved = match (origin, &saved.approved) {
+            (Origin::BuiltIn, _) => None,
+            (Origin::Installed, Some(approved)) => Some(approved.clone()),
+            // A connection from before the built-in driver was replaced allowed what that one asks for.
+            (Origin::Installed, None) => {
+                let replaced = built_in_driver(&file.manifest().id)?;
+                Some(replaced.map(|file| file.manifest().permissions()).unwrap_or_default())
+            }
+        };
+        Ok(ConnectionDriver { file, approved })
     }
 
     /// A provider, or a component's file. A provider's name comes first: `./name` means the file.

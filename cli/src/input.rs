@@ -78,6 +78,14 @@ pub fn switch(on: bool, off: bool) -> Option<bool> {
     (on || off).then_some(on)
 }
 
+/// The value of the word that `text` is, in any letter case.
+pub fn one_of<T: Copy, const N: usize>(text: &str, words: [(&str, T); N]) -> Result<T, String> {
+    let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
+    found
+        .map(|(_, value)| *value)
+        .ok_or_else(|| format!("use {}", words.map(|it| it.0).join(" or ")))
+}
+
 /// Seconds, or a duration with units.
 pub fn timeout(text: &str) -> Result<Duration, String> {
     let with_units = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();

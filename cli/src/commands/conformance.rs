@@ -7,6 +7,7 @@ use geass_model::Name;
 use geass_model::cloud_init::shell_quote;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::catalogue::ConnectionDriver;
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::project::{Project, Simulation};
@@ -160,9 +161,11 @@ impl Conformance {
         options.max_machines = self.max_machines;
 
         if let Some(name) = &self.connection {
+            context.require_local("conformance")?;
             let saved = context.home()?.connections().get(name)?;
+            let ConnectionDriver { file, approved } = context.driver_of(&saved)?;
             if drivers.is_empty() {
-                drivers.push(context.provider(&saved.provider)?);
+                drivers.push(file);
             }
             if drivers.iter().any(|file| file.manifest().id != saved.provider) {
                 return Err(Error::usage(format!(
@@ -172,7 +175,8 @@ impl Conformance {
             }
             let most = self.max_machines.unwrap_or(0);
             self.ask_before_spending(name, most).await?;
-            options.target = Target::Live(Box::new(Live::new(context.config(name, &saved)?, most)));
+            let config = context.config(name, &saved, approved)?;
+            options.target = Target::Live(Box::new(Live::new(config, most)));
             // Idempotency tokens follow from the seed, and a real cloud remembers them.
             options.seed = self.seed.unwrap_or_else(fresh_seed);
         } else if let Some(url) = &self.sim {

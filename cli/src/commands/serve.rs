@@ -42,6 +42,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<()> {
+        context.require_local("serve")?;
         let token = self.token()?;
         let _not_removed = context.home()?.connections().hold(&self.connection)?;
         let service =

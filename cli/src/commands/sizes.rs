@@ -3,6 +3,7 @@ use geass_model::{Arch, Name, Size};
 use crate::context::Context;
 use crate::error::Result;
 use crate::output::{optional, table, yes_no};
+use crate::store::ConnectionStore;
 
 /// List the sizes that a cloud sells, cheapest first
 #[derive(clap::Args)]
@@ -41,7 +42,16 @@ fn memory_gib(size: &Size) -> f64 {
 
 impl Sizes {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let mut sizes = context.connection(&self.connection)?.sizes(self.region.as_deref()).await?;
+        let name = &self.connection;
+        let saved = match context.connection_store()? {
+            ConnectionStore::Local => context.home()?.connections().get(name)?,
+            ConnectionStore::Kubernetes => {
+                let kubernetes = context.kubernetes().await?;
+                let connection = kubernetes.connection(context, name.as_str()).await?;
+                kubernetes.as_saved(context, &connection).await?
+            }
+        };
+        let mut sizes = context.connect(name, &saved)?.sizes(self.region.as_deref()).await?;
         sizes.retain(|size| {
             self.min_vcpus.is_none_or(|least| size.vcpus >= least)
                 && self.min_memory.is_none_or(|least| memory_gib(size) >= least)

@@ -1,7 +1,9 @@
 //! The way to a Kubernetes cluster, with errors that name the cause and the cure.
 
+pub mod connections;
 mod errors;
 mod objects;
+mod operator;
 pub mod secrets;
 mod snapshot;
 
@@ -10,13 +12,16 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use geass_model::Name;
+use geass_model::cloud_init::shell_quote;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 pub use self::objects::Object;
+pub use self::operator::Waiting;
 pub use self::snapshot::Objects;
 use crate::error::{Error, Result};
 use crate::input;
+use crate::store::ConnectionStore;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -36,6 +41,9 @@ pub struct Flags {
     /// Use the connections in Kubernetes, as the three flags above do too
     #[arg(long, global = true)]
     kube: bool,
+    /// Use the local connections, whatever `geass connections store` has saved
+    #[arg(long, global = true)]
+    local: bool,
 }
 
 #[derive(Clone)]
@@ -46,16 +54,39 @@ pub struct Kubernetes {
 }
 
 impl Flags {
-    pub fn any_is_given(&self) -> bool {
-        self.kube || self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some()
+    pub fn chosen_store(&self) -> Result<Option<ConnectionStore>> {
+        let names_cluster =
+            self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some();
+        match (self.local, self.kube || names_cluster) {
+            (true, true) => Err(Error::usage(
+                "--local does not go with --kube, --kubeconfig, --context or --namespace",
+            )),
+            (true, false) => Ok(Some(ConnectionStore::Local)),
+            (false, true) => Ok(Some(ConnectionStore::Kubernetes)),
+            (false, false) => Ok(None),
+        }
     }
 
     pub fn namespace(&self) -> &str {
         self.namespace.as_ref().map_or(geass_resources::NAMESPACE, Name::as_str)
     }
 
+    /// Those that choose the cluster, for a command that a message suggests.
+    pub fn as_typed(&self) -> String {
+        let flags = [
+            ("kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
+            ("context", self.context.clone()),
+            ("namespace", self.namespace.as_ref().map(Name::to_string)),
+        ];
+        let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
+        given.map(|(flag, value)| format!(" --{flag} {}", shell_quote(&value))).collect()
+    }
+
     /// Nothing is sent yet.
     pub async fn connect(&self) -> Result<Kubernetes> {
+        if self.local {
+            return Err(Error::usage("this command works on Kubernetes; leave out --local"));
+        }
         let mut config = self.config().await?;
         config.connect_timeout = Some(CONNECT_LIMIT);
         let url = &config.cluster_url;

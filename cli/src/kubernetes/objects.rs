@@ -1,7 +1,6 @@
 //! Reads and writes objects. No write leaves a copy of the object in an annotation.
 
 use std::fmt::Debug;
-use std::time::Duration;
 
 use geass_model::{ErrorKind, unknown_name};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
@@ -13,13 +12,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::Kubernetes;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 
 const PAGE: u32 = 500;
 const FIELD_MANAGER: &str = "geass-cli";
 /// How often a change is begun again because the operator wrote in between.
 const MAX_CONFLICTS: u32 = 20;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// A kind that commands work on.
 pub trait Object:
@@ -154,26 +152,6 @@ impl Kubernetes {
         let preconditions = Preconditions { uid: object.uid(), resource_version: None };
         let how = DeleteParams::background().preconditions(preconditions);
         self.call_on_object(K::api(self).delete(&object.name_any(), &how)).await.map(drop)
-    }
-
-    /// Looks at the object until `judge` has a result. It is given `None` once the object is gone.
-    pub async fn wait_for<K: Object, T>(
-        &self,
-        object: &K,
-        mut judge: impl FnMut(Option<K>) -> Option<T>,
-    ) -> Result<T> {
-        loop {
-            let now = self.find::<K>(&object.name_any()).await?;
-            if let Some(result) = judge(now.filter(|now| now.uid() == object.uid())) {
-                return Ok(result);
-            }
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
-    }
-
-    /// The object that an answer is about must still be there.
-    pub fn still_there<K: Object>(object: Option<K>) -> Result<K> {
-        object.ok_or_else(|| Error::conflict(format!("the {} was deleted meanwhile", K::NOUN)))
     }
 }
 

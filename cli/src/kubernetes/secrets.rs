@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::Kubernetes;
+use super::objects::Object;
 use crate::error::{Error, Result};
 
 /// Marks a Secret that a command made, and that one may therefore replace or delete.
@@ -16,26 +17,38 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 type Values = BTreeMap<String, String>;
 
-pub fn is_ours(secret: &Secret) -> bool {
+fn is_ours(secret: &Secret) -> bool {
     secret.labels().get(MANAGED_BY.0).is_some_and(|value| value == MANAGED_BY.1)
 }
 
-pub fn values(secret: &Secret) -> Result<Values> {
-    let text = |(key, bytes): (&String, &ByteString)| match decode_text(&bytes.0) {
-        Ok(text) => Ok((key.clone(), text)),
-        Err(_) => {
-            Err(Error::invalid(format!("{key} in the Secret {} is not text", secret.name_any())))
-        }
-    };
-    secret.data.iter().flatten().map(text).collect()
+/// Its values that are text.
+pub fn values(secret: &Secret) -> Values {
+    let text =
+        |(key, bytes): (&String, &ByteString)| Some((key.clone(), decode_text(&bytes.0).ok()?));
+    secret.data.iter().flatten().filter_map(text).collect()
 }
 
-pub fn set_values(secret: &mut Secret, values: &Values) {
+pub fn insert_values(secret: &mut Secret, values: &Values) {
     let bytes = |(key, value): (&String, &String)| (key.clone(), ByteString(value.clone().into()));
-    secret.data = Some(values.iter().map(bytes).collect());
+    secret.data.get_or_insert_default().extend(values.iter().map(bytes));
     if let Some(annotations) = &mut secret.metadata.annotations {
         annotations.remove(LAST_APPLIED);
     }
+}
+
+pub fn check_replaceable(secret: &Secret) -> Result<()> {
+    let name = secret.name_any();
+    if secret.metadata.deletion_timestamp.is_some() {
+        let message = format!("the Secret {name} is being deleted; try again once it is gone");
+        return Err(Error::conflict(message));
+    }
+    if !is_ours(secret) {
+        return Err(Error::conflict(format!(
+            "the Secret {name} exists, and this command did not make it, so it is left as \
+                     it is; delete it, or choose another name"
+        )));
+    }
+    Ok(())
 }
 
 impl Kubernetes {
@@ -45,24 +58,26 @@ impl Kubernetes {
             let labels = Some([(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned())].into());
             let metadata = ObjectMeta { name: Some(name.to_owned()), labels, ..Default::default() };
             let mut secret = Secret { metadata, ..Default::default() };
-            set_values(&mut secret, values);
+            insert_values(&mut secret, values);
             return self.create(&secret).await;
         }
         self.change(name, |secret: &mut Secret| {
-            if secret.metadata.deletion_timestamp.is_some() {
-                let message =
-                    format!("the Secret {name} is being deleted; try again once it is gone");
-                return Err(Error::conflict(message));
-            }
-            if !is_ours(secret) {
-                return Err(Error::conflict(format!(
-                    "the Secret {name} exists, and this command did not make it, so it is left as \
-                     it is; delete it, or choose another name"
-                )));
-            }
-            set_values(secret, values);
+            check_replaceable(secret)?;
+            // Its owner may be gone, and the garbage collector on its way.
+            secret.metadata.owner_references = None;
+            secret.data = None;
+            insert_values(secret, values);
             Ok(())
         })
         .await
+    }
+
+    /// Has Kubernetes delete the Secret once `owner` is gone.
+    pub async fn tie_secret_to<K: Object>(&self, name: &str, owner: &K) -> Result<()> {
+        let tie = |secret: &mut Secret| {
+            secret.metadata.owner_references = owner.owner_ref(&()).map(|owner| vec![owner]);
+            Ok(())
+        };
+        self.change(name, tie).await.map(drop)
     }
 }

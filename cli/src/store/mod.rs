@@ -5,6 +5,7 @@ mod drivers;
 mod file;
 mod identity;
 mod journal;
+mod settings;
 
 use std::env;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
 pub use identity::random_identity;
 pub use journal::{Entry, Journal, Made, Slot};
+pub use settings::ConnectionStore;
 
 use crate::error::{Error, Kind, Result};
 

@@ -13,6 +13,11 @@ pub fn check_known_hosts(text: &str) -> Result<(), String> {
     KnownHosts::parse(text).map(drop)
 }
 
+/// Whether the file has a key for that address.
+pub fn is_known_host(text: &str, host: &str, port: u16) -> bool {
+    KnownHosts::parse(text).is_ok_and(|file| !file.keys_of(host, port).is_empty())
+}
+
 pub(super) struct KnownHosts(Vec<Entry>);
 
 struct Entry {

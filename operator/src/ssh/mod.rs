@@ -10,7 +10,7 @@ mod steps;
 
 pub use client::Russh;
 pub use keys::{KeyPair, check_private_key};
-pub use known_hosts::check_known_hosts;
+pub use known_hosts::{check_known_hosts, is_known_host};
 
 use geass_host::transport::Boxed;
 use geass_resources::{Logs, Marking};

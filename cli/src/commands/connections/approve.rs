@@ -1,5 +1,6 @@
 use geass_model::Name;
 
+use super::{Store, local};
 use crate::context::Context;
 use crate::error::Result;
 use crate::{input, output};
@@ -17,25 +18,40 @@ pub struct Approve {
 }
 
 impl Approve {
-    pub async fn run(self, context: &Context) -> Result<()> {
-        let store = context.home()?.connections();
-        let mut saved = store.get(&self.name)?;
-        // Read once: what is stored must be what was shown, even if another version arrives meanwhile.
-        let asked = context.provider(&saved.provider)?.manifest().permissions();
-        let approved = context.approved(&saved)?;
-        let more: Vec<&String> =
-            approved.iter().flat_map(|approved| asked.difference(approved)).collect();
+    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
+        // What is stored is what was shown, even if another version arrives meanwhile.
+        let name = &self.name;
+        match store {
+            Store::Local(local) => {
+                let mut saved = local.get(name)?;
+                let driver = context.driver_of(&saved)?;
+                if self.consents(&saved.provider, &driver.awaiting_approval()).await? {
+                    let asked = driver.file.manifest().permissions();
+                    (saved, _) = local.change(name, |saved| Ok(saved.approved.replace(asked)))?;
+                }
+                local::show(context, name, &saved)
+            }
+            Store::Cluster(cluster) => {
+                let connection = cluster.kubernetes.connection(context, name.as_str()).await?;
+                let driver = connection.status.and_then(|it| it.driver).unwrap_or_default();
+                if self.consents(&driver.id, &driver.awaiting_approval).await? {
+                    return cluster.approve(context, name, &driver.digest).await;
+                }
+                cluster.show(context, name).await
+            }
+        }
+    }
+
+    /// `false` when there is nothing to approve.
+    async fn consents(&self, driver: &str, more: &[String]) -> Result<bool> {
         if more.is_empty() {
             output::note("Its driver asks for nothing new.");
-        } else {
-            output::note(format!("The {} driver now also asks to:", saved.provider));
-            more.iter().for_each(|permission| {
-                output::note(output::printable(&format!("  + {permission}")))
-            });
-            input::require_consent(self.yes, "Allow that?").await?;
-            (saved, _) =
-                store.change(&self.name, |saved| Ok(saved.approved.replace(asked.clone())))?;
+            return Ok(false);
         }
-        super::show(context, &self.name, &saved)
+        output::note(format!("The {driver} driver now also asks to:"));
+        for permission in more {
+            output::note(output::printable(&format!("  + {permission}")));
+        }
+        input::require_consent(self.yes, "Allow that?").await.map(|()| true)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use geass_model::{Manifest, Name, clean_text};
+use geass_model::{Manifest, Name};
 
 use super::credentials::{self, Values};
-use super::verify;
+use super::{Store, local};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::input::unless_empty;
 use crate::store::SavedConnection;
 use crate::{input, output};
 
@@ -84,7 +85,6 @@ impl Options {
         ca_bundle: Option<String>,
         saved: &mut SavedConnection,
     ) -> Result<()> {
-        let unless_empty = |text: &str| Some(clean_text(text)).filter(|text| !text.is_empty());
         if let Some(region) = &self.region {
             saved.region = unless_empty(region).map(|it| manifest.check_region(&it)).transpose()?;
         }
@@ -108,42 +108,63 @@ fn parse_name(text: &str) -> Result<Name> {
 }
 
 impl Add {
-    pub async fn run(self, context: &Context) -> Result<()> {
-        let (name, store) = (parse_name(&self.name)?, context.home()?.connections());
-        let file = context.provider(&self.provider)?;
-        let manifest = file.manifest();
+    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
+        let name = parse_name(&self.name)?;
+        let mut saved = SavedConnection { provider: self.provider, ..Default::default() };
+        let driver = context.driver_of(&saved)?;
+        let manifest = driver.file.manifest();
         let mut values = self.credentials.read(manifest)?;
-        store.check_free(&name)?;
+        match store {
+            Store::Local(local) => local.check_free(&name)?,
+            Store::Cluster(cluster) => cluster.check_free(&name).await?,
+        }
 
-        let mut saved = SavedConnection { provider: manifest.id.clone(), ..Default::default() };
-        saved.approved = context.approved(&saved)?.map(|_| manifest.permissions());
+        saved.provider.clone_from(&manifest.id);
+        saved.approved = driver.approved.as_ref().map(|_| manifest.permissions());
         self.options.apply(manifest, self.options.read_ca_bundle()?, &mut saved)?;
         credentials::ask_for_missing(manifest, &mut values)?;
         saved.credentials = credentials::check(manifest, &values)?;
         let connection = context.connect(&name, &saved)?;
-        store.add(&name, &saved)?;
-        verify(context, &name, &saved, &connection).await
+        match store {
+            Store::Local(local) => {
+                local.add(&name, &saved)?;
+                local::verify(context, &name, &saved, &connection).await
+            }
+            Store::Cluster(cluster) => cluster.add(context, &name, &saved).await,
+        }
     }
 }
 
 impl Update {
-    pub async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
         self.credentials.check_form()?;
-        let (name, store) = (parse_name(&self.name)?, context.home()?.connections());
-        let before = store.get(&name)?;
+        let name = parse_name(&self.name)?;
+        let before = match store {
+            Store::Local(local) => local.get(&name)?,
+            Store::Cluster(cluster) => cluster.get(context, &name).await?,
+        };
         let file = context.provider(&before.provider)?;
         let manifest = file.manifest();
         let new_values = self.new_credentials(manifest, &before)?;
         let ca_bundle = self.options.read_ca_bundle()?;
-
-        let (saved, connection) = store.change(&name, |saved| {
+        let edit = |saved: &mut SavedConnection| {
             self.options.apply(manifest, ca_bundle, saved)?;
             saved.credentials.extend(new_values);
             saved.credentials = credentials::check(manifest, &saved.credentials)?;
             (saved.status.checked_at, saved.status.refusal) = (None, None);
             context.connect(&name, saved)
-        })?;
-        verify(context, &name, &saved, &connection).await
+        };
+        match store {
+            Store::Local(local) => {
+                let (saved, connection) = local.change(&name, edit)?;
+                local::verify(context, &name, &saved, &connection).await
+            }
+            Store::Cluster(cluster) => {
+                let mut after = before.clone();
+                edit(&mut after)?;
+                cluster.update(context, &name, manifest, &before, &after).await
+            }
+        }
     }
 
     fn new_credentials(&self, manifest: &Manifest, before: &SavedConnection) -> Result<Values> {

@@ -1,26 +1,32 @@
 mod approve;
+mod cluster;
 mod credentials;
 mod edit;
+mod local;
 mod remove;
 mod view;
 
-use geass_host::Connection;
 use geass_model::Name;
+use serde_json::json;
 
-use self::view::View;
+use self::cluster::Cluster;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::kubernetes::Waiting;
 use crate::output;
-use crate::store::{Refusal, SavedConnection};
+use crate::store::{ConnectionStore, Connections};
 
 /// Keep the credentials of cloud accounts
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass connections add work --provider hetzner --credential-file token=./token.txt
-  geass connections list")]
+  geass connections list
+  geass connections list --kube")]
 pub struct Group {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    waiting: Waiting,
 }
 
 #[derive(clap::Subcommand)]
@@ -47,88 +53,110 @@ enum Command {
         name: Name,
     },
     Approve(approve::Approve),
+    /// Let a connection in Kubernetes use new credentials that see none of its machines
+    #[command(after_help = "Examples:
+  geass connections confirm work")]
+    Confirm {
+        /// The connection
+        name: Name,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Copy a local connection, with its credentials, to Kubernetes
+    #[command(after_help = "Examples:
+  geass connections copy work
+  geass connections copy work --as hetzner --context prod")]
+    Copy {
+        /// The local connection
+        name: Name,
+        /// Its name in Kubernetes [default: the same]
+        #[arg(long = "as", value_name = "NAME")]
+        new_name: Option<Name>,
+    },
     Remove(remove::Remove),
+    /// Show or save where connections are when no flag says
+    #[command(after_help = "Examples:
+  geass connections store
+  geass connections store kubernetes")]
+    Store {
+        /// The new default
+        #[arg(ignore_case = true)]
+        store: Option<ConnectionStore>,
+    },
+}
+
+/// Where a command finds its connections.
+enum Store {
+    Local(Connections),
+    Cluster(Box<Cluster>),
 }
 
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let store = context.home()?.connections();
-        output::note(format!("Using {store}."));
-        match self.command {
-            Command::Add(command) => command.run(context).await,
-            Command::List => list(context),
-            Command::Show { name } => show(context, &name, &store.get(&name)?),
-            Command::Update(command) => command.run(context).await,
-            Command::Verify { name } => {
-                let saved = store.get(&name)?;
-                verify(context, &name, &saved, &context.connect(&name, &saved)?).await
-            }
-            Command::Approve(command) => command.run(context).await,
-            Command::Remove(command) => command.run(context).await,
-        }
-    }
-}
-
-fn list(context: &Context) -> Result<()> {
-    let home = context.home()?;
-    let mut views = Vec::new();
-    for name in home.connections().names()? {
-        let view = match home.connections().get(&name) {
-            Ok(saved) => View::new(&home, &name, &saved).with_approval(context, &saved),
-            Err(error) => {
-                output::warn(&error);
-                View::unreadable(&name, error)
+        let Self { command, waiting } = self;
+        let chosen = match command {
+            Command::Store { store } => return default_store(context, store),
+            Command::Copy { .. } | Command::Confirm { .. } => ConnectionStore::Kubernetes,
+            _ => context.connection_store()?,
+        };
+        let store = match chosen {
+            ConnectionStore::Local => Store::Local(context.home()?.connections()),
+            ConnectionStore::Kubernetes => {
+                Store::Cluster(Box::new(Cluster::new(context.kubernetes().await?, waiting)))
             }
         };
-        views.push(view);
+        match &store {
+            Store::Local(local) => output::note(format!("Using {local}.")),
+            Store::Cluster(cluster) => output::note(format!("Using {}.", cluster.kubernetes)),
+        }
+        command.run(context, &store).await
     }
-    context.output.show(&views, || view::connections_table(&views))
 }
 
-fn show(context: &Context, name: &Name, saved: &SavedConnection) -> Result<()> {
-    let view = View::new(&context.home()?, name, saved).with_approval(context, saved);
-    context.output.show(&view, || view.describe())
-}
+impl Command {
+    async fn run(self, context: &Context, store: &Store) -> Result<()> {
+        match (self, store) {
+            (Self::Add(command), _) => command.run(context, store).await,
+            (Self::Update(command), _) => command.run(context, store).await,
+            (Self::Approve(command), _) => command.run(context, store).await,
+            (Self::Remove(command), _) => command.run(context, store).await,
+            (Self::Store { store }, _) => default_store(context, store),
 
-/// Asks the cloud, records its answer, and shows the connection or fails with the refusal.
-async fn verify(
-    context: &Context,
-    name: &Name,
-    asked: &SavedConnection,
-    connection: &Connection,
-) -> Result<()> {
-    let answer = connection.verify().await;
-    let mut status = asked.status.clone();
-    status.checked_at = Some(connection.now());
-    status.refusal = None;
-    match &answer {
-        Ok(account) => {
-            let before = status.accepted.replace(account.clone());
-            if let Some(before) = before.filter(|before| before.name != account.name) {
-                output::warn(format!(
-                    "the account was {:?} and is now {:?}; machines of another account go on \
-                     billing, out of this connection's sight",
-                    before.name, account.name
-                ));
+            (Self::List, Store::Local(_)) => local::list(context),
+            (Self::Show { name }, Store::Local(it)) => local::show(context, &name, &it.get(&name)?),
+            (Self::Verify { name }, Store::Local(it)) => {
+                let saved = it.get(&name)?;
+                local::verify(context, &name, &saved, &context.connect(&name, &saved)?).await
             }
-            status.verified_at = status.checked_at;
-        }
-        Err(error) => {
-            status.refusal = Some(Refusal { kind: error.kind, message: error.message.clone() });
+            (Self::Copy { .. } | Self::Confirm { .. }, Store::Local(_)) => {
+                Err(Error::usage("this command works on Kubernetes"))
+            }
+
+            (Self::List, Store::Cluster(it)) => it.list(context).await,
+            (Self::Show { name }, Store::Cluster(it)) => it.show(context, &name).await,
+            (Self::Verify { name }, Store::Cluster(it)) => it.verify(context, &name).await,
+            (Self::Confirm { name, yes }, Store::Cluster(it)) => {
+                it.confirm(context, &name, yes).await
+            }
+            (Self::Copy { name, new_name }, Store::Cluster(it)) => {
+                it.copy(context, &name, new_name.as_ref().unwrap_or(&name)).await
+            }
         }
     }
-    let (saved, ()) = context.home()?.connections().change(name, |saved| {
-        // After an update meanwhile, the answer is about other credentials.
-        if *saved == (SavedConnection { status: saved.status.clone(), ..asked.clone() }) {
-            saved.status = status;
+}
+
+fn default_store(context: &Context, new: Option<ConnectionStore>) -> Result<()> {
+    let home = context.home()?;
+    new.map_or(Ok(()), |store| home.set_default_store(store))?;
+    let store = home.default_store()?;
+    context.output.show(&json!({"store": store}), || {
+        match store {
+            ConnectionStore::Local => "Connections are local, unless --kube is given.",
+            ConnectionStore::Kubernetes => {
+                "Connections are in Kubernetes, unless --local is given."
+            }
         }
-        Ok(())
-    })?;
-    answer.map_err(|error| {
-        Error::from(error).advise(format!(
-            "The connection {name} is kept, as not accepted. Change it with `geass connections \
-             update {name}`, or ask again with `geass connections verify {name}`."
-        ))
-    })?;
-    show(context, name, &saved)
+        .to_owned()
+    })
 }

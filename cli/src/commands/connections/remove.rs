@@ -3,11 +3,13 @@ use std::time::Duration;
 use geass_model::Name;
 use serde_json::json;
 
+use super::Store;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::lifecycle::Patience;
 use crate::output;
 use crate::progress::Progress;
+use crate::store::ConnectionStore;
 
 const LIMIT: Duration = Duration::from_secs(600);
 const MACHINES_NAMED: usize = 20;
@@ -20,13 +22,35 @@ const MACHINES_NAMED: usize = 20;
 pub struct Remove {
     /// The connection
     name: Name,
-    /// Remove it without asking the cloud; its machines go on billing
+    /// Remove a local one without asking the cloud; its machines go on billing
     #[arg(long)]
     force: bool,
 }
 
 impl Remove {
-    pub async fn run(self, context: &Context) -> Result<()> {
+    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
+        let name = &self.name;
+        let store = match store {
+            Store::Local(_) => {
+                self.remove_local(context).await?;
+                ConnectionStore::Local
+            }
+            Store::Cluster(_) if self.force => {
+                return Err(Error::usage(
+                    "--force is for a local connection. In Kubernetes, first let its pools and \
+                     nodes go, with --abandon-instance.",
+                ));
+            }
+            Store::Cluster(cluster) => {
+                cluster.remove(name).await?;
+                ConnectionStore::Kubernetes
+            }
+        };
+        let data = json!({"name": name, "store": store, "removed": true});
+        context.output.show(&data, || format!("Removed the connection {name}."))
+    }
+
+    async fn remove_local(&self, context: &Context) -> Result<()> {
         let (name, home) = (&self.name, context.home()?);
         let store = home.connections();
         let journal = home.journal(&store.get(name)?.provider, name);
@@ -50,8 +74,7 @@ impl Remove {
             store.remove(name)?;
             journal.erase()?;
         }
-        let data = json!({"name": name, "store": "local", "removed": true});
-        context.output.show(&data, || format!("Removed the connection {name}."))
+        Ok(())
     }
 
     async fn check_unused(&self, context: &Context) -> Result<()> {

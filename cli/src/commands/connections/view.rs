@@ -1,13 +1,17 @@
 //! What is shown of a connection. No credential's value is in it.
 
+use std::fmt;
 use std::time::Duration;
 
 use geass_host::{Clock, SystemClock};
 use geass_model::{Name, Timestamp};
+use geass_resources::{GeassCloudConnection, ready_reason};
+use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::kubernetes::connections;
 use crate::output::{self, details, joined, optional, table, time};
 use crate::store::{Home, Journal, SavedConnection};
 
@@ -37,12 +41,25 @@ pub struct View {
     used_by: Vec<User>,
 }
 
-/// A machine in the journal.
 #[derive(Serialize)]
-struct User {
-    cluster: Name,
-    name: Name,
-    id: Option<String>,
+#[serde(untagged)]
+enum User {
+    /// A machine in the journal.
+    Machine {
+        cluster: Name,
+        name: Name,
+        id: Option<String>,
+    },
+    Resource(connections::User),
+}
+
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Machine { cluster, name, .. } => write!(f, "{cluster}/{name}"),
+            Self::Resource(user) => user.fmt(f),
+        }
+    }
 }
 
 impl View {
@@ -83,10 +100,49 @@ impl View {
     }
 
     pub fn with_approval(mut self, context: &Context, saved: &SavedConnection) -> Self {
-        match context.awaiting_approval(saved) {
-            Ok(waiting) => self.awaiting_approval = waiting,
+        match context.driver_of(saved) {
+            Ok(driver) => self.awaiting_approval = driver.awaiting_approval(),
             Err(error) => self.warnings.push(error.message),
         }
+        self.with_approval_warning()
+    }
+
+    pub fn in_cluster(
+        connection: &GeassCloudConnection,
+        credentials: Vec<String>,
+        users: Vec<connections::User>,
+    ) -> Self {
+        let (spec, status) =
+            (connection.spec.clone(), connection.status.clone().unwrap_or_default());
+        let view = Self {
+            name: connection.name_any(),
+            store: "kubernetes",
+            provider: Some(spec.provider),
+            region: spec.region,
+            endpoint: spec.endpoint,
+            ca_bundle: spec.ca_bundle.is_some(),
+            credentials,
+            status: match connections::ready_reason(connection) {
+                _ if connection.metadata.deletion_timestamp.is_some() => "being removed",
+                _ if status.available => "accepted",
+                Some(ready_reason::MACHINES_NOT_VISIBLE) => "blocked",
+                Some(_) => "not accepted",
+                None => "not checked yet",
+            },
+            available: status.available,
+            message: Some(status.message).filter(|message| !message.is_empty()),
+            account: status.account,
+            checked_at: None,
+            verified_at: status.verified_at,
+            expires_at: status.expires_at,
+            warnings: status.warnings,
+            awaiting_approval: status.driver.map(|it| it.awaiting_approval).unwrap_or_default(),
+            used_by: users.into_iter().map(User::Resource).collect(),
+        };
+        view.with_approval_warning()
+    }
+
+    fn with_approval_warning(mut self) -> Self {
         if !self.awaiting_approval.is_empty() {
             self.warnings.push(format!(
                 "Its driver asks for more than before; see `geass connections approve {}`.",
@@ -102,7 +158,6 @@ impl View {
     }
 
     pub fn describe(&self) -> String {
-        let users = self.used_by.iter().map(|user| format!("{}/{}", user.cluster, user.name));
         let rows = [
             ("Name", self.name.clone()),
             ("Store", self.store.to_owned()),
@@ -116,13 +171,16 @@ impl View {
             ("Account", optional(self.account.as_ref())),
             ("Last accepted", time(self.verified_at)),
             ("Credentials expire", time(self.expires_at)),
-            ("Used by", if self.used_by.is_empty() { "nothing".to_owned() } else { joined(users) }),
+            (
+                "Used by",
+                if self.used_by.is_empty() { "nothing".to_owned() } else { joined(&self.used_by) },
+            ),
         ];
         details(rows.into_iter().chain(self.warnings.iter().map(|text| ("Warning", text.clone()))))
     }
 }
 
-pub fn connections_table(views: &[View]) -> String {
+pub fn connections_table(views: &[View], users_heading: &str) -> String {
     let rows = views.iter().map(|view| {
         if let Some(text) = view.expires_at.and_then(|end| expiry_warning(end, SystemClock.now())) {
             output::warn(format!("{}: {text}", view.name));
@@ -145,7 +203,7 @@ pub fn connections_table(views: &[View]) -> String {
         "STATUS",
         "ACCOUNT",
         "LAST ACCEPTED",
-        "MACHINES",
+        users_heading,
         "WARNINGS",
     ];
     table(headings, rows)
@@ -158,7 +216,11 @@ fn users(journal: &Journal, warnings: &mut Vec<String>) -> Result<Vec<User>> {
             match entry {
                 Ok(entry) if entry.may_have_machine() => {
                     let id = entry.id().map(str::to_owned);
-                    users.push(User { cluster: cluster.clone(), name: entry.request.name, id });
+                    users.push(User::Machine {
+                        cluster: cluster.clone(),
+                        name: entry.request.name,
+                        id,
+                    });
                 }
                 Ok(_) => {}
                 Err(error) => warnings.push(error.message),

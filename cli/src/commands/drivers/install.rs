@@ -75,7 +75,7 @@ impl Install {
 
         let mut waiting = users(context, &manifest.id).unwrap_or_default();
         waiting.retain(|(_, saved)| {
-            context.awaiting_approval(saved).is_ok_and(|more| !more.is_empty())
+            context.driver_of(saved).is_ok_and(|driver| !driver.awaiting_approval().is_empty())
         });
         let waiting: Vec<_> = waiting.into_iter().map(|(name, _)| name).collect();
         for name in &waiting {
@@ -165,8 +165,7 @@ async fn rehearse(context: &Context, driver: &Driver) -> Result<()> {
     for (name, saved) in users(context, &driver.manifest().id)? {
         let mut limits = geass_host::Limits::default();
         limits.read_retries = 0;
-        let config =
-            context.config(&name, &saved)?.approved(driver.manifest().permissions()).limits(limits);
+        let config = context.config(&name, &saved, None)?.limits(limits);
         let fault =
             match driver.connect(config.transport(Arc::new(Offline)).resolver(Arc::new(Offline))) {
                 Ok(connection) => connection

@@ -114,6 +114,7 @@ impl Which {
 
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
+        context.require_local("machines")?;
         match self.command {
             Command::Create(command) => command.run(context).await,
             Command::Get { which, scope } => get(context, &which, &scope).await,

@@ -1,0 +1,39 @@
+//! The defaults that a user has saved.
+
+use serde::{Deserialize, Serialize};
+
+use super::Home;
+use super::file::{self, Lock};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ConnectionStore {
+    #[default]
+    Local,
+    #[value(alias = "kube")]
+    Kubernetes,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Settings {
+    connection_store: ConnectionStore,
+}
+
+impl Home {
+    pub fn default_store(&self) -> Result<ConnectionStore> {
+        Ok(self.settings()?.connection_store)
+    }
+
+    pub fn set_default_store(&self, store: ConnectionStore) -> Result<()> {
+        let lock = Lock::wait(&self.root.join("locks/settings"))?;
+        let mut settings = self.settings()?;
+        settings.connection_store = store;
+        lock.write(&self.root.join("settings.json"), &settings)
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        Ok(file::read(&self.root.join("settings.json"))?.unwrap_or_default())
+    }
+}
