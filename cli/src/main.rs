@@ -11,6 +11,7 @@ mod output;
 mod progress;
 mod project;
 mod service;
+mod signals;
 mod ssh;
 mod store;
 mod usage;
@@ -90,7 +91,10 @@ fn start_logging(verbosity: u8, by_default: Level) {
         .with_writer(std::io::stderr)
         .with_span_events(FmtSpan::CLOSE)
         .log_internal_errors(false);
-    let ours = Targets::new().with_target("geass", level);
+    // The operator's log is its only output: what it does, and with -v its reasons too.
+    let of_operator = if verbosity == 0 { Level::INFO } else { level.max(Level::DEBUG) };
+    let ours =
+        Targets::new().with_target("geass", level).with_target("geass_operator", of_operator);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }
 

@@ -1,3 +1,35 @@
-//! Internal: the Kubernetes operator of Geass.
+//! Internal: the Kubernetes operator of Geass. `docs/operator.md` is its manual.
+//!
+//! [`Operator`] holds all the logic, and reaches the world only through its [`Parts`]. [`service`]
+//! gives it a real cluster; the simulations give it a virtual one.
 
+mod cache;
+mod cloud;
+mod cluster;
+mod connection;
+mod drivers;
+pub mod manifests;
+mod metrics;
+mod node;
+mod operator;
+mod pool;
+mod queue;
+pub mod service;
 pub mod ssh;
+pub mod store;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cache::{SecretHead, VolumeCopy, Watched};
+pub use drivers::{Drivers, OutsideDrivers};
+pub use metrics::Metrics;
+pub use operator::{Operator, Parts};
+pub use pool::overlay_warning;
+
+/// Of its Deployment, service account, lease and field manager.
+const NAME: &str = "geass-operator";
+
+/// No update here leaves its data half changed, so a panic elsewhere need not spread.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -12,7 +12,7 @@ use super::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
 use crate::service::{self, Service};
-use crate::{input, output};
+use crate::{input, output, signals};
 
 /// Longer than any request is held. What is cut off after it is resumed by the caller's next try.
 const GRACE: Duration = Duration::from_secs(25);
@@ -51,7 +51,7 @@ impl Serve {
             |error| Error::new(Kind::System, format!("cannot serve on {}: {error}", self.listen));
         let listener = TcpListener::bind(self.listen).await.map_err(cannot)?;
         let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
-        let stop = asked_to_stop().map_err(cannot)?;
+        let stop = signals::asked_to_stop().map_err(cannot)?;
         output::print(&json!({ "url": url }).to_string())?;
         if !self.listen.ip().is_loopback() {
             output::warn(
@@ -89,22 +89,4 @@ impl Serve {
         }
         Ok(token)
     }
-}
-
-#[cfg(unix)]
-fn asked_to_stop() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn asked_to_stop() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

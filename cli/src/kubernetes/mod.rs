@@ -84,10 +84,17 @@ impl Flags {
 
     /// Nothing is sent yet.
     pub async fn connect(&self) -> Result<Kubernetes> {
-        if self.local {
-            return Err(Error::usage("this command works on Kubernetes; leave out --local"));
-        }
+        self.client(self.config().await?)
+    }
+
+    /// For a caller that paces its own tries.
+    pub async fn connect_without_retries(&self) -> Result<Kubernetes> {
         let mut config = self.config().await?;
+        config.default_retry = false;
+        self.client(config)
+    }
+
+    fn client(&self, mut config: Config) -> Result<Kubernetes> {
         config.connect_timeout = Some(CONNECT_LIMIT);
         let url = &config.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -99,6 +106,9 @@ impl Flags {
 
     /// A kubeconfig that is there but broken is an error, and never leads to another cluster.
     async fn config(&self) -> Result<Config> {
+        if self.local {
+            return Err(Error::usage("this command works on Kubernetes; leave out --local"));
+        }
         let Some(file) = self.read_kubeconfig()? else {
             let own = self.context.is_none().then(Config::incluster).and_then(Result::ok);
             return own.ok_or_else(|| {

@@ -56,6 +56,7 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct ConnectionStatus {
     /// The cloud accepts the credentials, and the connection is not blocked.
     #[serde(default)]

@@ -1,6 +1,7 @@
 //! Internal: the Kubernetes resources of Geass, `geass.geass.dev/v1alpha1`.
 //!
-//! The doc comments on fields become the descriptions in the CRDs.
+//! The doc comments on fields become the descriptions in the CRDs. Each status is atomic, so
+//! that one apply replaces all of it, whoever restored it from a backup.
 
 mod cluster;
 mod connection;

@@ -20,6 +20,8 @@ pub const RETRY: &str = "geass.dev/retry";
 pub const RESUME: &str = "geass.dev/resume";
 /// `true` on a `GeassNode` or pool that is being deleted: let it go, and leave its machines.
 pub const ABANDON: &str = "geass.dev/abandon-instance";
+/// On the `GeassNode` of a server that you brought: drain it before it is removed.
+pub const DRAIN: &str = "geass.dev/drain";
 /// On a connection: check it now. The operator takes it off after it has written the result.
 pub const VERIFY: &str = "geass.dev/verify";
 /// `true` on a blocked connection: use the new credentials although they see no recorded machine.

@@ -132,6 +132,7 @@ pub enum NodePhase {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct NodeStatus {
     #[serde(default)]
     pub phase: NodePhase,
@@ -195,12 +196,18 @@ pub struct CloudStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub accepted_at: Option<Timestamp>,
+    /// A request changed something at the cloud, so a part of a machine may be left even with no id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub written: bool,
     /// The driver has steps left, which a repeated create takes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incomplete: bool,
     /// The machine is being deleted, and will not be used again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub releasing: bool,
+    /// What holds up the deletion of a failed node's machine.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
 }

@@ -1,4 +1,6 @@
 mod init;
+mod manifests;
+mod run;
 
 use crate::context::Context;
 use crate::error::Result;
@@ -6,6 +8,7 @@ use crate::error::Result;
 /// Install and run the Kubernetes operator
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  geass operator manifests | kubectl apply --server-side -f -
   geass operator init --server-url https://203.0.113.10:6443 --token-file ./node-token")]
 pub struct Group {
     #[command(subcommand)]
@@ -14,13 +17,17 @@ pub struct Group {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Manifests(manifests::Manifests),
     Init(init::Init),
+    Run(run::Run),
 }
 
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self.command {
+            Command::Manifests(command) => command.run(context),
             Command::Init(command) => command.run(context).await,
+            Command::Run(command) => command.run(context).await,
         }
     }
 }

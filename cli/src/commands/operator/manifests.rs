@@ -1,0 +1,41 @@
+use geass_operator::manifests::Installation;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::error::{Error, Kind, Result};
+
+/// Print the CRDs, the namespace, the operator's rights and its Deployment
+///
+/// No cluster is asked. The output is YAML, or with `-o json` a List.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  geass operator manifests --image registry.example.com/geass:1.0.0 | kubectl apply --server-side -f -
+  geass operator manifests --image geass:1.0.0 -- --trusted-key /etc/geass/drivers/acme.pub")]
+pub struct Manifests {
+    /// The operator's image, built from the Containerfile
+    #[arg(long, value_name = "REFERENCE", default_value = concat!("geass:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// How many replicas run; one of them leads
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(0..=9))]
+    replicas: u32,
+    /// Further flags for `geass operator run`
+    #[arg(last = true, value_name = "FLAGS")]
+    arguments: Vec<String>,
+}
+
+impl Manifests {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let installation = Installation {
+            namespace: context.kube_flags.namespace(),
+            image: &self.image,
+            replicas: self.replicas,
+            arguments: &self.arguments,
+        };
+        let objects = installation.objects();
+        let documents: Result<Vec<_>, _> = objects.iter().map(serde_saphyr::to_string).collect();
+        let documents = documents
+            .map_err(|error| Error::new(Kind::System, format!("cannot write YAML: {error}")))?;
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        context.output.show(&list, || documents.join("---\n").trim_end().to_owned())
+    }
+}

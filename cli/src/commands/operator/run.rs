@@ -1,0 +1,101 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_host::transport::HttpTransport;
+use geass_host::{Host, TrustedKey};
+use geass_operator::service::{self, Options};
+use geass_operator::{Drivers, OutsideDrivers};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::commands::sim::{LOOPBACK, listen_address};
+use crate::context::Context;
+use crate::error::{Error, Kind, Result};
+use crate::{catalogue, input, output, signals};
+
+const MAX_KEY_BYTES: u64 = 16 * 1024;
+
+/// Run the operator
+///
+/// The first line of output is JSON with the url of /healthz, /readyz and /metrics. It runs until
+/// Ctrl-C or SIGTERM.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  geass operator run --kubeconfig /etc/rancher/k3s/k3s.yaml
+  geass operator run --driver-dir ./drivers --trusted-key ./acme.pub")]
+pub struct Run {
+    /// Where the health routes and the metrics are served; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK, value_parser = listen_address)]
+    listen: SocketAddr,
+    /// A folder of outside drivers: NAME.wasm with NAME.wasm.sig, or NAME.ref with an OCI reference
+    #[arg(long, value_name = "DIR")]
+    driver_dir: Option<PathBuf>,
+    /// An outside driver's OCI reference, with its digest
+    #[arg(long = "driver", value_name = "REFERENCE")]
+    references: Vec<String>,
+    /// A public key; with any, an outside driver that none of them signed is refused
+    #[arg(long = "trusted-key", value_name = "PATH")]
+    trusted_keys: Vec<PathBuf>,
+    /// Let an outside driver take the place of the built-in one with this id
+    #[arg(long, value_name = "ID")]
+    replace_built_in: Vec<String>,
+    /// PEM certificates to trust for registries, beside the system's
+    #[arg(long, value_name = "PATH")]
+    ca_bundle: Option<PathBuf>,
+    /// How long after a leader's death another replica takes over
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=600))]
+    lease_seconds: u64,
+    /// Divides the operator's own waits and time limits, for tests and demos
+    #[arg(long, hide = true, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    time_scale: u32,
+}
+
+impl Run {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let outside = self.outside_drivers()?;
+        let kubernetes = context.kube_flags.connect_without_retries().await?;
+        let cannot =
+            |error| Error::new(Kind::System, format!("cannot serve on {}: {error}", self.listen));
+        let listener = TcpListener::bind(self.listen).await.map_err(cannot)?;
+        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
+        let stop = signals::asked_to_stop().map_err(cannot)?;
+        output::print(&json!({ "url": url }).to_string())?;
+        output::note(format!("Running against {kubernetes}."));
+        // A pod has no home and no writable disk, and compiles what it uses when it starts.
+        let host = context.host().or_else(|_| Host::new())?;
+        let options = Options {
+            client: kubernetes.client,
+            namespace: kubernetes.namespace,
+            drivers: Drivers::new(host, &catalogue::built_in()?),
+            outside,
+            listener,
+            lease: Duration::from_secs(self.lease_seconds),
+            time_scale: self.time_scale,
+        };
+        service::run(options, stop).await.map_err(|lost| Error::new(Kind::System, lost.to_string()))
+    }
+
+    fn outside_drivers(&self) -> Result<OutsideDrivers> {
+        for reference in &self.references {
+            OutsideDrivers::check_reference(reference)?;
+        }
+        if let Some(folder) = self.driver_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(input::unusable("--driver-dir", folder, "it is not a folder"));
+        }
+        let keys = self.trusted_keys.iter().map(|path| {
+            let pem = input::read_text(path, MAX_KEY_BYTES);
+            let key = pem.and_then(|pem| TrustedKey::from_pem(&pem).map_err(|why| why.message));
+            key.map_err(|why| input::unusable("--trusted-key", path, why))
+        });
+        let bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
+        Ok(OutsideDrivers {
+            folder: self.driver_dir.clone(),
+            references: self.references.clone(),
+            trusted_keys: keys.collect::<Result<_>>()?,
+            replace_built_in: self.replace_built_in.clone(),
+            registry: Arc::new(HttpTransport::new(bundle.as_deref())?),
+        })
+    }
+}

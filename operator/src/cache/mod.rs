@@ -1,0 +1,173 @@
+//! The cluster as the watches last showed it.
+
+mod wakes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use geass_planner::{DaemonSet, Node, Pod};
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, marks};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::ResourceExt;
+
+use crate::Operator;
+use crate::queue::Key;
+
+/// A Secret without its data.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretHead(pub(crate) ObjectMeta);
+
+impl From<ObjectMeta> for SecretHead {
+    fn from(meta: ObjectMeta) -> Self {
+        // `kubectl apply` copies a Secret's data into an annotation.
+        Self(ObjectMeta { annotations: None, managed_fields: None, ..meta })
+    }
+}
+
+/// One copy of a Longhorn volume.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VolumeCopy {
+    pub node: String,
+}
+
+/// The objects of one kind, by name; pods and DaemonSets by `namespace/name`.
+pub struct Table<T> {
+    objects: BTreeMap<String, Arc<T>>,
+    loaded: bool,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { objects: BTreeMap::new(), loaded: false }
+    }
+}
+
+impl<T> std::ops::Deref for Table<T> {
+    type Target = BTreeMap<String, Arc<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.objects
+    }
+}
+
+impl<T> Table<T> {
+    pub(crate) fn all(&self) -> Vec<Arc<T>> {
+        self.values().cloned().collect()
+    }
+}
+
+#[derive(Default)]
+pub struct View {
+    pub(crate) connections: Table<GeassCloudConnection>,
+    pub(crate) clusters: Table<GeassCluster>,
+    pub(crate) members: Table<GeassNode>,
+    pub(crate) pools: Table<GeassNodePool>,
+    pub(crate) secrets: Table<SecretHead>,
+    pub(crate) nodes: Table<Node>,
+    pub(crate) pods: Table<Pod>,
+    pub(crate) daemon_sets: Table<DaemonSet>,
+    pub(crate) volume_copies: Table<VolumeCopy>,
+}
+
+/// A kind that the operator keeps in its view.
+pub trait Watched: PartialEq + Sized {
+    fn table(view: &mut View) -> &mut Table<Self>;
+
+    /// The work that a change makes due. The view already shows it.
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key>;
+}
+
+impl Operator {
+    /// Takes in one change; `None` for an object that is gone.
+    pub fn observe<T: Watched>(&self, key: &str, object: Option<T>) {
+        self.change(&mut self.view(), key, object);
+    }
+
+    /// Takes in a whole list at once, so that nothing ever sees half of it.
+    pub fn observe_all<T: Watched>(&self, objects: BTreeMap<String, T>) {
+        let view = &mut *self.view();
+        let gone = T::table(view).keys().filter(|key| !objects.contains_key(*key));
+        for key in gone.cloned().collect::<Vec<_>>() {
+            self.change::<T>(view, &key, None);
+        }
+        for (key, object) in objects {
+            self.change(view, &key, Some(object));
+        }
+        T::table(view).loaded = true;
+    }
+
+    fn change<T: Watched>(&self, view: &mut View, key: &str, object: Option<T>) {
+        let objects = &mut T::table(view).objects;
+        if objects.get(key).map(Arc::as_ref) == object.as_ref() {
+            return;
+        }
+        let new = object.map(Arc::new);
+        let old = match &new {
+            Some(new) => objects.insert(key.to_owned(), Arc::clone(new)),
+            None => objects.remove(key),
+        };
+        for key in T::wakes(view, old.as_deref(), new.as_deref()) {
+            self.queue.wake(key);
+        }
+    }
+}
+
+impl View {
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.connections.loaded
+            && self.clusters.loaded
+            && self.members.loaded
+            && self.pools.loaded
+            && self.secrets.loaded
+            && self.nodes.loaded
+            && self.pods.loaded
+            && self.daemon_sets.loaded
+            && self.volume_copies.loaded
+    }
+
+    pub(crate) fn control_plane(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes.values().filter(|node| node.labels.contains_key(marks::CONTROL_PLANE))
+    }
+
+    /// The nodes whose machines that connection makes.
+    pub(crate) fn members_on<'a>(
+        &'a self,
+        connection: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<GeassNode>> {
+        self.members.values().filter(move |member| {
+            member.spec.cloud.as_ref().is_some_and(|cloud| cloud.connection_ref == connection)
+        })
+    }
+
+    /// What would be stranded without that connection. A pool stands for its nodes.
+    pub(crate) fn users_of(&self, connection: &str) -> Vec<String> {
+        let uses = |mut names: BTreeSet<&str>| names.remove(connection);
+        let pools = self.pools.values().filter(|pool| uses(connections_of_pool(pool)));
+        let pools: BTreeSet<String> = pools.map(|pool| pool.name_any()).collect();
+        let members = self.members.values().filter(|member| {
+            uses(connections_of_member(member)) && !member.pool().is_some_and(|p| pools.contains(p))
+        });
+        let clusters = self.clusters.values().filter(|it| uses(connections_of_cluster(it)));
+        let mut users: Vec<_> = pools.iter().map(|name| format!("pool/{name}")).collect();
+        users.extend(members.map(|member| format!("node/{}", member.name_any())));
+        users.extend(clusters.map(|cluster| format!("cluster/{}", cluster.name_any())));
+        users
+    }
+}
+
+pub(crate) fn connections_of_pool(pool: &GeassNodePool) -> BTreeSet<&str> {
+    let places = pool.status.iter().flat_map(|status| &status.places);
+    let earlier = places.map(|place| place.connection_ref.as_str());
+    earlier.chain(pool.spec.connection_ref.as_deref()).collect()
+}
+
+fn connections_of_member(member: &GeassNode) -> BTreeSet<&str> {
+    let maker = member.spec.cloud.iter().map(|cloud| cloud.connection_ref.as_str());
+    let access = member.machine().and_then(|machine| machine.access.as_ref());
+    maker.chain(access.map(|access| access.connection_ref.as_str())).collect()
+}
+
+fn connections_of_cluster(cluster: &GeassCluster) -> BTreeSet<&str> {
+    let firewall = cluster.spec.network.control_plane_firewall.iter();
+    firewall.map(|firewall| firewall.connection_ref.as_str()).collect()
+}

@@ -1,0 +1,178 @@
+//! Which change makes which work due.
+//!
+//! An object's own status never wakes it: a pass that records each try would otherwise try without
+//! a pause.
+
+use std::collections::BTreeSet;
+
+use geass_planner::{DaemonSet, Node, Pod};
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NodePhase};
+use kube::{Resource, ResourceExt};
+
+use super::{
+    SecretHead, Table, View, VolumeCopy, Watched, connections_of_cluster, connections_of_member,
+    connections_of_pool,
+};
+use crate::queue::Key;
+
+fn both<'a, T>(old: Option<&'a T>, new: Option<&'a T>) -> impl Iterator<Item = &'a T> {
+    old.into_iter().chain(new)
+}
+
+/// Whether what a person asks of the object has changed.
+fn intent_changed<T: Resource>(old: Option<&T>, new: Option<&T>) -> bool {
+    let (Some(old), Some(new)) = (old.map(T::meta), new.map(T::meta)) else { return true };
+    old.uid != new.uid
+        || old.generation != new.generation
+        || old.deletion_timestamp != new.deletion_timestamp
+        || old.labels != new.labels
+        || old.annotations != new.annotations
+}
+
+/// The connections that gained or lost this user.
+fn connections_changed<T>(
+    old: Option<&T>,
+    new: Option<&T>,
+    connections_of: fn(&T) -> BTreeSet<&str>,
+) -> Vec<Key> {
+    let [old, new] = [old, new].map(|it| it.map(connections_of).unwrap_or_default());
+    old.symmetric_difference(&new).map(|name| Key::Connection((*name).to_owned())).collect()
+}
+
+impl Watched for GeassCloudConnection {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.connections
+    }
+
+    fn wakes(_: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let mut keys = vec![Key::Pools];
+        keys.extend(both(old, new).map(|it| Key::Secret(it.spec.secret_ref.name.clone())));
+        if intent_changed(old, new) {
+            keys.extend(both(old, new).map(|it| Key::Connection(it.name_any())));
+        }
+        keys
+    }
+}
+
+impl Watched for GeassCluster {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.clusters
+    }
+
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let mut keys = connections_changed(old, new, connections_of_cluster);
+        keys.push(Key::Pools);
+        if intent_changed(old, new) {
+            keys.extend(both(old, new).map(|it| Key::Cluster(it.name_any())));
+        }
+        let waiting = view.members.values().filter(|it| it.phase() == NodePhase::Pending);
+        keys.extend(waiting.map(|member| Key::Node(member.name_any())));
+        keys.extend(view.connections.keys().cloned().map(Key::Survey));
+        keys
+    }
+}
+
+impl Watched for GeassNode {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.members
+    }
+
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let mut keys = connections_changed(old, new, connections_of_member);
+        keys.push(Key::Pools);
+        if intent_changed(old, new) {
+            keys.extend(both(old, new).map(|it| Key::Node(it.name_any())));
+        }
+        if let (Some(gone), None) = (old, new) {
+            keys.push(Key::Cluster(gone.spec.cluster_ref.name.clone()));
+            // A deleted pool waits for a listing made after its last node went.
+            let pool = gone.pool().and_then(|name| view.pools.get(name));
+            if let Some(pool) = pool.filter(|pool| pool.is_deleted())
+                && view.members.values().all(|member| member.pool() != gone.pool())
+            {
+                keys.extend(connections_of_pool(pool).into_iter().map(|it| Key::Survey(it.into())));
+            }
+        }
+        keys
+    }
+}
+
+impl Watched for GeassNodePool {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.pools
+    }
+
+    fn wakes(_: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let mut keys = connections_changed(old, new, connections_of_pool);
+        keys.push(Key::Pools);
+        if intent_changed(old, new) {
+            let connections = new.into_iter().flat_map(connections_of_pool);
+            keys.extend(connections.map(|name| Key::Survey(name.to_owned())));
+            keys.extend(old.map(|pool| Key::Cluster(pool.spec.cluster.clone())));
+        }
+        keys
+    }
+}
+
+impl Watched for SecretHead {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.secrets
+    }
+
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let Some(name) = new.or(old).and_then(|head| head.0.name.as_ref()) else {
+            return Vec::new();
+        };
+        let connections = view.connections.values().filter(|it| it.spec.secret_ref.name == *name);
+        let clusters = view.clusters.values().filter(|it| it.spec.token_secret_ref.name == *name);
+        let mut keys = vec![Key::Secret(name.clone())];
+        keys.extend(connections.map(|it| Key::Connection(it.name_any())));
+        keys.extend(clusters.map(|it| Key::Cluster(it.name_any())));
+        keys
+    }
+}
+
+impl Watched for Node {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.nodes
+    }
+
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let ours = new.or(old).filter(|node| view.members.contains_key(&node.name));
+        ours.map(|node| Key::Node(node.name.clone())).into_iter().chain([Key::Pools]).collect()
+    }
+}
+
+impl Watched for Pod {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.pods
+    }
+
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+        let left = old.filter(|_| new.is_none()).and_then(|pod| pod.node.as_ref());
+        let draining =
+            left.filter(|name| view.members.get(*name).is_some_and(|it| it.is_deleted()));
+        let pools = (!view.pools.is_empty()).then_some(Key::Pools);
+        draining.cloned().map(Key::Node).into_iter().chain(pools).collect()
+    }
+}
+
+impl Watched for DaemonSet {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.daemon_sets
+    }
+
+    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
+        vec![Key::Pools]
+    }
+}
+
+impl Watched for VolumeCopy {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.volume_copies
+    }
+
+    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
+        vec![Key::Pools]
+    }
+}

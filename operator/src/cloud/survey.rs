@@ -1,0 +1,187 @@
+//! The one listing that serves all of a connection's pools and nodes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use geass_model::{Error, ErrorKind, Machine, Name, State};
+use geass_resources::{CloudStatus, NodePhase};
+use kube::ResourceExt;
+
+use super::{Cloud, Unowned, orphans};
+use crate::cache::{View, connections_of_pool};
+use crate::operator::Outcome;
+use crate::queue::Key;
+use crate::{Operator, locked};
+
+/// Short enough to notice a lost machine within a minute.
+const EVERY: Duration = Duration::from_secs(50);
+/// A listing that forgets everything must not set off a request for every node.
+const MOST_DOUBTS: usize = 20;
+
+/// What the last listing of a connection showed.
+#[derive(Clone, Default)]
+pub(crate) struct Survey {
+    /// By id.
+    pub unowned: BTreeMap<String, Unowned>,
+    /// Why some region could not be listed.
+    pub failure: Option<String>,
+    /// The deleted pools that had no node left when a listing of all their regions began.
+    pub emptied_pools: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Scope {
+    /// The regions to list, by cluster identity.
+    regions: BTreeMap<Name, BTreeSet<String>>,
+    /// Those in which the pools have made machines. A failure elsewhere strands nothing.
+    used: BTreeSet<Option<String>>,
+    size_regions: BTreeSet<Option<String>>,
+    emptied_pools: BTreeSet<String>,
+}
+
+impl Scope {
+    fn of(view: &View, cloud: &Cloud) -> Self {
+        let mut scope = Self::default();
+        for machine in view.members_on(&cloud.name).filter_map(|member| member.machine()) {
+            if machine.written {
+                scope.add(&machine.cluster, machine.region.clone());
+            }
+        }
+        let pools = view.pools.values();
+        for pool in pools.filter(|pool| connections_of_pool(pool).contains(cloud.name.as_str())) {
+            let places = pool.status.iter().flat_map(|status| &status.places);
+            for place in places.filter(|place| place.connection_ref == cloud.name) {
+                scope.add(&place.cluster, place.region.clone());
+                scope.used.insert(place.region.clone());
+            }
+            if pool.spec.connection_ref.as_ref() == Some(&cloud.name) {
+                let regions = pool.spec.choices().into_iter().map(|(region, _)| region);
+                scope.size_regions.extend(regions.map(|region| region.map(str::to_owned)));
+                let cluster = view.clusters.get(&pool.spec.cluster);
+                let identity = cluster.and_then(|it| it.spec.identity.as_ref()?.parse().ok());
+                if let (Some(identity), Ok(region)) =
+                    (identity, cloud.region(pool.spec.region.as_deref()))
+                {
+                    scope.add(&identity, region);
+                }
+            }
+            let name = pool.name_any();
+            if pool.is_deleted() && view.members.values().all(|it| it.pool() != Some(&name)) {
+                scope.emptied_pools.insert(name);
+            }
+        }
+        scope
+    }
+
+    fn add(&mut self, cluster: &Name, region: Option<String>) {
+        self.regions.entry(cluster.clone()).or_default().extend(region);
+    }
+}
+
+pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
+    let Ok(cloud) = operator.cloud(name) else {
+        locked(&operator.surveys).remove(name);
+        return Ok(None);
+    };
+    let started = operator.now();
+    let scope = Scope::of(&operator.view(), &cloud);
+    for region in &scope.size_regions {
+        cloud.refresh_sizes(region.clone()).await;
+    }
+    operator.queue.wake(Key::Pools);
+
+    let (mut listed, mut failures) = (Vec::new(), Vec::new());
+    for (cluster, regions) in &scope.regions {
+        let machines = list_what_answers(&cloud, cluster, regions, &mut failures).await;
+        listed.extend(machines.into_iter().map(|machine| (cluster.clone(), machine)));
+    }
+    let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
+    doubt_machines(operator, &cloud, &listed, &unlisted);
+
+    let earlier = locked(&operator.surveys).get(name).cloned().unwrap_or_default();
+    let mut unowned = orphans::unowned(operator, &cloud, listed, &earlier.unowned);
+    if !failures.is_empty() {
+        // Not having been listed is not being gone.
+        unowned = earlier.unowned.into_iter().chain(unowned).collect();
+    }
+    let survey = Survey {
+        unowned,
+        failure: failures.first().map(|(_, error)| error.message.clone()),
+        emptied_pools: if unlisted.is_disjoint(&scope.used) {
+            scope.emptied_pools
+        } else {
+            BTreeSet::new()
+        },
+    };
+    locked(&operator.surveys).insert(name.to_owned(), survey.clone());
+    operator.queue.wake(Key::Pools);
+    if failures.is_empty() {
+        orphans::delete_by_policy(operator, &cloud, &survey).await?;
+    }
+    let asked_to_wait = failures.iter().filter_map(|(_, error)| error.retry_after).max();
+    let rest = operator.time_left(started, EVERY).unwrap_or_else(|| operator.scaled(EVERY) / 5);
+    Ok(Some(rest.max(asked_to_wait.unwrap_or_default())))
+}
+
+/// One region that is down, or misspelt, must not hide the machines of the others.
+async fn list_what_answers(
+    cloud: &Cloud,
+    cluster: &Name,
+    regions: &BTreeSet<String>,
+    failures: &mut Vec<(Option<String>, Error)>,
+) -> Vec<Machine> {
+    let error = match cloud.list(cluster, regions).await {
+        Ok(machines) => return machines.to_vec(),
+        Err(error) => error,
+    };
+    let everywhere = matches!(error.kind, ErrorKind::Throttled | ErrorKind::Credentials);
+    if regions.len() < 2 || everywhere {
+        let regions = regions.iter().cloned().map(Some).chain([None]);
+        failures.extend(regions.map(|region| (region, error.clone())));
+        return Vec::new();
+    }
+    let mut machines = Vec::new();
+    for region in regions {
+        match cloud.list(cluster, &BTreeSet::from([region.clone()])).await {
+            Ok(found) => machines.extend(found.iter().cloned()),
+            Err(error) => failures.push((Some(region.clone()), error)),
+        }
+    }
+    machines
+}
+
+/// Has each node whose machine is missing or changed ask the cloud itself.
+fn doubt_machines(
+    operator: &Operator,
+    cloud: &Cloud,
+    listed: &[(Name, Machine)],
+    unlisted: &BTreeSet<Option<String>>,
+) {
+    let by_id: HashMap<_, _> = listed.iter().map(|(_, it)| (it.id.as_str(), it)).collect();
+    let view = operator.view();
+    let settled = view.members_on(&cloud.name).filter(|member| {
+        matches!(member.phase(), NodePhase::Joining | NodePhase::Ready) && !member.is_deleted()
+    });
+    let doubted = settled.filter(|member| {
+        member.machine().is_some_and(|record| {
+            let shown = record.instance_id.as_deref().and_then(|id| by_id.get(id).copied());
+            !unlisted.contains(&record.region) && differs(record, shown)
+        })
+    });
+    let mut doubted: Vec<_> = doubted.map(|member| member.name_any()).collect();
+    doubted.sort_by_key(|name| view.nodes.get(name).is_some_and(|node| node.ready));
+    for name in doubted.into_iter().take(MOST_DOUBTS) {
+        locked(&operator.doubted).insert(name.clone());
+        operator.queue.wake(Key::Node(name));
+    }
+}
+
+fn differs(record: &CloudStatus, shown: Option<&Machine>) -> bool {
+    let Some(shown) = shown else { return record.state != Some(State::Gone) };
+    // A listing without details may know neither the power state nor the address.
+    let state_changed = match shown.state {
+        State::Pending => record.state == Some(State::Gone),
+        state => record.state != Some(state),
+    };
+    state_changed || shown.public_ipv4.is_some_and(|it| record.public_ipv4 != Some(it.to_string()))
+}

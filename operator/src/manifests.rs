@@ -1,0 +1,150 @@
+//! What installs the operator: the CRDs, its namespace, its rights and its Deployment.
+
+use geass_resources::{definitions, marks};
+use serde_json::{Value, json};
+
+use crate::NAME;
+
+const GROUP: &str = "geass.geass.dev";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const PORT: u16 = 8080;
+/// The ConfigMap of outside drivers' references and trusted keys. It need not exist.
+const DRIVERS: &str = "geass-drivers";
+
+pub struct Installation<'a> {
+    pub namespace: &'a str,
+    pub image: &'a str,
+    pub replicas: u32,
+    /// Further flags of `geass operator run`.
+    pub arguments: &'a [String],
+}
+
+impl Installation<'_> {
+    /// In an order in which they can be applied.
+    pub fn objects(&self) -> Vec<Value> {
+        let mut objects: Vec<_> = definitions().iter().map(|it| json!(it)).collect();
+        let (inside, outside) = (self.metadata(true), self.metadata(false));
+        objects.extend([
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}),
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": inside}),
+        ]);
+        objects.extend(self.role("Role", &inside, own_namespace_rules()));
+        objects.extend(self.role("ClusterRole", &outside, cluster_rules()));
+        objects.push(self.deployment());
+        objects
+    }
+
+    fn metadata(&self, namespaced: bool) -> Value {
+        let mut metadata = json!({"name": NAME, "labels": labels()});
+        if namespaced {
+            metadata["namespace"] = json!(self.namespace);
+        }
+        metadata
+    }
+
+    fn role(&self, kind: &str, metadata: &Value, rules: Vec<Value>) -> [Value; 2] {
+        let version = format!("{RBAC}/v1");
+        [
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+            json!({
+                "apiVersion": version,
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": NAME},
+                "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": self.namespace}],
+            }),
+        ]
+    }
+
+    fn deployment(&self) -> Value {
+        // Machines let SSH in only from the control plane's addresses.
+        let on_control_plane = json!({"key": marks::CONTROL_PLANE, "operator": "Exists"});
+        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [on_control_plane]}]});
+        let pod = json!({
+            "serviceAccountName": NAME,
+            "priorityClassName": "system-cluster-critical",
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+            "tolerations": [on_control_plane, {"key": "CriticalAddonsOnly", "operator": "Exists"}],
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": 65532,
+                "runAsGroup": 65532,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [self.container()],
+            "volumes": [{"name": "drivers", "configMap": {"name": DRIVERS, "optional": true}}],
+        });
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": self.metadata(true),
+            "spec": {
+                "replicas": self.replicas,
+                "selector": {"matchLabels": labels()},
+                "template": {"metadata": {"labels": labels()}, "spec": pod},
+            },
+        })
+    }
+
+    fn container(&self) -> Value {
+        let listen = format!("0.0.0.0:{PORT}");
+        let fixed = ["operator", "run", "--namespace", self.namespace, "--listen", &listen];
+        let arguments = fixed.into_iter().chain(["--driver-dir", "/etc/geass/drivers"]);
+        // Kubernetes would put a variable's value in the place of $(NAME).
+        let own = self.arguments.iter().map(|argument| argument.replace('$', "$$"));
+        let probe = |path: &str| json!({"httpGet": {"path": path, "port": "http"}});
+        json!({
+            "name": "operator",
+            "image": self.image,
+            "args": arguments.map(str::to_owned).chain(own).collect::<Vec<_>>(),
+            "ports": [{"name": "http", "containerPort": PORT}],
+            "livenessProbe": probe("/healthz"),
+            "readinessProbe": probe("/readyz"),
+            "resources": {
+                "requests": {"cpu": "50m", "memory": "128Mi"},
+                "limits": {"memory": "1Gi"},
+            },
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "volumeMounts": [{"name": "drivers", "mountPath": "/etc/geass/drivers", "readOnly": true}],
+        })
+    }
+}
+
+fn labels() -> Value {
+    json!({"app.kubernetes.io/name": NAME})
+}
+
+fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+fn own_namespace_rules() -> Vec<Value> {
+    let kinds = ["geasscloudconnections", "geassclusters", "geassnodepools", "geassnodes"];
+    let statuses = kinds.map(|kind| format!("{kind}/status"));
+    let mut own_lease = rule("coordination.k8s.io", &["leases"], &["get", "update"]);
+    own_lease["resourceNames"] = json!([NAME]);
+    vec![
+        rule(GROUP, &kinds, &["get", "list", "watch", "patch"]),
+        rule(GROUP, &statuses.each_ref().map(String::as_str), &["patch"]),
+        rule(GROUP, &["geassnodes"], &["create", "delete"]),
+        rule("", &["secrets"], &["get", "list", "watch", "create", "patch", "delete"]),
+        rule("", &["events"], &["create"]),
+        rule("coordination.k8s.io", &["leases"], &["create"]),
+        own_lease,
+    ]
+}
+
+fn cluster_rules() -> Vec<Value> {
+    vec![
+        rule("", &["nodes"], &["get", "list", "watch", "patch", "delete"]),
+        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["pods/eviction"], &["create"]),
+        rule("apps", &["daemonsets"], &["list", "watch"]),
+        rule("longhorn.io", &["replicas"], &["list", "watch"]),
+        rule("longhorn.io", &["nodes"], &["get", "patch"]),
+    ]
+}

@@ -1,0 +1,173 @@
+//! What the planner must know of a pool: whether it may act, and with which machine.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use geass_model::{CreateRequest, Manifest, Name};
+use geass_planner::Plan;
+use geass_resources::{
+    GeassCloudConnection, GeassNode, GeassNodePool, Orphan, Place, PoolPhase, marks,
+};
+use kube::ResourceExt;
+
+use super::{Work, choice, failures, overlay_warning};
+use crate::cache::connections_of_pool;
+use crate::connection::check_can_create;
+use crate::store::is_true;
+use crate::{Operator, cluster, locked};
+
+/// A phase in which the pool adds no node, and why.
+pub(super) type Stop = (PoolPhase, String);
+
+pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<GeassNode>]) -> Work {
+    let name = pool.name_any();
+    let mut work = Work {
+        pool: pool.clone(),
+        status: pool.status.clone().unwrap_or_default(),
+        members: all.iter().filter(|member| member.pool() == Some(&name)).cloned().collect(),
+        discard: Vec::new(),
+        finished: false,
+        plan: Plan::default(),
+        timers: Vec::new(),
+    };
+    work.status.warnings.clear();
+    remember_places(&mut work);
+    count_unowned(operator, &mut work);
+    let no_room_anywhere = failures::count(operator, &mut work);
+    let stop = match pool.is_deleted() {
+        true => Err((PoolPhase::Deleting, wind_up(operator, &mut work))),
+        false => check(operator, &mut work, no_room_anywhere),
+    };
+    let (phase, message) = stop.err().unwrap_or((PoolPhase::Ready, String::new()));
+    (work.status.phase, work.status.message) = (Some(phase), message);
+    work
+}
+
+fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result<(), Stop> {
+    let degraded = |why| (PoolPhase::Degraded, why);
+    let pending = |why| (PoolPhase::Pending, why);
+    let pool = work.pool.clone();
+    pool.check().map_err(degraded)?;
+    if pool.spec.suspend {
+        return Err((PoolPhase::Suspended, "spec.suspend is on".to_owned()));
+    }
+    let cluster = operator.view().clusters.get(&pool.spec.cluster).cloned().ok_or_else(|| {
+        let name = &pool.spec.cluster;
+        pending(format!("cluster {name} does not exist: `geass operator init` makes it"))
+    })?;
+    cluster::check_ready(&cluster).map_err(pending)?;
+    failures::clear_old(operator, work);
+
+    if let Some(name) = &pool.spec.connection_ref {
+        let connection = operator.view().connections.get(name).cloned();
+        let connection =
+            connection.ok_or_else(|| degraded(format!("connection {name} does not exist")))?;
+        check_can_create(&connection).map_err(degraded)?;
+        if connection.status.is_none() {
+            return Err(pending(format!("connection {name} is not checked yet")));
+        }
+        let driver = operator.drivers.find(&connection.spec.provider);
+        let driver = driver.map_err(|error| degraded(error.message))?;
+        let manifest = driver.file.manifest();
+        work.status.warnings.extend(overlay_warning(&pool, &cluster, manifest));
+        check_requests(operator, &pool, &connection, manifest)
+            .map_err(|it| degraded(it.message))?;
+        choice::choose(operator, work, manifest, no_room_anywhere)?;
+    } else {
+        work.status.machine = None;
+    }
+    failures::check_not_paused(work)
+}
+
+/// Refuses what the driver would refuse, before any node is made to find that out.
+fn check_requests(
+    operator: &Operator,
+    pool: &GeassNodePool,
+    connection: &GeassCloudConnection,
+    manifest: &Manifest,
+) -> geass_model::Result<()> {
+    manifest.check_settings(&pool.spec.settings)?;
+    // Only the set-up connection knows a default region that is among the credentials.
+    let Ok(cloud) = operator.cloud(&connection.name_any()) else { return Ok(()) };
+    let name: Name = pool.name_any().parse()?;
+    for (region, size) in pool.spec.choices() {
+        let mut request = CreateRequest::new(name.clone(), name.clone(), size);
+        request.region = region.map(str::to_owned);
+        request.image.clone_from(&pool.spec.image);
+        request.settings.clone_from(&pool.spec.settings);
+        manifest.check_create(&request, cloud.connection.default_region())?;
+    }
+    Ok(())
+}
+
+fn remember_places(work: &mut Work) {
+    let used = work.members.iter().filter_map(|member| {
+        let record = member.machine().filter(|record| record.written)?;
+        Some(Place {
+            connection_ref: member.spec.cloud.as_ref()?.connection_ref.clone(),
+            cluster: record.cluster.clone(),
+            region: record.region.clone(),
+        })
+    });
+    let places: BTreeSet<_> = work.status.places.drain(..).chain(used).collect();
+    work.status.places = places.into_iter().collect();
+}
+
+/// Until every connection has been listed, what the status says stands.
+fn count_unowned(operator: &Operator, work: &mut Work) {
+    let (name, mut unowned) = (work.pool.name_any(), Vec::new());
+    for connection in connections_of_pool(&work.pool) {
+        let exists = operator.view().connections.contains_key(connection);
+        match locked(&operator.surveys).get(connection) {
+            Some(survey) => {
+                let ours = survey.unowned.values().filter(|it| it.pool() == Some(&name));
+                unowned.extend(ours.cloned());
+                let failure =
+                    survey.failure.iter().map(|why| format!("cannot list the machines: {why}"));
+                work.status.warnings.extend(failure);
+            }
+            None if exists => return,
+            None => {}
+        }
+    }
+    unowned.sort_by(|a, b| a.machine.id.cmp(&b.machine.id));
+    unowned.dedup_by(|a, b| a.machine.id == b.machine.id);
+    work.status.unowned_machines = u32::try_from(unowned.len()).unwrap_or(u32::MAX);
+    let reported = std::mem::take(&mut work.status.orphans);
+    unowned.retain(|it| {
+        it.is_orphan(operator) || reported.iter().any(|o| o.instance_id == it.machine.id)
+    });
+    let machines = unowned.into_iter().map(|it| it.machine);
+    work.status.orphans = machines
+        .map(|it| Orphan { instance_id: it.id, name: it.name, region: it.region })
+        .collect();
+}
+
+/// Deletes a deleted pool's nodes, and says what the pool still waits for.
+fn wind_up(operator: &Operator, work: &mut Work) -> String {
+    let staying = work.members.iter().filter(|member| !member.is_deleted());
+    work.discard = staying.map(|member| member.name_any()).collect();
+    if !work.members.is_empty() {
+        return format!("removing {} nodes", work.members.len());
+    }
+    let name = work.pool.name_any();
+    let unlisted =
+        work.status.places.iter().map(|place| &place.connection_ref).find(|connection| {
+            let exists = operator.view().connections.contains_key(*connection);
+            let surveys = locked(&operator.surveys);
+            exists && !surveys.get(*connection).is_some_and(|it| it.emptied_pools.contains(&name))
+        });
+    let or_abandon = format!("or annotate the pool {}=true to leave them", marks::ABANDON);
+    let waiting = match (work.status.unowned_machines, unlisted) {
+        (0, None) => None,
+        (0, Some(connection)) => Some(format!(
+            "waiting for connection {connection} to show that no machines are left, {or_abandon}"
+        )),
+        (count, _) => Some(format!(
+            "{count} machines of the pool belong to no node and may still bill: delete them at the \
+             cloud, set orphanPolicy: Delete, {or_abandon}"
+        )),
+    };
+    work.finished = waiting.is_none() || is_true(&work.pool, marks::ABANDON);
+    waiting.unwrap_or_default()
+}

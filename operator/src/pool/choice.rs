@@ -1,0 +1,134 @@
+//! Which size and region the pool's next machine has: the first choice, or a fallback.
+
+use std::time::Duration;
+
+use geass_model::{Manifest, Timestamp};
+use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase};
+use kube::ResourceExt;
+
+use super::Work;
+use super::assess::Stop;
+use super::report::rounded;
+use crate::Operator;
+
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(3 * 60);
+const FALLBACK_LASTS: Duration = Duration::from_secs(60 * 60);
+
+type Choice<'a> = (Option<&'a str>, &'a str);
+
+pub(super) fn choose(
+    operator: &Operator,
+    work: &mut Work,
+    manifest: &Manifest,
+    no_room_anywhere: bool,
+) -> Result<(), Stop> {
+    let (pool, earlier) = (work.pool.clone(), work.status.machine.clone().unwrap_or_default());
+    let choices = pool.spec.choices();
+    let look_up = |choice| describe(operator, work, manifest, choice);
+    let described: Vec<_> = choices.iter().copied().map(look_up).collect();
+
+    let mut fallback_since = earlier.fallback_since;
+    fallback_since.take_if(|since| no_room_anywhere || operator.has_passed(*since, FALLBACK_LASTS));
+    let position = choices.iter().position(|it| *it == (earlier.region.as_deref(), &earlier.size));
+    let mut current = position.filter(|_| fallback_since.is_some()).unwrap_or(0);
+
+    // A paused pool would make nothing in their place.
+    let stuck =
+        if work.status.paused_until.is_none() { stuck_members(operator, work) } else { Vec::new() };
+    let is_at = |member: &GeassNode, index: usize| {
+        let theirs = member.spec.cloud.as_ref().map(|it| (it.region.as_deref(), it.size.as_str()));
+        theirs == choices.get(index).copied()
+    };
+    if stuck.iter().any(|member| is_at(member, current)) {
+        let staying = work.members.iter().filter(|member| {
+            member.counts_toward_maximum()
+                && !stuck.iter().any(|it| it.name_any() == member.name_any())
+        });
+        let spent: f64 = staying.filter_map(|member| member.hourly_price()).sum();
+        let affordable = |index: &usize| {
+            let price = described.get(*index).and_then(|it| it.as_ref().ok()?.hourly_price);
+            let cap = pool.spec.max_hourly_cost;
+            cap.is_none_or(|cap| price.is_some_and(|price| rounded(spent + price) <= cap))
+        };
+        if let Some(next) = (current + 1..choices.len()).find(affordable) {
+            (current, fallback_since) = (next, Some(operator.now()));
+        }
+    }
+    let elsewhere = stuck.iter().filter(|member| !is_at(member, current));
+    work.discard.extend(elsewhere.map(|member| member.name_any()));
+
+    let prices = described.iter().map(|it| it.as_ref().ok()?.hourly_price);
+    if let Some(dearest) = prices.flatten().reduce(f64::max) {
+        let at_maximum = rounded(dearest * f64::from(pool.spec.max_nodes));
+        work.status.highest_hourly_cost =
+            Some(at_maximum.min(pool.spec.max_hourly_cost.unwrap_or(at_maximum)));
+    }
+    let Some(chosen) = described.into_iter().nth(current) else { return Ok(()) };
+    let mut machine = chosen.map_err(|why| (PoolPhase::Pending, why))?;
+    machine.fallback_since = fallback_since.filter(|_| current > 0);
+    work.timers.extend(machine.fallback_since.map(|it| it.after(operator.scaled(FALLBACK_LASTS))));
+    let (size, listed, priced) =
+        (machine.size.clone(), machine.vcpus.is_some(), machine.hourly_price.is_some());
+    work.status.machine = Some(machine);
+    if !listed {
+        work.status.warnings.push(format!(
+            "the cloud does not list the size {size} there, so what a node offers is not known \
+             before one has joined"
+        ));
+    }
+    if pool.spec.max_hourly_cost.is_some() && !priced {
+        let why = format!("{} states no price for {size}: remove maxHourlyCost", manifest.name);
+        return Err((PoolPhase::Degraded, why));
+    }
+    Ok(())
+}
+
+/// The nodes that have waited for room long enough.
+fn stuck_members(operator: &Operator, work: &mut Work) -> Vec<std::sync::Arc<GeassNode>> {
+    let mut stuck = Vec::new();
+    for member in work.members.iter().filter(|it| !it.is_deleted()) {
+        let waiting = member.status.as_ref().filter(|it| it.phase == NodePhase::Creating);
+        let since: Option<Timestamp> = waiting.and_then(|it| it.problem.and(it.problem_since));
+        match since.map(|since| since.after(operator.scaled(WAIT_FOR_ROOM))) {
+            Some(end) if end > operator.now() => work.timers.push(end),
+            Some(_) => stuck.push(member.clone()),
+            None => {}
+        }
+    }
+    stuck
+}
+
+/// What the cloud says of a choice; while it cannot be asked, what it said before.
+fn describe(
+    operator: &Operator,
+    work: &Work,
+    manifest: &Manifest,
+    (region, size): Choice<'_>,
+) -> Result<MachineChoice, String> {
+    let connection = work.pool.spec.connection_ref.as_deref().unwrap_or_default();
+    let sizes = operator.cloud(connection).ok().and_then(|cloud| cloud.sizes(region));
+    let earlier = work.status.machine.clone();
+    let earlier = earlier.filter(|it| it.size == size && it.region.as_deref() == region);
+    let listed = match sizes {
+        Some(Ok(sizes)) => sizes.iter().find(|it| it.id.eq_ignore_ascii_case(size)).cloned(),
+        Some(Err(error)) if error.kind.is_temporary() => {
+            return earlier.ok_or(format!("reading the cloud's sizes: {error}"));
+        }
+        Some(Err(_)) => None,
+        None => return earlier.ok_or("reading the cloud's sizes".to_owned()),
+    };
+    let listed = listed.as_ref();
+    Ok(MachineChoice {
+        size: size.to_owned(),
+        region: region.map(str::to_owned),
+        fallback_since: None,
+        vcpus: listed.map(|it| it.vcpus),
+        memory_mib: listed.map(|it| it.memory_mib),
+        arch: listed.map(|it| it.arch),
+        hourly_price: listed
+            .and_then(|it| it.hourly_price)
+            .filter(|it| it.is_finite() && *it >= 0.0),
+        currency: listed.and_then(|it| it.currency.clone()),
+        billing_step_seconds: manifest.billing_step_seconds,
+    })
+}

@@ -1,0 +1,137 @@
+//! Carries out one pool's plan.
+
+use geass_resources::{CloudSpec, GeassNode, NodeSpec, PoolPhase, marks};
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::Work;
+use crate::Operator;
+use crate::node::drain;
+use crate::store::{self, Kind, Request, found};
+
+pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Result<()> {
+    operator.set_finalizer(&mut work.pool, marks::POOL_FINALIZER, !work.finished).await?;
+    if work.finished {
+        return Ok(());
+    }
+    // This write fails if the plan was made from an old pool, or if another operator has acted.
+    let before = work.pool.status.clone().unwrap_or_default();
+    operator.set_status(&mut work.pool, &work.status).await?;
+    operator.metrics.set_pool(&work.pool.name_any(), &work.status);
+    operator.take_annotation(&mut work.pool, marks::RESUME).await?;
+    announce(operator, work, &before).await;
+
+    for name in &work.plan.put_back {
+        let node = operator.view().nodes.get(name).cloned();
+        let stays = work.members.iter().any(|it| it.name_any() == *name && !it.is_deleted());
+        if let Some(node) = node.filter(|_| stays) {
+            drain::uncordon(operator, &node).await?;
+            operator.note(&work.pool, "PutBack", &format!("{name} is back in service")).await;
+        }
+    }
+    for member in new_members(operator, work) {
+        operator.send(Kind::Member, "", Request::Create(json!(member))).await?;
+        operator.note(&work.pool, "Adding", &format!("adding node {}", member.name_any())).await;
+    }
+    for name in work.plan.delete.iter().chain(&work.discard) {
+        if work.pool.spec.inventory.is_some() && work.plan.delete.contains(name) {
+            let patch = json!({"metadata": {"annotations": {marks::DRAIN: "true"}}});
+            found(operator.send(Kind::Member, name, Request::Merge(patch)).await)?;
+        }
+        operator.delete(Kind::Member, name).await?;
+        operator.note(&work.pool, "Removing", &format!("removing node {name}")).await;
+    }
+    for name in &work.plan.drain {
+        let Some(node) = operator.view().nodes.get(name).cloned() else { continue };
+        drain::cordon(operator, &node).await?;
+        if let Some(staying) = drain::evict_pods(operator, name).await {
+            tracing::debug!(node = name, "draining: {staying}");
+        }
+    }
+    follow_autoscaling(operator, work).await
+}
+
+async fn announce(operator: &Operator, work: &Work, before: &geass_resources::PoolStatus) {
+    let Work { pool, status, plan, .. } = work;
+    if let Some(phase @ (PoolPhase::Degraded | PoolPhase::Paused)) = status.phase
+        && status.phase != before.phase
+    {
+        operator.warn(pool, &format!("{phase:?}"), &status.message).await;
+    }
+    let fallback = status.machine.as_ref().filter(|machine| {
+        let earlier = before.machine.as_ref().and_then(|it| it.fallback_since);
+        machine.fallback_since.is_some() && machine.fallback_since != earlier
+    });
+    if let Some(machine) = fallback {
+        let region = machine.region.as_deref().unwrap_or("the default region");
+        operator
+            .warn(pool, "Fallback", &format!("no room: trying {} in {region}", machine.size))
+            .await;
+    }
+    for orphan in status.orphans.iter().filter(|orphan| !before.orphans.contains(orphan)) {
+        let message =
+            format!("machine {} ({}) belongs to no node", orphan.name, orphan.instance_id);
+        operator.warn(pool, "Orphan", &message).await;
+    }
+    if status != before {
+        plan.reasons.iter().take(200).for_each(|why| tracing::debug!(pool = plan.pool, "{why}"));
+    }
+}
+
+fn new_members(operator: &Operator, work: &Work) -> Vec<GeassNode> {
+    let (pool, spec) = (&work.pool, &work.pool.spec);
+    let common = NodeSpec {
+        placement: spec.placement.clone(),
+        storage: spec.storage,
+        ..NodeSpec::worker(&spec.cluster)
+    };
+    let hosts = spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
+    let owned = hosts.filter(|host| work.plan.hosts.contains(&host.name)).map(|host| {
+        let spec = NodeSpec {
+            eip: Some(host.address.clone()),
+            ssh_port: host.ssh_port,
+            ssh_user: Some(host.ssh_user.clone()),
+            ssh_key_secret_ref: Some(host.ssh_key_secret_ref.clone()),
+            ..common.clone()
+        };
+        GeassNode::new(&host.name, spec)
+    });
+    let mut members: Vec<_> = owned.collect();
+    if let (Some(connection), Some(machine)) = (&spec.connection_ref, &work.status.machine) {
+        let cloud = CloudSpec {
+            connection_ref: connection.clone(),
+            region: machine.region.clone(),
+            size: machine.size.clone(),
+            image: spec.image.clone(),
+            spot: spec.spot,
+            address_type: spec.address_type,
+            settings: spec.settings.clone(),
+        };
+        for _ in 0..work.plan.add {
+            let name = format!("{}-{}", pool.name_any(), operator.random_word(5));
+            let spec = NodeSpec { cloud: Some(cloud.clone()), ..common.clone() };
+            let mut member = GeassNode::new(&name, spec);
+            let price = machine.hourly_price.map(|it| (marks::HOURLY_PRICE.into(), it.to_string()));
+            member.annotations_mut().extend(price);
+            members.push(member);
+        }
+    }
+    for member in &mut members {
+        member.metadata.labels = Some(pool.member_labels());
+        member.metadata.finalizers = Some(vec![marks::NODE_FINALIZER.to_owned()]);
+        member.metadata.owner_references = pool.controller_owner_ref(&()).map(|owner| vec![owner]);
+    }
+    members
+}
+
+/// The label says whether the pool autoscales now, not whether it did when the node was made.
+async fn follow_autoscaling(operator: &Operator, work: &Work) -> store::Result<()> {
+    let wanted = work.pool.spec.autoscaling.enabled;
+    let stale =
+        work.members.iter().filter(|it| it.labels().contains_key(marks::AUTOSCALED) != wanted);
+    for member in stale {
+        let patch = json!({"metadata": {"labels": {marks::AUTOSCALED: wanted.then_some("true")}}});
+        found(operator.send(Kind::Member, &member.name_any(), Request::Merge(patch)).await)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! What is due, and when. One key is never worked on twice at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::locked;
+
+/// One piece of work.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Connection(String),
+    /// The finalizer on a connection's Secret.
+    Secret(String),
+    Cluster(String),
+    /// The shared listing of a connection.
+    Survey(String),
+    Node(String),
+    /// All pools are planned together, so that two never buy for one pod.
+    Pools,
+}
+
+impl Key {
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Connection(_) => "connection",
+            Self::Secret(_) => "secret",
+            Self::Cluster(_) => "cluster",
+            Self::Survey(_) => "survey",
+            Self::Node(_) => "node",
+            Self::Pools => "pools",
+        }
+    }
+}
+
+/// Pods come in bursts, and one plan for a burst packs better than one for each pod.
+const GATHER: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    due: BTreeMap<Key, Instant>,
+    running: BTreeSet<Key>,
+}
+
+impl Queue {
+    pub fn wake(&self, key: Key) {
+        let wait = if key == Key::Pools { GATHER } else { Duration::ZERO };
+        self.wake_after(key, wait);
+    }
+
+    /// An earlier time that the key already has stays.
+    fn wake_after(&self, key: Key, wait: Duration) {
+        let at = Instant::now() + wait;
+        locked(&self.state).due.entry(key).and_modify(|due| *due = at.min(*due)).or_insert(at);
+        self.changed.notify_one();
+    }
+
+    /// The next key that is due. It is taken until [`done`](Self::done).
+    pub async fn next(&self) -> Key {
+        loop {
+            let next_due = {
+                let State { due, running } = &mut *locked(&self.state);
+                let free = due.iter().filter(|(key, _)| !running.contains(key));
+                match free.min_by_key(|(_, at)| **at).map(|(key, at)| (key.clone(), *at)) {
+                    Some((key, at)) if at <= Instant::now() => {
+                        due.remove(&key);
+                        running.insert(key.clone());
+                        return key;
+                    }
+                    later => later.map(|(_, at)| at),
+                }
+            };
+            match next_due {
+                Some(at) => drop(timeout_at(at, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub fn done(&self, key: Key, again_after: Option<Duration>) {
+        locked(&self.state).running.remove(&key);
+        match again_after {
+            Some(wait) => self.wake_after(key, wait),
+            None => self.changed.notify_one(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_woken_while_it_runs_waits_for_its_end_and_not_for_its_timer() {
+        let (queue, key) = (Queue::default(), Key::Node("a".into()));
+        queue.wake(key.clone());
+        assert_eq!(queue.next().await, key);
+        queue.wake(key.clone());
+        assert!(timeout(Duration::from_secs(5), queue.next()).await.is_err());
+
+        let before = Instant::now();
+        queue.done(key.clone(), Some(Duration::from_secs(600)));
+        assert_eq!(queue.next().await, key);
+        assert_eq!(before.elapsed(), Duration::ZERO);
+    }
+}

@@ -1,0 +1,114 @@
+//! The [`Store`] of a real cluster.
+
+use std::time::Duration;
+
+use geass_host::transport::Boxed;
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
+use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
+    PatchParams, PostParams,
+};
+use kube::{Client, Resource};
+use serde_json::{Value, json};
+
+use crate::NAME;
+use crate::store::{Address, Error, Kind, Request, Result, Store};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+pub(super) struct ApiServer(pub Client);
+
+pub(super) fn longhorn(kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk("longhorn.io", "v1beta2", kind),
+        plural,
+    )
+}
+
+fn resource(kind: Kind) -> ApiResource {
+    match kind {
+        Kind::Connection => ApiResource::erase::<GeassCloudConnection>(&()),
+        Kind::Cluster => ApiResource::erase::<GeassCluster>(&()),
+        Kind::Member => ApiResource::erase::<GeassNode>(&()),
+        Kind::Pool => ApiResource::erase::<GeassNodePool>(&()),
+        Kind::Secret => ApiResource::erase::<Secret>(&()),
+        Kind::Node => ApiResource::erase::<Node>(&()),
+        Kind::Pod => ApiResource::erase::<Pod>(&()),
+        Kind::Event => ApiResource::erase::<Event>(&()),
+        Kind::LonghornNode => longhorn("Node", "nodes"),
+    }
+}
+
+/// Names come from users' resources and go into a path. One that is no name names nothing.
+fn is_name(text: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253
+        && text.starts_with(plain)
+        && text.chars().all(|c| plain(c) || "-.".contains(c))
+}
+
+impl ApiServer {
+    async fn request(&self, at: Address<'_>, request: Request) -> Result<Value> {
+        let Address { kind, namespace, name } = at;
+        let is_list = matches!(request, Request::List);
+        let needs_name = !is_list && !matches!(request, Request::Create(_));
+        if (needs_name && !is_name(name)) || (kind != Kind::Node && !is_name(namespace)) {
+            return Err(Error::new(404, format!("there is no {kind:?} {name:?} in {namespace:?}")));
+        }
+        let scope = (kind != Kind::Node).then_some(namespace);
+        let path = kube::core::Request::new(DynamicObject::url_path(&resource(kind), scope));
+        let post = PostParams { field_manager: Some(NAME.to_owned()), ..PostParams::default() };
+        let patch = PatchParams::apply(NAME);
+        let built = match request {
+            Request::Get => path.get(name, &GetParams::default()),
+            Request::List => path.list(&ListParams::default()),
+            Request::Create(body) => path.create(&post, body.to_string().into_bytes()),
+            Request::Merge(body) => path.patch(name, &patch, &Patch::Merge(body)),
+            Request::ApplyStatus(body) => {
+                path.patch_subresource("status", name, &patch.force(), &Patch::Apply(body))
+            }
+            Request::Delete => path.delete(name, &DeleteParams::default()),
+            Request::Evict => {
+                let metadata = json!({"name": name, "namespace": namespace});
+                let body =
+                    json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata});
+                path.create_subresource("eviction", name, &post, body.to_string().into_bytes())
+            }
+        };
+        let built = built.map_err(|error| Error::new(0, error.to_string()))?;
+        // As text, because the client logs a body that it cannot parse, and this may be a Secret.
+        let text = self.0.request_text(built).await.map_err(|error| match error {
+            kube::Error::Api(status) => Error::new(status.code, status.message),
+            other => Error::new(0, format!("cannot reach the API server: {other}")),
+        })?;
+        let mut value: Value = serde_json::from_str(&text)
+            .map_err(|_| Error::new(0, "the API server's answer is not JSON"))?;
+        Ok(match value.get_mut("items") {
+            Some(items) if is_list => items.take(),
+            _ => value,
+        })
+    }
+}
+
+impl Store for ApiServer {
+    fn send<'a>(&'a self, at: Address<'a>, request: Request) -> Boxed<'a, Result<Value>> {
+        Box::pin(async move {
+            let answer = tokio::time::timeout(TIME_LIMIT, self.request(at, request)).await;
+            answer.map_err(|_| Error::new(0, "the API server did not answer within 30 seconds"))?
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_can_change_the_path() {
+        assert!(is_name("worker-1.example"));
+        for bad in ["", "..", "../kube-system/secrets/a", "a/b", "a?watch=1", "a%2fb", "a b"] {
+            assert!(!is_name(bad), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Feeds the operator's view from the API server's watches.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use kube::api::{DynamicObject, PartialObjectMeta};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Config, Event};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+
+use super::api::longhorn;
+use crate::{Operator, SecretHead, VolumeCopy, Watched};
+
+/// A page is held whole before its objects are made small.
+const PAGE_SIZE: u32 = 200;
+const LOOK_FOR_LONGHORN: Duration = Duration::from_secs(60);
+
+pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Operator>) {
+    let (all, ours) = (|| client.clone(), operator.namespace.as_str());
+    let mut feeds = Feeds { tasks, operator };
+    feeds.own(Api::<GeassCloudConnection>::namespaced(all(), ours));
+    feeds.own(Api::<GeassCluster>::namespaced(all(), ours));
+    feeds.own(Api::<GeassNode>::namespaced(all(), ours));
+    feeds.own(Api::<GeassNodePool>::namespaced(all(), ours));
+    feeds.add(Api::<PartialObjectMeta<Secret>>::namespaced(all(), ours), Mode::ByName, |it| {
+        SecretHead::from(it.metadata)
+    });
+    feeds.add(Api::<Node>::all(all()), Mode::ByName, |it| geass_planner::Node::from(&it));
+    feeds.add(Api::<Pod>::all(all()), Mode::Everywhere, |it| geass_planner::Pod::from(&it));
+    feeds.add(Api::<DaemonSet>::all(all()), Mode::Everywhere, |it| {
+        geass_planner::DaemonSet::from(&it)
+    });
+    let replicas = Api::<DynamicObject>::all_with(all(), &longhorn("Replica", "replicas"));
+    feeds.add(replicas, Mode::IfDefined, |it| VolumeCopy {
+        node: it.data["spec"]["nodeID"].as_str().unwrap_or_default().to_owned(),
+    });
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    ByName,
+    /// Keyed by namespace and name.
+    Everywhere,
+    /// The same, and a kind that the cluster does not have counts as empty.
+    IfDefined,
+}
+
+struct Feeds<'a> {
+    tasks: &'a mut JoinSet<()>,
+    operator: &'a Arc<Operator>,
+}
+
+trait Listed: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Listed for K {}
+
+impl Feeds<'_> {
+    fn own<K: Listed + Watched>(&mut self, api: Api<K>) {
+        self.add(api, Mode::ByName, |mut object| {
+            object.meta_mut().managed_fields = None;
+            object
+        });
+    }
+
+    fn add<K: Listed, T: Watched + Send + 'static>(
+        &mut self,
+        api: Api<K>,
+        mode: Mode,
+        keep: fn(K) -> T,
+    ) {
+        self.tasks.spawn(feed(Arc::clone(self.operator), api, mode, keep));
+    }
+}
+
+async fn feed<K: Listed, T: Watched>(
+    operator: Arc<Operator>,
+    api: Api<K>,
+    mode: Mode,
+    keep: fn(K) -> T,
+) {
+    let key = |object: &K| match object.namespace().filter(|_| mode != Mode::ByName) {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()),
+        None => object.name_any(),
+    };
+    let path = api.resource_url().to_owned();
+    let mut events =
+        pin!(watcher::watcher(api, Config::default().page_size(PAGE_SIZE)).default_backoff());
+    let mut relisted = BTreeMap::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Apply(object)) => operator.observe(&key(&object), Some(keep(object))),
+            Ok(Event::Delete(object)) => operator.observe::<T>(&key(&object), None),
+            Ok(Event::Init) => relisted.clear(),
+            Ok(Event::InitApply(object)) => drop(relisted.insert(key(&object), keep(object))),
+            Ok(Event::InitDone) => operator.observe_all(std::mem::take(&mut relisted)),
+            Err(error) if is_undefined(&error) && mode == Mode::IfDefined => {
+                operator.observe_all::<T>(BTreeMap::new());
+                tokio::time::sleep(operator.scaled(LOOK_FOR_LONGHORN)).await;
+            }
+            Err(error) if is_undefined(&error) => {
+                tracing::warn!(
+                    "{path} is not defined: apply what `geass operator manifests` prints"
+                );
+            }
+            Err(error) => tracing::warn!("cannot watch {path}: {error}"),
+        }
+    }
+}
+
+fn is_undefined(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    matches!(
+        error,
+        InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))
+            if status.code == 404
+    )
+}

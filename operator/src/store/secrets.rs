@@ -1,0 +1,99 @@
+//! Secrets are read when they are needed, and never cached. No error here quotes a value.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use geass_model::decode_text;
+use geass_resources::Reference;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
+
+use super::objects::finalizer_patch;
+use super::{Address, Error, Kind, Request, Result, found};
+use crate::Operator;
+
+pub(crate) struct SecretData {
+    pub meta: ObjectMeta,
+    pub values: BTreeMap<String, Vec<u8>>,
+}
+
+impl SecretData {
+    /// The value of the first of `keys` that has one.
+    pub fn text(&self, keys: &[&str]) -> Result<String, String> {
+        let name = self.meta.name.as_deref().unwrap_or_default();
+        let present = |key: &&str| self.values.get(*key).filter(|it| !it.trim_ascii().is_empty());
+        let bytes = keys.iter().find_map(present);
+        let bytes = bytes.ok_or_else(|| format!("Secret {name} has no key {}", keys.join(", ")))?;
+        decode_text(bytes).map_err(|error| format!("Secret {name}: {error}"))
+    }
+}
+
+impl Operator {
+    pub(crate) async fn secret(&self, name: &str) -> Result<Option<SecretData>> {
+        self.secret_in(&self.namespace, name).await
+    }
+
+    /// The inner error is the user's to mend.
+    pub(crate) async fn users_secret(
+        &self,
+        reference: &Reference,
+    ) -> Result<Result<SecretData, String>> {
+        let (namespace, name) = (reference.namespace_or(&self.namespace), &reference.name);
+        match self.secret_in(namespace, name).await {
+            Ok(Some(secret)) => Ok(Ok(secret)),
+            Ok(None) => Ok(Err(format!("there is no Secret {name:?} in {namespace}"))),
+            Err(Error { code: 403, .. }) if namespace != self.namespace => Ok(Err(format!(
+                "the operator may not read Secrets in {namespace}: move {name} to {}",
+                self.namespace
+            ))),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn secret_in(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
+        let at = Address { kind: Kind::Secret, namespace, name };
+        let Some(value) = found(self.store.send(at, Request::Get).await)? else { return Ok(None) };
+        let secret: Secret = serde_json::from_value(value)
+            .map_err(|_| Error::new(0, format!("cannot read Secret {name}")))?;
+        let values = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0));
+        Ok(Some(SecretData { meta: secret.metadata, values: values.collect() }))
+    }
+
+    /// Makes one of the operator's own Secrets, or changes the version that was `read`.
+    pub(crate) async fn write_secret(
+        &self,
+        name: &str,
+        read: Option<&SecretData>,
+        values: &[(&str, &str)],
+    ) -> Result<()> {
+        let data: BTreeMap<_, _> =
+            values.iter().map(|(key, value)| (key, STANDARD.encode(value))).collect();
+        let written = match read {
+            Some(SecretData { meta, .. }) => {
+                let metadata = json!({"resourceVersion": meta.resource_version});
+                let patch = json!({"metadata": metadata, "data": data});
+                self.send(Kind::Secret, name, Request::Merge(patch)).await
+            }
+            None => {
+                let labels = json!({"app.kubernetes.io/managed-by": crate::NAME});
+                let metadata = json!({"name": name, "labels": labels});
+                let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+                self.send(Kind::Secret, "", Request::Create(secret)).await
+            }
+        };
+        written.map(drop)
+    }
+
+    pub(crate) async fn set_secret_finalizer(
+        &self,
+        meta: &ObjectMeta,
+        finalizer: &str,
+        wanted: bool,
+    ) -> Result<()> {
+        let Some(patch) = finalizer_patch(meta, finalizer, wanted) else { return Ok(()) };
+        let name = meta.name.as_deref().unwrap_or_default();
+        found(self.send(Kind::Secret, name, Request::Merge(patch)).await).map(drop)
+    }
+}
