@@ -82,7 +82,8 @@ impl Cloud {
         Ok(deletion)
     }
 
-    /// Whether a delete has lately said that nothing of this machine bills.
+    /// Whether a delete has lately said that nothing of this machine bills. A cloud may give the id to
+    /// the next machine of that name, so this is no reason to skip a delete.
     pub fn is_known_gone(&self, id: &str) -> bool {
         let now = self.connection.now();
         locked(&self.gone).get(id).is_some_and(|at| now.since(*at) < REMEMBER_GONE)

@@ -65,9 +65,6 @@ impl Pass<'_> {
     }
 
     async fn delete_by_id(&mut self, cloud: &Cloud, machine: &MachineRef) -> Step {
-        if cloud.is_known_gone(&machine.id) {
-            return Ok(());
-        }
         let deletion = cloud.delete(machine).await;
         let deletion = deletion.map_err(|error| self.hold_for("deleting the machine", &error))?;
         let is_gone = deletion == Deletion::Gone;
@@ -93,7 +90,7 @@ impl Pass<'_> {
             Err(error) if error.kind == ErrorKind::Invalid && !record.written => return Ok(()),
             listed => listed.map_err(|error| self.hold_for("looking for what is left", &error))?,
         };
-        let left = listed.iter().filter(|it| it.name == self.name && !cloud.is_known_gone(&it.id));
+        let left = listed.iter().filter(|it| it.name == self.name);
         for machine in left.collect::<Vec<_>>() {
             let found = self.record()?;
             (found.instance_id, found.accepted_at) = (Some(machine.id.clone()), machine.created_at);

@@ -1,0 +1,10 @@
+//! The real operator, planner, host and drivers on virtual time, against the simulated clouds.
+
+mod connections;
+mod crashes;
+mod field_failures;
+mod nodes;
+mod outside_drivers;
+mod pools;
+mod seeded;
+mod world;

@@ -1,0 +1,217 @@
+//! Stand-ins for the servers, their kubelets, the scheduler and one Deployment's controller.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use geass_operator::ssh::{Failure, HostKeyCheck, Join, Target};
+use geass_operator::store::Kind;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Shared, TOKEN};
+
+const REGISTERS_AFTER: Duration = Duration::from_secs(15);
+const NOT_READY_AFTER: Duration = Duration::from_secs(40);
+
+/// Millicores and MiB.
+pub type Room = (u64, u64);
+
+#[derive(Default)]
+pub struct Cluster {
+    agents: BTreeMap<String, Agent>,
+    /// What a real node of each size offers.
+    pub offers: BTreeMap<String, Room>,
+    /// The pods that the controller keeps, by the start of their names.
+    pub wanted: BTreeMap<String, Room>,
+    made_pods: u64,
+    /// K3s installs, and cannot reach the control plane.
+    pub never_register: bool,
+    /// SSH is refused.
+    pub closed: bool,
+    /// Nodes whose kubelet has stopped reporting.
+    pub silent: BTreeSet<String>,
+    /// Pods are made with a disruption budget that allows nothing.
+    pub budget_spent: bool,
+    pub installs: u32,
+    pub uninstalls: u32,
+    seen_version: u64,
+}
+
+/// A server that was logged in to.
+#[derive(Clone)]
+pub struct Server {
+    /// At the cloud; `None` for a server of the user's.
+    machine_id: Option<String>,
+    host: String,
+    offers: Room,
+}
+
+struct Agent {
+    server: Server,
+    node: Value,
+    installed_at: Instant,
+    registered: bool,
+    reported_at: Instant,
+    ready: bool,
+}
+
+impl Cluster {
+    pub fn dial(&self, shared: &Shared, target: &Target) -> Result<Server, Failure> {
+        let failure =
+            |why: &str| Failure { message: format!("ssh dial: {why}"), unreachable: true };
+        let host = target.host.clone();
+        if self.closed {
+            return Err(failure("connection refused"));
+        }
+        if host.ends_with(".example") {
+            return Ok(Server { machine_id: None, host, offers: (4000, 8000) });
+        }
+        let mut machines = shared.cloud.machines().into_iter();
+        let found = machines.find_map(|(name, id)| {
+            let machine = shared.cloud.inspect(&name)?;
+            (machine["running"] == true && machine["publicIPv4"] == host).then_some((id, machine))
+        });
+        let (id, machine) = found.ok_or(failure("timed out"))?;
+        let user_data = machine["userData"].as_str().unwrap();
+        assert!(!user_data.contains(TOKEN));
+        let HostKeyCheck::Pinned(key) = &target.host_key else { panic!("no host key is checked") };
+        if !user_data.contains(key) {
+            return Err(failure("the host key is not the one that Geass put there"));
+        }
+        let offers = self.offers[machine["size"].as_str().unwrap()];
+        Ok(Server { machine_id: Some(id), host, offers })
+    }
+
+    pub fn install(&mut self, server: &Server, join: &Join) {
+        assert_eq!(join.token.expose_secret(), TOKEN);
+        self.installs += 1;
+        let (name, (cpu, memory)) = (&join.node_name, server.offers);
+        let mut labels = json!(join.marking.labels);
+        labels["kubernetes.io/hostname"] = json!(name);
+        let room =
+            json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "pods": "110"});
+        let password = server.machine_id.as_ref().unwrap_or(&server.host);
+        let node = json!({
+            "metadata": {"name": name, "labels": labels, "annotations": {"password": password}},
+            "spec": {"taints": join.marking.taints},
+            "status": {"allocatable": room, "capacity": room},
+        });
+        let (server, now) = (server.clone(), Instant::now());
+        let agent = Agent {
+            server,
+            node,
+            installed_at: now,
+            registered: false,
+            reported_at: now,
+            ready: false,
+        };
+        self.agents.insert(name.clone(), agent);
+    }
+
+    pub fn uninstall(&mut self, server: &Server) {
+        self.uninstalls += 1;
+        self.agents.retain(|_, agent| agent.server.host != server.host);
+    }
+
+    pub fn tick(&mut self, shared: &Shared) {
+        self.report(shared);
+        if shared.api.version() != self.seen_version {
+            self.seen_version = shared.api.version();
+            self.keep_pods(shared);
+        }
+    }
+
+    fn report(&mut self, shared: &Shared) {
+        let (api, machines) = (&shared.api, shared.cloud.machines());
+        self.agents.retain(|name, agent| {
+            let id = agent.server.machine_id.as_ref();
+            let exists = id.is_none_or(|id| machines.iter().any(|(_, it)| it == id));
+            let reports = exists && !self.never_register && !self.silent.contains(name);
+            if reports {
+                agent.reported_at = Instant::now();
+            }
+            if reports && !agent.registered && agent.installed_at.elapsed() >= REGISTERS_AFTER {
+                let password = |node: &Value| node["metadata"]["annotations"]["password"].clone();
+                let old = api.get(Kind::Node, name);
+                if old.is_none() {
+                    api.create(Kind::Node, agent.node.clone());
+                }
+                // K3s refuses another machine under the name of a node that still exists.
+                agent.registered = old.is_none_or(|old| password(&old) == password(&agent.node));
+            }
+            let ready = agent.registered && agent.reported_at.elapsed() < NOT_READY_AFTER;
+            if ready != agent.ready && api.get(Kind::Node, name).is_some() {
+                let status = if ready { "True" } else { "Unknown" };
+                let condition =
+                    json!({"type": "Ready", "status": status, "lastTransitionTime": api.stamp()});
+                api.patch(Kind::Node, name, json!({"status": {"conditions": [condition]}}));
+            }
+            agent.ready = ready;
+            exists || ready
+        });
+    }
+
+    /// To be called after changing `wanted`.
+    pub fn keep_pods(&mut self, shared: &Shared) {
+        let api = &shared.api;
+        let nodes = api.all(Kind::Node);
+        let up = self.agents.iter().filter(|(name, it)| it.ready && nodes.contains_key(*name));
+        let mut free: BTreeMap<_, _> =
+            up.map(|(name, it)| (name.clone(), it.server.offers)).collect();
+        let (mut missing, mut waiting) = (self.wanted.clone(), Vec::new());
+        for (name, pod) in api.all(Kind::Pod) {
+            let (replica, node) =
+                (name.rsplit_once('.').unwrap().0, pod["spec"]["nodeName"].as_str());
+            let lives = pod["metadata"]["deletionTimestamp"].is_null()
+                && node.is_none_or(|node| free.contains_key(node));
+            match (lives.then(|| missing.remove(replica)).flatten(), node) {
+                (None, _) => api.erase(Kind::Pod, &name),
+                (Some(needs), None) => waiting.push((name, needs)),
+                (Some((cpu, memory)), Some(node)) => {
+                    let room = free.get_mut(node).unwrap();
+                    *room = (room.0 - cpu, room.1 - memory);
+                }
+            }
+        }
+        for (replica, needs) in missing {
+            self.made_pods += 1;
+            let name = format!("{replica}.{}", self.made_pods);
+            api.create(Kind::Pod, pod(&name, needs, self.budget_spent, &api.stamp()));
+            waiting.push((name, needs));
+        }
+        free.retain(|name, _| nodes[name]["spec"]["unschedulable"] != true);
+        // Like the real scheduler, it spreads pods out.
+        for (name, (cpu, memory)) in waiting {
+            let fitting = free.iter_mut().filter(|(_, room)| room.0 >= cpu && room.1 >= memory);
+            if let Some((node, room)) = fitting.max_by_key(|(_, room)| **room) {
+                *room = (room.0 - cpu, room.1 - memory);
+                let conditions = [json!({"type": "PodScheduled", "status": "True"})];
+                let status = json!({"phase": "Running", "conditions": conditions});
+                api.patch(Kind::Pod, &name, json!({"spec": {"nodeName": node}, "status": status}));
+            }
+        }
+    }
+}
+
+fn pod(name: &str, (cpu, memory): Room, budget_spent: bool, now: &Value) -> Value {
+    let owner = json!({
+        "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": true,
+    });
+    let labels = json!({"budget": if budget_spent { "spent" } else { "none" }});
+    let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+    json!({
+        "metadata": {"name": name, "namespace": "default", "labels": labels, "ownerReferences": [owner]},
+        "spec": {
+            "containers": [{"name": "web", "resources": {"requests": requests}}],
+            "tolerations": [{"key": "geass.dev/ephemeral", "operator": "Exists"}],
+        },
+        "status": {
+            "phase": "Pending",
+            "conditions": [{
+                "type": "PodScheduled", "status": "False", "reason": "Unschedulable",
+                "message": "0/1 nodes are available: 1 Insufficient cpu.", "lastTransitionTime": now,
+            }],
+        },
+    })
+}
