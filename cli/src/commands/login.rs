@@ -40,7 +40,9 @@ impl Login {
         let Some(path) = path else { return Ok(()) };
         let text = input::read_text(path, max_bytes).and_then(|text| check(&text).map(|()| text));
         let text = text.map_err(|why| input::unusable(flag, path, why))?;
-        self.0.insert(key.to_owned(), clean_text(&text) + "\n");
+        // OpenSSH refuses a key with blanks around its lines, and people read the Secret back.
+        let lines = clean_text(&text).lines().map(|line| format!("{}\n", line.trim())).collect();
+        self.0.insert(key.to_owned(), lines);
         Ok(())
     }
 

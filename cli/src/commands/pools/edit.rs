@@ -233,6 +233,10 @@ impl<'a> Change<'a> {
         }
         if let Some(cloud) = &self.cloud {
             cloud.warn(spec.spot);
+            let known = cluster.as_ref().zip(cloud.manifest.as_ref());
+            let overlay =
+                |(cluster, manifest)| geass_operator::overlay_warning(pool, cluster, manifest);
+            known.and_then(overlay).inspect(|text| output::warn(text));
         }
         view::show_briefly(context, pool)
     }

@@ -2,7 +2,11 @@
 
 use geass_host::{Clock, SystemClock};
 use geass_model::Name;
-use geass_resources::{GeassNodePool, MachineChoice, PoolPhase, PoolSpec, PoolStatus};
+use geass_planner::Reason;
+use geass_resources::{
+    GeassCloudConnection, GeassCluster, GeassNodePool, MachineChoice, PoolPhase, PoolSpec,
+    PoolStatus,
+};
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -10,6 +14,7 @@ use crate::commands::nodes::view::{self as nodes, NodeView};
 use crate::commands::placement;
 use crate::context::Context;
 use crate::error::Result;
+use crate::kubernetes::{Kubernetes, connections};
 use crate::output::{details, joined, optional, printable, table, time};
 
 /// The text names this many; JSON has them all.
@@ -30,7 +35,7 @@ struct Explained {
     pool: PoolView,
     warnings: Vec<String>,
     nodes: Vec<NodeView>,
-    reasons: Vec<String>,
+    reasons: Vec<Reason>,
 }
 
 pub async fn list(context: &Context) -> Result<()> {
@@ -56,10 +61,26 @@ pub async fn show(context: &Context, name: &Name) -> Result<()> {
     nodes.retain(|node| node.pool.as_deref() == Some(name.as_str()));
 
     let view = PoolView::new(&pool);
-    let warnings = view.status.warnings.clone();
-    let reasons = plan.flat_map(|plan| &plan.reasons).map(ToString::to_string).collect();
+    let mut warnings = view.status.warnings.clone();
+    let overlay = overlay_warning(context, &kubernetes, &pool).await?;
+    warnings.extend(overlay.filter(|text| !view.status.warnings.contains(text)));
+    let reasons = plan.flat_map(|plan| &plan.reasons).cloned().collect();
     let explained = Explained { pool: view, warnings, nodes, reasons };
     context.output.show(&explained, || explained.describe())
+}
+
+/// The operator writes the same, once it runs.
+async fn overlay_warning(
+    context: &Context,
+    kubernetes: &Kubernetes,
+    pool: &GeassNodePool,
+) -> Result<Option<String>> {
+    let Some(connection) = &pool.spec.connection_ref else { return Ok(None) };
+    let connection: Option<GeassCloudConnection> = kubernetes.find(connection).await?;
+    let cluster: Option<GeassCluster> = kubernetes.find(&pool.spec.cluster).await?;
+    let driver = connection.and_then(|it| connections::local_driver(context, &it).ok());
+    let Some((cluster, driver)) = cluster.zip(driver) else { return Ok(None) };
+    Ok(geass_operator::overlay_warning(pool, &cluster, driver.manifest()))
 }
 
 impl Explained {
@@ -81,7 +102,7 @@ impl Explained {
         }
         if !self.reasons.is_empty() {
             let shown = self.reasons.iter().take(REASONS_SHOWN);
-            let mut lines: Vec<_> = shown.map(|reason| printable(reason)).collect();
+            let mut lines: Vec<_> = shown.map(|reason| printable(&reason.to_string())).collect();
             if self.reasons.len() > REASONS_SHOWN {
                 lines.push(format!(
                     "and {} more; -o json has all",

@@ -4,6 +4,7 @@ mod connections;
 mod nodes;
 mod pools;
 mod set_up;
+mod with_operator;
 
 use geass_test_bed::{Bed, Geass, JOIN_TOKEN, Kind, SERVER_URL, test};
 use serde_json::{Value, json};

@@ -11,8 +11,11 @@ pub fn write_known_hosts(user: &User, hosts: &str) {
 }
 
 pub fn every_flag_reaches_its_field(user: &User) {
-    user.ok("pools create burst --connection hetzner --region fsn1 --size cx23 \
-         --fallback-size cx33 --min 0 --max 5 --autoscale");
+    let notes = user.notes(
+        "pools create burst --connection hetzner --region fsn1 --size cx23 \
+         --fallback-size cx33 --min 0 --max 5 --autoscale",
+    );
+    assert_has(&notes, "8472");
     user.ok("pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale");
     user.ok("pools create full -c hetzner --cluster other --region FSN1 --size cx23 --image debian-12 \
          --fallback-size cx33,cx43 --fallback-region NBG1 --spot --address-type Private \
@@ -112,7 +115,8 @@ pub fn an_inventory_comes_from_files(user: &User) {
     write_known_hosts(user, "198.51.100.11,198.51.100.12");
     user.fails(pin, "invalid", "ssh-keyscan -p 2222 198.51.100.12");
     write_known_hosts(user, "198.51.100.11,[198.51.100.12]:2222");
-    user.ok(pin);
+    user.bed.write("padded", &user.bed.ssh_key.replace('\n', " \r\n  "));
+    user.ok(&format!("{pin} --inventory-key-file padded"));
     assert_eq!(user.secret("pool-spare-ssh", "ssh-privatekey"), user.bed.ssh_key);
     assert_has(&user.secret("pool-spare-ssh", "known_hosts"), "[198.51.100.12]:2222");
     let owner = &user.object(kind::SECRET, "pool-spare-ssh")["metadata"]["ownerReferences"][0];
@@ -144,6 +148,9 @@ pub fn show_tells_the_status_and_the_reasons(user: &User) {
         "cx33 in fsn1, since 2026-01-01",
         "burst-aaaaa (4711)",
         "mind the gap",
+        "8472",
+        "default/hungry",
+        "geass.dev/ephemeral",
     ] {
         assert_has(&shown, words);
     }
