@@ -101,7 +101,7 @@ impl Connection {
 
     /// The machine as it is now. One that does not exist has the state `gone`.
     pub async fn get(&self, machine: &MachineRef) -> Result<Machine> {
-        check_id(&machine.id)?;
+        let machine = &self.check_machine(machine)?;
         let state_if_unknown =
             if self.may_be_invisible(machine) { State::Pending } else { State::Gone };
         match self.call(Operation::Get).get(machine).await? {
@@ -136,7 +136,7 @@ impl Connection {
 
     /// Takes the next step towards nothing of the machine billing. Repeat it until it says `Gone`.
     pub async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
-        check_id(&machine.id)?;
+        let machine = &self.check_machine(machine)?;
         let if_unknown =
             if self.may_be_invisible(machine) { Deletion::InProgress } else { Deletion::Gone };
         Ok(self.call(Operation::Delete).delete(machine).await?.unwrap_or(if_unknown))
@@ -162,6 +162,18 @@ impl Connection {
         check_id(&request.target)?;
         let region = self.choose_region(request.region.as_deref())?;
         self.call(operation).change_access(request, region).await
+    }
+
+    /// The reference with its id's region in the cloud's own letter case.
+    fn check_machine(&self, machine: &MachineRef) -> Result<MachineRef> {
+        check_id(&machine.id)?;
+        let mut checked = machine.clone();
+        if self.manifest().region.in_ids
+            && let Some((region, rest)) = machine.id.split_once('/')
+        {
+            checked.id = format!("{}/{rest}", self.manifest().check_region(region)?);
+        }
+        Ok(checked)
     }
 
     fn choose_region(&self, given: Option<&str>) -> Result<Option<String>> {

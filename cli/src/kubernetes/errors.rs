@@ -9,7 +9,8 @@ use super::Kubernetes;
 use crate::error::{Error, Result};
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(60);
-const INSTALL: &str = "Install Geass with `geass operator manifests | kubectl apply -f -`.";
+const INSTALL: &str =
+    "Install Geass with `geass operator manifests | kubectl apply --server-side -f -`.";
 
 impl Kubernetes {
     /// Waits a limited time for one request, and explains its failure.

@@ -7,7 +7,7 @@ mod operator;
 pub mod secrets;
 mod snapshot;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -23,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::input;
 use crate::store::ConnectionStore;
 
+const MAX_KUBECONFIG_BYTES: u64 = 16 << 20;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, clap::Args)]
@@ -134,9 +135,11 @@ impl Flags {
         let paths: Vec<PathBuf> = match (&self.kubeconfig, env::var_os("KUBECONFIG")) {
             (Some(path), _) => vec![input::expand_home(path)],
             (None, Some(list)) if !list.is_empty() => {
-                // As kubectl does, pass over a missing file of the list, unless all are missing.
-                let (there, missing): (Vec<_>, _) =
-                    env::split_paths(&list).partition(|path| path.exists());
+                // As kubectl does, pass over a missing or empty file of the list, unless all are.
+                let is_empty = |path: &PathBuf| {
+                    path.metadata().map_or(true, |it| it.is_file() && it.len() == 0)
+                };
+                let (missing, there): (Vec<_>, _) = env::split_paths(&list).partition(is_empty);
                 if there.is_empty() { missing } else { there }
             }
             _ => {
@@ -146,11 +149,20 @@ impl Flags {
         };
         let mut merged: Option<Kubeconfig> = None;
         for path in paths {
-            let next = Kubeconfig::read_from(&path).map_err(errors::of_kubeconfig)?;
+            let next = read_one(&path)?;
             merged = Some(merged.unwrap_or_default().merge(next).map_err(errors::of_kubeconfig)?);
         }
         Ok(merged)
     }
+}
+
+fn read_one(path: &Path) -> Result<Kubeconfig> {
+    let text = input::read_text(path, MAX_KUBECONFIG_BYTES)
+        .map_err(|why| errors::unusable_kubeconfig(format!("{}: {why}", path.display())))?;
+    // kube reads a file itself, to find the keys that it names. A pipe can be read only once.
+    let parsed =
+        if path.is_file() { Kubeconfig::read_from(path) } else { Kubeconfig::from_yaml(&text) };
+    parsed.map_err(errors::of_kubeconfig)
 }
 
 impl fmt::Display for Kubernetes {

@@ -39,7 +39,10 @@ pub fn damaged(path: &Path, how: &str) -> Error {
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(read) if read as u64 > MAX_BYTES => {
+            Err(damaged(path, &format!("it is over the limit of {MAX_BYTES} bytes")))
+        }
         Ok(_) => decode_text(&bytes).map(Some).map_err(|_| damaged(path, "it is not text")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(cannot("read", path)(error)),

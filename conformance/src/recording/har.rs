@@ -9,6 +9,23 @@ use super::Context;
 /// They differ between runs or say nothing, and no driver needs them.
 const DROPPED_HEADERS: [&str; 4] = ["content-length", "date", "host", "connection"];
 
+/// Enough to tell whose file it is, and in which format. The rest is passed over, and not kept.
+#[derive(Deserialize)]
+pub(super) struct Outline {
+    pub log: LogOutline,
+}
+
+#[derive(Deserialize)]
+pub(super) struct LogOutline {
+    #[serde(rename = "_geass")]
+    pub context: Option<Format>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Format {
+    pub format: u64,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Har {
     pub log: Log,

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use geass_model::{Timestamp, decode_text};
 use serde::{Deserialize, Serialize};
 
-use self::har::{Creator, Entry, Har, Log};
+use self::har::{Creator, Entry, Har, Log, Outline};
 pub(crate) use self::player::Player;
 use crate::bench::Bench;
 use crate::cloud::Info;
@@ -62,9 +62,9 @@ impl Recording {
             return Err(format!("it is over the limit of {MAX_BYTES} bytes"));
         }
         let text = decode_text(&bytes).map_err(|error| error.message)?;
-        let json: serde_json::Value =
-            serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))?;
-        match json.pointer("/log/_geass/format").and_then(serde_json::Value::as_u64) {
+        let outline: Outline = serde_json::from_str(&text)
+            .map_err(|error| format!("it is not a HAR file: {error}"))?;
+        match outline.log.context.map(|context| context.format) {
             Some(format) if format == u64::from(FORMAT) => {}
             Some(other) => {
                 return Err(format!(
@@ -73,7 +73,7 @@ impl Recording {
             }
             None => return Err("it was not made by `geass conformance --record`".into()),
         }
-        let Har { log } = serde_json::from_value(json)
+        let Har { log } = serde_json::from_str(&text)
             .map_err(|error| format!("it is damaged ({error}); record it again"))?;
         let seed =
             log.context.seed.parse().map_err(|_| "its seed is not a number; record it again")?;

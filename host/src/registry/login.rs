@@ -1,6 +1,7 @@
 //! The logins that `docker login` has stored.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -10,6 +11,7 @@ use geass_model::{Error, ErrorKind, Result, decode_text};
 use secrecy::SecretString;
 use serde_json::Value;
 
+const MAX_BYTES: u64 = 4 << 20;
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 /// Docker's user name for a secret that is a refresh token.
 pub(super) const TOKEN_USER: &str = "<token>";
@@ -43,10 +45,14 @@ impl Login {
         let unusable = |why: String| {
             Error::new(ErrorKind::Credentials, format!("cannot use {}: {why}", path.display()))
         };
-        let bytes = match std::fs::read(path) {
+        let mut bytes = Vec::new();
+        match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes.map_err(|error| unusable(error.to_string()))?,
+            read => read.map_err(|error| unusable(error.to_string()))?,
         };
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(unusable(format!("it is over the limit of {MAX_BYTES} bytes")));
+        }
         let text = decode_text(&bytes).map_err(|error| unusable(error.message))?;
         if text.trim().is_empty() {
             return Ok(None);

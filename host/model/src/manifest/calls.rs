@@ -90,7 +90,7 @@ impl Segment {
         }
         let parts = text.split_once('{').and_then(|(a, rest)| Some((a, rest.split_once('}')?)));
         match parts {
-            Some(("", (name, ""))) if name.ends_with("..") => Ok(Self::Rest),
+            Some(("", (name, ""))) if name.ends_with("..") && plain(name) => Ok(Self::Rest),
             Some((before, (name, after))) if [before, name, after].into_iter().all(plain) => {
                 Ok(Self::Value { before: before.into(), name: name.into(), after: after.into() })
             }
@@ -236,6 +236,7 @@ mod tests {
 
     #[test]
     fn malformed_calls_are_refused() {
+        assert!(Call::try_from("GET /{{a..}".to_owned()).is_err());
         for call in ["/a", "get /a", "GET a", "GET /*", "GET /a?b=c", "GET /..", "GET /{a..}/b"] {
             assert!(Call::try_from(call.to_owned()).is_err(), "{call}");
         }

@@ -47,7 +47,13 @@ fn with_cure(message: &str) -> String {
 
 fn from_toml<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
-        at_offset(text, error.span().map(|span| span.start), &with_cure(error.message()))
+        let offset = error.span().map(|span| span.start);
+        let before = offset.and_then(|offset| text.get(..offset));
+        let line = before.and_then(|before| text.lines().nth(before.matches('\n').count()));
+        // It comes with text copied from a web page, and cannot be seen.
+        let has_odd_space = line.is_some_and(|line| line.contains('\u{a0}'));
+        let hint = if has_odd_space { "; the line has a no-break space" } else { "" };
+        at_offset(text, offset, &(with_cure(error.message()) + hint))
     })
 }
 

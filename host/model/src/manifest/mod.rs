@@ -128,6 +128,9 @@ pub struct Region {
     pub required: bool,
     /// The region used when neither the request nor the connection has one.
     pub default: Option<String>,
+    /// Whether a machine's id is `REGION/ID`, so that the host checks its region like any other.
+    #[serde(default, rename(serialize = "inIds"))]
+    pub in_ids: bool,
 }
 
 /// A cloud's limit on requests, as a bucket that refills.
