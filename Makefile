@@ -4,13 +4,20 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: demo test lint install recordings docs dist release-check
+.PHONY: fuzz soak demo test lint install recordings docs dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
 
 test:
 	@$(TOOLCHAIN) && scripts/test
+
+# Other cases: make fuzz SEED=1000000
+fuzz:
+	@$(TOOLCHAIN) && GEASS_FUZZ_SCALE=$(or $(SCALE),50) GEASS_FUZZ_SEED=$(or $(SEED),0) cargo test --locked --workspace --test hardening fuzz_
+
+soak:
+	@$(TOOLCHAIN) && GEASS_SOAK_CALLS=$(or $(CALLS),100000) cargo test --locked --workspace --test hardening soak -- --nocapture
 
 lint:
 	@$(TOOLCHAIN) && scripts/lint
