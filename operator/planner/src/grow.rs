@@ -273,10 +273,20 @@ impl<'p, 'a> Packer<'p, 'a> {
 
     fn open_coming(&mut self, id: PodId) -> Option<SlotId> {
         let requests = &self.layout.pod(id).requests;
-        let position = self.unopened.find(requests, 0, |slot| self.layout.would_fit(id, slot))?;
+        let position = self.unopened.find(requests, 0, |slot| {
+            let on_trial = self.owners.get(&slot).is_some_and(|it| self.pools[it.0].on_trial);
+            !(on_trial && self.layout.may_lack_room(id, slot)) && self.layout.would_fit(id, slot)
+        })?;
         self.unopened.withdraw(position);
-        self.layout.enter(self.unopened.slot(position));
-        Some(self.unopened.slot(position))
+        Some(self.open(id, self.unopened.slot(position)))
+    }
+
+    fn open(&mut self, id: PodId, slot: SlotId) -> SlotId {
+        if let Some((pool, _)) = self.owners.get(&slot) {
+            self.pools[*pool].on_trial |= self.layout.may_lack_room(id, slot);
+        }
+        self.layout.enter(slot);
+        slot
     }
 
     fn open_new(&mut self, id: PodId) -> Result<SlotId, Outcome> {
@@ -287,8 +297,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             match answer {
                 Ok(blank) if measuring.is_none() => {
                     let slot = self.want(index, blank);
-                    self.layout.enter(slot);
-                    return Ok(slot);
+                    return Ok(self.open(id, slot));
                 }
                 Ok(_) => {}
                 Err(cause) if measuring == Some(index) => {
@@ -393,7 +402,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             .filter(|it| it.open_slot().or(it.draining_slot()).is_some_and(is_free))
             .collect();
         empty.sort_by_key(|it| {
-            let timer = timers.and_then(|timers| timers.get(it.name));
+            let timer = timers.filter(|_| !it.draining).and_then(|timers| timers.get(it.name));
             (it.draining, !it.is_pinned(), timer.is_some(), std::cmp::Reverse(timer))
         });
         for member in empty.into_iter().take(missing) {

@@ -86,8 +86,8 @@ pub(crate) fn shrink<'a>(
     for pool in pools.iter_mut().filter(scales) {
         let due = find_due(pool, snapshot, &mut mover, clock);
         begin_drains(pool, due, &mut mover);
-        shield_spares(pool, mover.layout);
     }
+    shield_spares(pools, layout);
 }
 
 /// The pods that a drain still has to see off.
@@ -162,7 +162,7 @@ fn find_due(
             let is_empty = mover.layout.is_empty(slot);
             // An empty node that the held pods cannot use only stands in the way of one that they can.
             let held = (pool.demand.held > 0 && !is_empty).then_some(NodeCause::PodsWait);
-            cause = (mover.promise_on(slot).or(hold.clone()).or(held))
+            cause = (hold.clone().or(held).or_else(|| mover.promise_on(slot)))
                 .or_else(|| timer(pool, member, since, is_empty, clock));
         }
         match cause {
@@ -254,12 +254,15 @@ fn begin_drains(pool: &mut Pool<'_>, mut due: Vec<Due>, mover: &mut Mover<'_, '_
 }
 
 /// The scheduler prefers an empty node, so evicted pods would only trade places with a spare one.
-fn shield_spares(pool: &mut Pool<'_>, layout: &Layout<'_>) {
+fn shield_spares(pools: &mut [Pool<'_>], layout: &Layout<'_>) {
     let is_evicting = |member: &Member<'_>| {
         matches!(member.cause, Some(NodeCause::Unneeded { .. } | NodeCause::Draining { .. }))
             && member.node.is_some_and(|(slot, _)| remaining(layout, slot) > 0)
     };
-    if pool.demand.early == 0 && pool.members.iter().any(is_evicting) {
+    if !pools.iter().flat_map(|pool| &pool.members).any(is_evicting) {
+        return;
+    }
+    for pool in pools.iter_mut().filter(|pool| pool.demand.early == 0) {
         let spares = pool.members.iter().filter(|member| member.spare && !member.is_pinned());
         pool.plan.shield = spares.map(|member| member.name.to_owned()).collect();
     }

@@ -40,6 +40,8 @@ pub(crate) struct Slot<'a> {
     pub labels: Cow<'a, Labels>,
     pub taints: Cow<'a, [Taint]>,
     pub capacity: Resources,
+    /// While the capacity is an estimate, how much of it is certain.
+    pub certain: Option<Resources>,
     pub used: Resources,
     /// The pods that are bound to it; on a planned node, those of the DaemonSets.
     pub residents: Vec<PodId>,
@@ -284,6 +286,12 @@ impl<'a> Layout<'a> {
         let fits = self.fits(id, slot);
         self.leave(slot);
         fits
+    }
+
+    /// Whether the real node may turn out too small for the pod.
+    pub fn may_lack_room(&self, id: PodId, slot: SlotId) -> bool {
+        let Slot { certain, used, .. } = &self[slot];
+        certain.as_ref().is_some_and(|it| it.lacks(&self.pod(id).requests, used).is_some())
     }
 
     /// Why the pod could not go on a node that is outside the cluster, however large it were.

@@ -73,6 +73,8 @@ pub(crate) struct Pool<'a> {
     pub wanted: Vec<Blank<'a>>,
     /// A node is on its way that will show what one offers.
     pub measuring: bool,
+    /// Such a node is counted on for a pod that it may be too small for. One is enough.
+    pub on_trial: bool,
     pub demand: Demand,
     /// What a new node has for pods.
     pub room: Resources,
@@ -134,6 +136,7 @@ impl<'a> Pool<'a> {
             blanks: Vec::new(),
             wanted: Vec::new(),
             measuring: false,
+            on_trial: false,
             demand: Demand::default(),
             room: Resources::default(),
             plan: Plan { pool: name.to_owned(), ..Plan::default() },
@@ -182,7 +185,7 @@ impl<'a> Pool<'a> {
 
     fn offer(&self, kind: &str) -> Offer {
         match self.resource.spec.inventory {
-            Some(_) => self.measures.server(kind),
+            Some(_) => self.measures.server(kind, self.choice()),
             None => self.measures.machine(kind, self.choice()),
         }
     }
@@ -228,6 +231,7 @@ impl<'a> Pool<'a> {
         labels.extend(marking.labels);
         let slot = layout.plan_node(name, labels, marking.taints, offer.expected.clone());
         layout[slot].used.raise_to(&self.overhead);
+        layout[slot].certain = (!offer.measured).then(|| offer.certain.clone());
         Blank { slot, offer, host: None }
     }
 

@@ -114,14 +114,14 @@ impl Measures {
     }
 
     /// For a server of an inventory. One that has never joined is taken to be like the smallest.
-    pub fn server(&self, name: &str) -> Offer {
+    pub fn server(&self, name: &str, choice: Option<&MachineChoice>) -> Offer {
         let usual = self.0.values().find_map(|measure| measure.arch.clone());
         let arch = usual.unwrap_or_else(|| geass_model::Arch::default().to_string());
         if let Some(measure) = self.0.get(name) {
             return Offer::measured(measure, arch);
         }
         let Some(expected) = smallest(self.0.values().map(|measure| &measure.allocatable)) else {
-            return Offer::unknown(arch);
+            return self.machine(choice.map_or(name, |choice| &choice.size), choice);
         };
         let mut possible = anything();
         possible.raise_to(&expected);
