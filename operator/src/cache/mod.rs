@@ -5,6 +5,7 @@ mod wakes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use geass_model::Timestamp;
 use geass_planner::{DaemonSet, Node, Pod};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, marks};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -73,6 +74,9 @@ pub struct View {
 pub trait Watched: PartialEq + Sized {
     fn table(view: &mut View) -> &mut Table<Self>;
 
+    /// Takes over from the last sight of the same object what Kubernetes does not record.
+    fn follow(&mut self, _earlier: &Self, _now: Timestamp) {}
+
     /// The work that a change makes due. The view already shows it.
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key>;
 }
@@ -96,8 +100,11 @@ impl Operator {
         T::table(view).loaded = true;
     }
 
-    fn change<T: Watched>(&self, view: &mut View, key: &str, object: Option<T>) {
+    fn change<T: Watched>(&self, view: &mut View, key: &str, mut object: Option<T>) {
         let objects = &mut T::table(view).objects;
+        if let Some((object, earlier)) = object.as_mut().zip(objects.get(key)) {
+            object.follow(earlier, self.now());
+        }
         if objects.get(key).map(Arc::as_ref) == object.as_ref() {
             return;
         }

@@ -133,6 +133,10 @@ impl Watched for SecretHead {
 }
 
 impl Watched for Node {
+    fn follow(&mut self, earlier: &Self, now: geass_model::Timestamp) {
+        Node::follow(self, earlier, now);
+    }
+
     fn table(view: &mut View) -> &mut Table<Self> {
         &mut view.nodes
     }

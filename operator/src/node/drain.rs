@@ -16,7 +16,7 @@ pub(crate) async fn cordon(operator: &Operator, node: &Node) -> store::Result<()
 }
 
 pub(crate) async fn uncordon(operator: &Operator, node: &Node) -> store::Result<()> {
-    if node.cordoned_by_geass_at.is_none() {
+    if node.cordoned_by_geass_at.is_none() && !node.stale_cordon_mark {
         return Ok(());
     }
     set_cordon(operator, &node.name, Value::Null, Value::Null).await

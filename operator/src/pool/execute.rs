@@ -41,6 +41,10 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
         operator.delete(Kind::Member, name).await?;
         operator.note(&work.pool, "Removing", &format!("removing node {name}")).await;
     }
+    for name in &work.plan.shield {
+        let Some(node) = operator.view().nodes.get(name).cloned() else { continue };
+        drain::cordon(operator, &node).await?;
+    }
     for name in &work.plan.drain {
         let Some(node) = operator.view().nodes.get(name).cloned() else { continue };
         drain::cordon(operator, &node).await?;

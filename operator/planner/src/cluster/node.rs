@@ -30,10 +30,10 @@ pub struct Node {
     pub internal_addresses: Vec<String>,
     /// A quantity that cannot be read. An API server lets none through; a file may have one.
     pub flaw: Option<String>,
+    /// Someone lifted Geass's cordon and left its mark, which would claim their next cordon.
+    pub stale_cordon_mark: bool,
     pub(crate) version_changed_at: Option<Timestamp>,
     pub(crate) cordoned_at: Option<Timestamp>,
-    /// Someone lifted Geass's cordon and left its mark, which would claim their next cordon.
-    pub(crate) stale_cordon_mark: bool,
     pub(crate) scale_down_disabled: bool,
     pub(crate) allocatable: Resources,
 }

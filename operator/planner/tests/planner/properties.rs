@@ -98,14 +98,19 @@ fn under_steady_load_every_pod_runs_and_the_cluster_comes_to_rest() {
         let spare = random.usize(..2);
         let most = [30, 30];
         let mut toy = cluster(&mut random, most, &format!("spareNodes: {spare}"));
-        (0..15).for_each(|_| toy.step(MINUTE));
-        assert!(toy.tasks.iter().all(|task| task.node.is_some()), "seed {seed}");
+        (0..11).for_each(|_| toy.step(MINUTE));
+        assert!(toy.tasks.iter().all(|task| task.node.is_some()), "seed {seed}: {}", toy.explain());
 
         toy.tasks.retain(|_| random.bool());
         (0..50).for_each(|_| toy.step(2 * MINUTE));
         let at_rest = (toy.bought, toy.evicted, toy.machines.len());
         (0..12).for_each(|_| toy.step(5 * MINUTE));
-        assert_eq!((toy.bought, toy.evicted, toy.machines.len()), at_rest, "seed {seed}");
+        assert_eq!(
+            (toy.bought, toy.evicted, toy.machines.len()),
+            at_rest,
+            "seed {seed}: {}",
+            toy.explain()
+        );
         assert!(toy.tasks.iter().all(|task| task.node.is_some()), "seed {seed}");
         let empty = toy.machines.keys().filter(|name| toy.on(name).is_empty()).count();
         assert_eq!(empty, 2 * spare, "seed {seed}");
@@ -131,6 +136,5 @@ fn mixed_pods_need_at_most_a_tenth_more_nodes_than_their_sum_on_average() {
         ratios.push(f64::from(plan.desired_nodes) / cpu.max(memory) as f64);
     }
     let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
-    println!("{mean}");
     assert!((1.0..=1.1).contains(&mean), "{mean}");
 }

@@ -143,6 +143,11 @@ impl ToyCluster {
         self.world.clone().and(objects)
     }
 
+    pub fn explain(&self) -> String {
+        let plans = self.observe().plans_at(ahead(self.second));
+        plans.iter().flat_map(|plan| &plan.reasons).map(|reason| format!("\n{reason}")).collect()
+    }
+
     /// Lets time pass, then schedules, plans and acts.
     pub fn step(&mut self, seconds: u64) {
         self.second += seconds;
