@@ -10,6 +10,7 @@ mod drivers;
 mod examples;
 mod general;
 mod machines;
+mod plan;
 mod registry;
 mod secrets;
 mod serve;

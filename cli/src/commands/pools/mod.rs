@@ -2,6 +2,7 @@ mod delete;
 mod edit;
 mod fields;
 mod inventory;
+mod plan;
 mod view;
 
 use geass_model::Name;
@@ -36,6 +37,7 @@ enum Command {
         /// The pool
         name: Name,
     },
+    Plan(plan::PlanCommand),
     Update(Box<edit::Update>),
     /// End the pause of a pool whose machines failed, and forget the failures
     #[command(after_help = "Examples:
@@ -55,6 +57,7 @@ impl Group {
             Command::Create(command) => command.run(context).await,
             Command::List => view::list(context).await,
             Command::Show { name } => view::show(context, &name).await,
+            Command::Plan(command) => command.run(context).await,
             Command::Update(command) => command.run(context).await,
             Command::Resume { name, waiting } => resume(context, &name, waiting).await,
             Command::Delete(command) => command.run(context).await,
