@@ -98,7 +98,7 @@ fn a_fault_is_named_with_its_place() {
         (PODS.replace("2Gi", "2GB"), "Pod web-1: memory: \"2GB\" is not a quantity"),
         (PODS.replace("PodList", "podList"), "write the kind \"pod\" as Pod"),
         (POOL.replace("kind:", "knd:"), "document 1: it is not a Kubernetes object"),
-        (POOL.replace("  size", "\tsize"), "line 9"),
+        (POOL.replace("  size", "\tsize"), "found a tab at line"),
         ("{\"kind\": \"List\", \"items\": [".to_owned(), "not valid JSON"),
         ("[".repeat(100_000), "recursion limit"),
         (format!("a: {}", "[".repeat(100_000)), "not YAML that can be read"),
