@@ -1,6 +1,14 @@
 //! Drives the real binary against a real control plane and real sshds. Each test has its own bed.
 #![cfg(target_os = "linux")]
 
+mod autoscaling;
 mod commands;
+mod connections;
+mod crashes;
+mod every_cloud;
+mod machines;
+mod pools;
+mod replicas;
+mod servers;
 mod ssh;
 mod support;

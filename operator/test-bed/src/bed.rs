@@ -25,6 +25,7 @@ pub struct Bed {
     pub folder: PathBuf,
     /// The private key that [`Self::server`]s take.
     pub ssh_key: String,
+    pub(crate) identity: Identity,
     pub(crate) runtime: Arc<Runtime>,
     _control_plane: Vec<Process>,
 }
@@ -43,8 +44,9 @@ pub fn test(body: impl FnOnce(&Bed)) {
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
     let output = command.args(["--exact", &name, "--nocapture", "--include-ignored"]).output();
     let output = output.expect("setpriv and unshare");
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && printed.contains(DONE), "{printed}");
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    let is_done = String::from_utf8_lossy(&output.stdout).contains(DONE);
+    assert!(output.status.success() && is_done, "the scenario ended with {}", output.status);
 }
 
 impl Bed {
@@ -59,7 +61,7 @@ impl Bed {
         let key = folder.join("id_ed25519");
         run(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key));
         let ssh_key = read(&key).expect("the key");
-        Self { api, k3s, folder, ssh_key, runtime, _control_plane }
+        Self { api, k3s, folder, ssh_key, identity, runtime, _control_plane }
     }
 
     /// A server of the user's own, with Ed25519 and ECDSA host keys. The bed's key logs in as
@@ -81,7 +83,7 @@ for kind in ed25519 ecdsa; do ssh-keygen -q -t $kind -N '' -f /etc/ssh/ssh_host_
         Machine::boot(&self.folder, address, port, &set_up)
     }
 
-    /// Every cloud hands out the same addresses, so only one of a bed's may have machines at a time.
+    /// Every cloud hands out the same addresses, from the same first one.
     pub fn cloud(&self, provider: &str) -> Arc<Cloud> {
         Cloud::start(self, provider)
     }

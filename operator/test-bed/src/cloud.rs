@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http;
+use axum::http::{self, header::AUTHORIZATION};
 use axum::response::Response;
 use geass_sim::{Pace, Simulation};
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub enum Moment {
     After,
 }
 
-type Interceptor = Arc<dyn Fn(&Call) -> bool + Send + Sync>;
+type Interceptor = Arc<dyn Fn(&Call) -> Option<u16> + Send + Sync>;
 
 pub struct Cloud {
     pub provider: String,
@@ -44,6 +44,8 @@ pub struct Cloud {
     history: Mutex<History>,
     interceptor: Mutex<Option<Interceptor>>,
     boot_command: Mutex<String>,
+    /// The project that each issued token opens.
+    tokens: Mutex<BTreeMap<String, Simulation>>,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl Cloud {
             history: Mutex::default(),
             interceptor: Mutex::default(),
             boot_command: Mutex::default(),
+            tokens: Mutex::default(),
         });
         cloud.simulation.set_url(&cloud.url);
         let router = axum::Router::new().fallback(answer).with_state(cloud.clone());
@@ -116,9 +119,18 @@ impl Cloud {
         command.clone_into(&mut lock(&self.boot_command));
     }
 
-    /// `loses` sees each request twice. When it answers true, the request or its reply is lost.
-    pub fn intercept(&self, loses: impl Fn(&Call) -> bool + Send + Sync + 'static) {
-        *lock(&self.interceptor) = Some(Arc::new(loses));
+    /// `interceptor` sees each request twice. A status from it ends the request there, with no body.
+    pub fn intercept(&self, interceptor: impl Fn(&Call) -> Option<u16> + Send + Sync + 'static) {
+        *lock(&self.interceptor) = Some(Arc::new(interceptor));
+    }
+
+    /// Makes `token` open `project`, at a cloud whose credential is a bearer token.
+    pub fn issue_token(&self, token: &str, project: &Self) {
+        lock(&self.tokens).insert(token.to_owned(), project.simulation.clone());
+    }
+
+    pub fn revoke_token(&self, token: &str) {
+        lock(&self.tokens).remove(token);
     }
 
     /// A connection to it and its Secret, as manifests.
@@ -174,34 +186,45 @@ impl Cloud {
         }
     }
 
-    fn pass_on(&self, request: http::Request<Vec<u8>>) -> Option<http::Response<Vec<u8>>> {
+    fn pass_on(&self, mut request: http::Request<Vec<u8>>) -> http::Response<Vec<u8>> {
         let (method, path) = (request.method().to_string(), request.uri().path().to_owned());
         let interceptor = lock(&self.interceptor).clone();
-        let is_lost = |moment| {
-            let call = Call { method: &method, path: &path, moment };
-            interceptor.as_ref().is_some_and(|loses| loses(&call))
+        let intercepted = |moment| {
+            let status = interceptor.as_ref()?(&Call { method: &method, path: &path, moment })?;
+            http::Response::builder().status(status).body(Vec::new()).ok()
         };
-        if is_lost(Moment::Before) {
-            return None;
+        if let Some(reply) = intercepted(Moment::Before) {
+            return reply;
         }
-        let reply = self.simulation.handle(now_ms(), request);
+        let reply = self.project_of(&mut request).handle(now_ms(), request);
         let machines = self.machines();
         let mut history = lock(&self.history);
         history.most_at_once = history.most_at_once.max(machines.len());
         history.machines.extend(machines);
         drop(history);
-        (!is_lost(Moment::After)).then_some(reply)
+        intercepted(Moment::After).unwrap_or(reply)
+    }
+
+    /// Trades an issued token for the only one that a simulation knows.
+    fn project_of(&self, request: &mut http::Request<Vec<u8>>) -> Simulation {
+        let header = request.headers_mut().get_mut(AUTHORIZATION);
+        let issued = header.and_then(|header| {
+            let token = header.to_str().ok()?.strip_prefix("Bearer ")?;
+            let project = lock(&self.tokens).get(token)?.clone();
+            *header =
+                format!("Bearer {}", text(&self.info(), "/credentials/token")).parse().ok()?;
+            Some(project)
+        });
+        issued.unwrap_or_else(|| self.simulation.clone())
     }
 }
 
 async fn answer(State(cloud): State<Arc<Cloud>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let reply = async {
-        let request = http::Request::from_parts(head, to_bytes(body, 1 << 21).await.ok()?.into());
-        tokio::task::spawn_blocking(move || cloud.pass_on(request)).await.ok()?
-    };
-    let lost = || http::Response::builder().status(504).body(Vec::new()).expect("a reply");
-    reply.await.unwrap_or_else(lost).map(Body::from)
+    let Ok(body) = to_bytes(body, usize::MAX).await else { return Response::default() };
+    let request = http::Request::from_parts(head, body.into());
+    let reply = tokio::task::spawn_blocking(move || cloud.pass_on(request)).await;
+    reply.expect("a reply").map(Body::from)
 }
 
 /// The sizes that tests use at Hetzner. Any other has 2 CPUs and 4 GiB, as most clouds' usual one has.

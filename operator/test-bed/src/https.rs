@@ -1,4 +1,4 @@
-//! The bed's certificate authority, and just enough of an HTTPS server for curl.
+//! The bed's certificate authority, and just enough of an HTTPS server for curl and a webhook.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, TcpListener, TcpStream};
@@ -73,7 +73,8 @@ impl Exchange {
         let mut reader = BufReader::new(StreamOwned::new(connection, socket));
         let lines = reader.by_ref().lines().map_while(Result::ok);
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default().into();
+        let path =
+            head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default().into();
         let length =
             head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
         let body = io::read_to_string(reader.by_ref().take(length.unwrap_or(0)))?;
@@ -82,7 +83,7 @@ impl Exchange {
 
     /// The reply ends when the connection does.
     pub fn reply(&mut self, status: u16, body: &str) -> io::Result<()> {
-        write!(self.stream, "HTTP/1.0 {status} -\r\n\r\n{body}")?;
+        write!(self.stream, "HTTP/1.0 {status} -\r\nContent-Type: application/json\r\n\r\n{body}")?;
         self.stream.flush()
     }
 

@@ -11,6 +11,7 @@
 //! });
 //! ```
 
+mod admission;
 mod api;
 mod bed;
 mod cloud;

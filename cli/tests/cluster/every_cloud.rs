@@ -1,0 +1,44 @@
+//! A node comes and goes at each of the clouds, side by side.
+
+use geass_test_bed::{kind, text, validate_cloud_config};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_node_joins_at_every_cloud() {
+    installed(|bed, geass| {
+        let clouds: Vec<_> = geass_sim::ids().into_iter().map(|id| bed.cloud(id)).collect();
+        let mut manifests = Vec::new();
+        for (number, cloud) in clouds.iter().enumerate() {
+            // Uses up the addresses that the clouds before it give their nodes.
+            cloud.control("populate", json!({"cluster": "another-cluster", "count": 2 * number}));
+            let (info, id) = (cloud.info(), &cloud.provider);
+            let machine =
+                json!({"connectionRef": id, "size": info["size"], "settings": info["settings"]});
+            let spec =
+                json!({"role": "Worker", "clusterRef": {"name": "default"}, "cloud": machine});
+            manifests.extend([cloud.connection(id), resource("GeassNode", id, spec)]);
+        }
+        bed.api.apply(&manifests.join("\n")).unwrap();
+        let _operator = geass.operator("--lease-seconds 60");
+
+        for cloud in &clouds {
+            let id = &cloud.provider;
+            let member = bed.api.wait(kind::GEASS_NODE, id, |member| {
+                ["Ready", "Failed"].contains(&text(member, "/status/phase"))
+            });
+            assert_eq!(message(&member), "", "{id}");
+            let held = cloud.control("inspect", json!({"name": id}));
+            assert_eq!(validate_cloud_config(text(&held, "/userData")), Ok(()), "{id}");
+            bed.api.delete(kind::GEASS_NODE, id);
+        }
+        for (number, cloud) in clouds.iter().enumerate() {
+            let id = &cloud.provider;
+            bed.api.wait_until_gone(kind::GEASS_NODE, id);
+            assert_eq!(cloud.billing().len(), 2 * number, "{id}");
+            assert!(!cloud.billing().contains(id), "{id}");
+            assert_eq!(cloud.ledger()["hazards"].as_array().into_iter().flatten().next(), None);
+        }
+    });
+}
