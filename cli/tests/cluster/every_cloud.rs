@@ -12,7 +12,7 @@ fn a_node_joins_at_every_cloud() {
         let mut manifests = Vec::new();
         for (number, cloud) in clouds.iter().enumerate() {
             // Uses up the addresses that the clouds before it give their nodes.
-            cloud.control("populate", json!({"cluster": "another-cluster", "count": 2 * number}));
+            cloud.control("plant", json!({"cluster": "a", "name": "a", "count": 10 * number}));
             let (info, id) = (cloud.info(), &cloud.provider);
             let machine =
                 json!({"connectionRef": id, "size": info["size"], "settings": info["settings"]});
@@ -33,11 +33,10 @@ fn a_node_joins_at_every_cloud() {
             assert_eq!(validate_cloud_config(text(&held, "/userData")), Ok(()), "{id}");
             bed.api.delete(kind::GEASS_NODE, id);
         }
-        for (number, cloud) in clouds.iter().enumerate() {
+        for cloud in &clouds {
             let id = &cloud.provider;
             bed.api.wait_until_gone(kind::GEASS_NODE, id);
-            assert_eq!(cloud.billing().len(), 2 * number, "{id}");
-            assert!(!cloud.billing().contains(id), "{id}");
+            assert_eq!((cloud.ever_made(), cloud.billing()), (vec![id.clone()], Vec::new()));
             assert_eq!(cloud.ledger()["hazards"].as_array().into_iter().flatten().next(), None);
         }
     });

@@ -120,7 +120,8 @@ impl Session for Login {
             for step in steps::install(join, self.address) {
                 match self.run(&step).await.check_for(&step, join) {
                     Err(failure) if step.optional && !failure.unreachable => {
-                        tracing::warn!(node = join.node_name, %failure, "an optional step failed");
+                        let (node, why) = (&join.node_name, &failure.message);
+                        tracing::warn!(node, why, "an optional step failed");
                     }
                     result => result?,
                 }
