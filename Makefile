@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: fuzz soak demo test lint install recordings docs dist release-check
+.PHONY: fuzz soak demo demo-pool test lint install recordings docs dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
