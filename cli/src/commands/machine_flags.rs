@@ -31,7 +31,7 @@ pub struct MachineFlags {
     /// Ask for cheaper machines that the cloud may take back
     #[arg(long, conflicts_with = "no_spot")]
     spot: bool,
-    /// Do not
+    /// Ask for ordinary machines
     #[arg(long)]
     no_spot: bool,
     /// The address that a machine is reached on: public or private [default: public]

@@ -33,9 +33,9 @@ impl Tag {
         let kubernetes = context.kubernetes().await?;
         if let Some(found) = kubernetes.find::<GeassNode>(name).await? {
             if let Some(pool) = found.pool() {
-                return Err(Error::conflict(format!(
-                    "{name} has the placement of its pool; change that with `geass pools update {pool}`"
-                )));
+                output::warn(format!(
+                    "this changes {name} alone; `geass pools update {pool}` sets what new nodes get"
+                ));
             }
             // Once a placement is set, the operator removes every tag that is not in it.
             let by_hand = kubernetes.find::<Node>(name).await?.as_ref().map(placement_on);

@@ -41,7 +41,7 @@ pub struct Init {
     /// The cluster's overlay is WireGuard, between the nodes' public addresses
     #[arg(long, conflicts_with = "no_multi_site")]
     multi_site: bool,
-    /// It is not
+    /// The overlay is K3s's default, VXLAN
     #[arg(long)]
     no_multi_site: bool,
     /// The connection that opens the control plane's firewall for each machine; "" takes it out

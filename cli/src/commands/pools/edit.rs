@@ -33,8 +33,8 @@ pub struct Create {
 
 /// Change a pool
 ///
-/// Give only what changes. An empty value, as in --image "", takes one out. The size, region, image
-/// and settings apply to machines made from then on.
+/// Give only what changes. An empty value, as in --image "", takes one out. The size, region, image,
+/// settings, placement and storage apply to nodes made from then on.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass pools update burst --max 10 --spare-nodes 1

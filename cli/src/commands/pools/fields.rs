@@ -23,7 +23,7 @@ pub struct Fields {
     /// Stop adding and removing nodes
     #[arg(long, conflicts_with = "no_suspend")]
     suspend: bool,
-    /// Go on with that
+    /// Add and remove nodes again
     #[arg(long)]
     no_suspend: bool,
     #[command(flatten)]
@@ -88,7 +88,7 @@ pub struct Scaling {
     /// Where each started hour is billed, keep an idle node until its paid hour ends
     #[arg(long, conflicts_with = "no_remove_at_end_of_paid_hour")]
     remove_at_end_of_paid_hour: bool,
-    /// Do not
+    /// Remove an idle node without waiting for that
     #[arg(long)]
     no_remove_at_end_of_paid_hour: bool,
 }

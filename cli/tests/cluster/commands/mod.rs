@@ -106,6 +106,7 @@ fn commands_check_their_input_and_write_what_was_asked() {
         nodes::add_checks_before_it_writes(&user);
         nodes::tag_changes_only_what_is_given(&user);
         nodes::logs_cannot_act_on_the_terminal(&user);
+        pools::show_finds_a_volume_copy_on_the_last_page(&user);
         connections::one_in_use_is_not_removed(&user);
     });
 }

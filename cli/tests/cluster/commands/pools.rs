@@ -1,4 +1,4 @@
-use geass_test_bed::kind;
+use geass_test_bed::{Kind, kind};
 use serde_json::json;
 
 use super::User;
@@ -159,4 +159,57 @@ pub fn show_tells_the_status_and_the_reasons(user: &User) {
         user.object(kind::POOL, "burst")["metadata"]["annotations"]["geass.dev/resume"].is_string()
     );
     assert_has(&user.notes("pools resume fixed"), "It is not paused");
+}
+
+pub fn show_finds_a_volume_copy_on_the_last_page(user: &User) {
+    const REPLICAS: Kind = Kind("/apis/longhorn.io/v1beta2/namespaces/default/replicas");
+    let api = &user.bed.api;
+    let create = |kind: Kind, object| api.request("POST", kind.0, Some(object)).unwrap();
+    let metadata = json!({"name": "full-aaaaa", "labels": {"geass.dev/pool": "full"}});
+    create(
+        kind::GEASS_NODE,
+        json!({
+            "apiVersion": "geass.geass.dev/v1alpha1", "kind": "GeassNode", "metadata": metadata,
+            "spec": {"role": "Worker", "clusterRef": {"name": "default"}},
+        }),
+    );
+    user.set_status(kind::GEASS_NODE, "full-aaaaa", json!({"phase": "Ready"}));
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let definition = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "replicas.longhorn.io"},
+        "spec": {
+            "group": "longhorn.io", "scope": "Namespaced",
+            "names": {"plural": "replicas", "kind": "Replica"},
+            "versions": [{"name": "v1beta2", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    });
+    api.apply(&definition.to_string()).unwrap();
+    api.kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"], "")
+        .unwrap();
+    let replica = |number: u32, node: &str| {
+        create(
+            REPLICAS,
+            json!({
+                "apiVersion": "longhorn.io/v1beta2", "kind": "Replica",
+                "metadata": {"name": format!("r-{number:03}")}, "spec": {"nodeID": node},
+            }),
+        )
+    };
+    (0..500).for_each(|number| drop(replica(number, "another")));
+    let status = json!({
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "allocatable": {"cpu": "2", "memory": "4Gi", "pods": "110"},
+    });
+    create(kind::NODE, json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+    // It has no kubelet, so it is declared ready anew for each look.
+    let shown = || {
+        user.set_status(kind::NODE, "full-aaaaa", status.clone());
+        user.ok("pools show full")
+    };
+    user.ok("pools update full --min 0 --spare-nodes 0 --min-node-lifetime-minutes 0");
+    assert!(!shown().contains("volume"));
+    replica(500, "full-aaaaa");
+    assert_has(&shown(), "full-aaaaa stays: it holds a copy of a volume");
+    assert_eq!(user.json("nodes list --pool full").as_array().unwrap().len(), 1);
 }
