@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: fuzz soak demo demo-pool test lint install recordings docs dist release-check
+.PHONY: demo demo-pool test fuzz soak simulate lint install recordings docs dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
@@ -22,6 +22,9 @@ fuzz:
 
 soak:
 	@$(TOOLCHAIN) && GEASS_SOAK_CALLS=$(or $(CALLS),100000) cargo test --locked --workspace --test hardening soak -- --nocapture
+
+simulate:
+	@$(TOOLCHAIN) && GEASS_SIMULATE=$(or $(SEEDS),24) cargo test --locked --workspace --test simulated seeded
 
 lint:
 	@$(TOOLCHAIN) && scripts/lint

@@ -88,20 +88,16 @@ pub fn overlay_warning(
     cluster: &GeassCluster,
     manifest: &Manifest,
 ) -> Option<String> {
-    // No manifest marks which setting names a firewall, but each says so in its description.
-    let names_a_firewall = |key: &String| {
-        let setting = manifest.settings.iter().find(|it| it.name.eq_ignore_ascii_case(key));
-        setting.is_some_and(|setting| {
-            let text = format!("{} {}", setting.name, setting.description).to_ascii_lowercase();
-            text.contains("firewall") || text.contains("security group")
-        })
+    let is_own_firewall = |(key, value): (&String, &String)| {
+        value != "false" && manifest.settings.iter().any(|it| it.own_firewall && it.name == *key)
     };
+    let settings = manifest.check_settings(&pool.spec.settings).unwrap_or_default();
     let spec = &pool.spec;
     let blocked = spec.connection_ref.is_some()
         && spec.address_type == AddressType::Public
         && !cluster.spec.network.multi_site
         && manifest.can(Ability::Firewall)
-        && !spec.settings.keys().any(names_a_firewall);
+        && !settings.iter().any(is_own_firewall);
     blocked.then(|| {
         "no overlay can work: the cluster is not multi-site, and the firewall that Geass makes \
          blocks 8472/udp. Use addressType: Private and a firewall of your own that allows it, or a \

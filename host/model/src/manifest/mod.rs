@@ -231,6 +231,9 @@ pub struct Setting {
     pub max: Option<i64>,
     /// What a string must look like.
     pub pattern: Option<Pattern>,
+    /// With it, the user takes over the firewall that the driver would make.
+    #[serde(default, rename(serialize = "ownFirewall"))]
+    pub own_firewall: bool,
 }
 
 /// The kind of value that a setting takes.
