@@ -11,7 +11,7 @@ use geass_host::Connection;
 use geass_model::{Deletion, ListRequest, Machine, MachineRef, Name, Result, Size, Timestamp};
 use tokio::time::Instant;
 
-pub(crate) use orphans::Unowned;
+pub(crate) use orphans::{STRAYS, Unowned};
 pub(crate) use survey::{Survey, survey};
 
 use crate::{Metrics, locked};

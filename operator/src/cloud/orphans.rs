@@ -13,6 +13,8 @@ use crate::{Operator, locked, store};
 /// How long a machine must have existed, and have had no node, to be an orphan.
 const GRACE: Duration = Duration::from_secs(20 * 60);
 
+pub(crate) const STRAYS: &str = "machines that belong to no node or pool may still bill";
+
 #[derive(Clone)]
 pub(crate) struct Unowned {
     pub machine: Machine,
@@ -75,6 +77,19 @@ pub(super) fn unowned(
         (machine.id.clone(), Unowned { machine, cluster, since })
     });
     dated.collect()
+}
+
+pub(super) fn describe_strays(
+    operator: &Operator,
+    unowned: &BTreeMap<String, Unowned>,
+) -> Option<String> {
+    let has_pool =
+        |it: &Unowned| it.pool().is_some_and(|name| operator.view().pools.contains_key(name));
+    let strays = unowned.values().filter(|it| it.is_orphan(operator) && !has_pool(it));
+    let named = strays.take(20).map(|it| format!("{} ({})", it.machine.name, it.machine.id));
+    Some(named.collect::<Vec<_>>().join(", "))
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("{STRAYS}: {it}"))
 }
 
 fn wants_deleted(pool: &GeassNodePool, unowned: &Unowned) -> bool {

@@ -27,6 +27,10 @@ pub(crate) struct Survey {
     pub failure: Option<String>,
     /// The deleted pools that had no node left when a listing of all their regions began.
     pub emptied_pools: BTreeSet<String>,
+    /// Names the orphans that no pool answers for.
+    pub strays: Option<String>,
+    /// Where machines were seen. They are looked for there even once nothing else leads there.
+    inhabited: BTreeSet<(Name, Option<String>)>,
 }
 
 #[derive(Default)]
@@ -73,6 +77,12 @@ impl Scope {
         scope
     }
 
+    /// A cloud that was left to choose is asked for no region.
+    fn place_of(&self, cluster: &Name, machine: &Machine) -> (Name, Option<String>) {
+        let asked = self.regions.get(cluster).and_then(|regions| regions.get(&machine.region));
+        (cluster.clone(), asked.cloned())
+    }
+
     fn add(&mut self, cluster: &Name, region: Option<String>) {
         self.regions.entry(cluster.clone()).or_default().extend(region);
     }
@@ -84,7 +94,9 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
         return Ok(None);
     };
     let started = operator.now();
-    let scope = Scope::of(&operator.view(), &cloud);
+    let earlier = locked(&operator.surveys).get(name).cloned().unwrap_or_default();
+    let mut scope = Scope::of(&operator.view(), &cloud);
+    earlier.inhabited.iter().for_each(|(cluster, region)| scope.add(cluster, region.clone()));
     for region in &scope.size_regions {
         cloud.refresh_sizes(region.clone()).await;
     }
@@ -98,13 +110,16 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
     let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
     doubt_machines(operator, &cloud, &listed, &unlisted);
 
-    let earlier = locked(&operator.surveys).get(name).cloned().unwrap_or_default();
+    let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
     let mut unowned = orphans::unowned(operator, &cloud, listed, &earlier.unowned);
     if !failures.is_empty() {
         // Not having been listed is not being gone.
         unowned = earlier.unowned.into_iter().chain(unowned).collect();
+        inhabited.extend(earlier.inhabited);
     }
     let survey = Survey {
+        strays: orphans::describe_strays(operator, &unowned),
+        inhabited,
         unowned,
         failure: failures.first().map(|(_, error)| error.message.clone()),
         emptied_pools: if unlisted.is_disjoint(&scope.used) {
@@ -115,6 +130,9 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
     };
     locked(&operator.surveys).insert(name.to_owned(), survey.clone());
     operator.queue.wake(Key::Pools);
+    if survey.strays != earlier.strays {
+        operator.queue.wake(Key::Connection(name.to_owned()));
+    }
     if failures.is_empty() {
         orphans::delete_by_policy(operator, &cloud, &survey).await?;
     }

@@ -14,7 +14,7 @@ use kube::ResourceExt;
 pub(crate) use holds::hold_secret;
 pub(crate) use set_up::SetUp;
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, STRAYS};
 use crate::operator::Outcome;
 use crate::queue::Key;
 use crate::store::{has_annotation, is_true};
@@ -90,6 +90,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let is_usable = operator.cloud(name).ok();
     if let Some(result) = checked {
         record(operator.now(), &connection, &mut status, result);
+    }
+    if let Some(survey) = locked(&operator.surveys).get(name) {
+        status.warnings.retain(|warning| !warning.starts_with(STRAYS));
+        status.warnings.extend(survey.strays.clone());
     }
     // Woken whatever becomes of the write below: the next pass would see no change.
     if was_usable.as_ref().map(Arc::as_ptr) != is_usable.as_ref().map(Arc::as_ptr) {

@@ -4,21 +4,29 @@
 use geass_model::{ErrorKind, State};
 use geass_resources::ready_reason::{MACHINES_NOT_VISIBLE, VERIFICATION_FAILED};
 use geass_resources::{GeassNode, marks};
+use kube::ResourceExt;
 
 use super::Fault;
 use crate::cloud::Cloud;
 use crate::node::machine_ref;
 use crate::{Operator, store};
 
+/// The check is repeated while it fails, and must not use up the allowance.
+const MOST_TRIES: usize = 20;
+
 /// Passes if the credentials see one recorded machine, or if none is recorded.
 pub(super) async fn prove(operator: &Operator, cloud: &Cloud) -> store::Result<Result<(), Fault>> {
-    let members: Vec<GeassNode> = operator.list().await?;
-    let ours = members.iter().filter(|member| {
-        member.spec.cloud.as_ref().is_some_and(|spec| spec.connection_ref == cloud.name)
+    let mut members: Vec<GeassNode> = operator.list().await?;
+    members
+        .retain(|it| it.spec.cloud.as_ref().is_some_and(|spec| spec.connection_ref == cloud.name));
+    // The machine of a node that reports certainly exists.
+    members.sort_by_key(|it| {
+        !operator.view().nodes.get(&it.name_any()).is_some_and(|node| node.ready)
     });
-    let alive = ours.filter_map(GeassNode::machine).filter(|it| it.state != Some(State::Gone));
+    let alive =
+        members.iter().filter_map(GeassNode::machine).filter(|it| it.state != Some(State::Gone));
     let recorded: Vec<_> = alive.filter_map(machine_ref).collect();
-    for mut machine in recorded.iter().cloned() {
+    for mut machine in recorded.iter().take(MOST_TRIES).cloned() {
         // With its age, a machine that is not found could be answered as pending.
         machine.created_at = None;
         match cloud.get(&machine).await {

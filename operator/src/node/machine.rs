@@ -31,7 +31,7 @@ impl Pass<'_> {
             NodePhase::Joining => {
                 if self.operator.take_doubt(&self.name) && !self.is_up() {
                     let machine = self.read_machine(spec).await?;
-                    if is_lost(&machine) {
+                    if self.is_lost(&machine) {
                         return self.replace(&loss(&machine)).await;
                     }
                 }
@@ -50,7 +50,7 @@ impl Pass<'_> {
             self.status.cloud.as_ref().is_some_and(|it| it.instance_id.is_some() && !it.incomplete);
         let machine = if made { self.read_machine(spec).await? } else { self.create(spec).await? };
         self.take_in(&machine)?;
-        if is_lost(&machine) {
+        if self.is_lost(&machine) {
             return self.lost_on_the_way(&machine).await;
         }
         if machine.state != State::Running || machine.incomplete {
@@ -141,20 +141,20 @@ impl Pass<'_> {
         Ok(machine)
     }
 
+    /// It will not run again. A failed machine may yet be repaired, which matters if it holds data.
+    pub(super) fn is_lost(&self, machine: &Machine) -> bool {
+        matches!(machine.state, State::Gone | State::Terminating)
+            || (machine.failure.is_some() && machine.state != State::Running && !self.holds_data())
+    }
+
     fn take_in(&mut self, machine: &Machine) -> Step {
+        let incomplete = machine.incomplete && !self.is_lost(machine);
         let record = self.record()?;
-        record.state = Some(machine.state);
-        record.incomplete = machine.incomplete && !is_lost(machine);
+        (record.state, record.incomplete) = (Some(machine.state), incomplete);
         record.public_ipv4 = machine.public_ipv4.map(|address| address.to_string());
         record.private_ipv4 = machine.private_ipv4.map(|address| address.to_string());
         Ok(())
     }
-}
-
-/// It will not run again.
-pub(super) fn is_lost(machine: &Machine) -> bool {
-    matches!(machine.state, State::Gone | State::Terminating)
-        || (machine.failure.is_some() && machine.state != State::Running)
 }
 
 pub(super) fn loss(machine: &Machine) -> String {

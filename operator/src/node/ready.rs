@@ -7,7 +7,7 @@ use geass_planner::{Node, upgrade_under_way};
 use geass_resources::{CloudSpec, NodePhase, Storage};
 use kube::ResourceExt;
 
-use super::machine::{is_lost, loss};
+use super::machine::loss;
 use super::{AT_ONCE, Halt, Next, Pass, Step};
 
 const NOT_READY_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -22,7 +22,7 @@ impl Pass<'_> {
         let just_went_down = !is_up && !self.status.message.starts_with(NOT_READY);
         if self.operator.take_doubt(&self.name) || just_went_down {
             let machine = self.read_machine(spec).await?;
-            if is_lost(&machine) && !is_up {
+            if self.is_lost(&machine) && !is_up {
                 return self.replace(&loss(&machine)).await;
             }
             self.follow_address().await?;

@@ -164,3 +164,17 @@ async fn a_cluster_gets_an_identity_and_takes_it_back_from_its_machines() {
     world.pass(minutes(1)).await;
     assert_eq!(identity(&world), world.cloud.billing()[0]["cluster"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_with_neither_node_nor_pool_is_named_until_it_is_gone() {
+    let mut world = World::new("gcp", 1).await;
+    world.add_machine("single", json!({}));
+    world.until_phase("single", "Ready", minutes(5)).await;
+    world.pass(minutes(1)).await;
+    world.api.erase(Kind::Member, "single");
+    let named =
+        |it: &World| it.connection()["warnings"].to_string().contains("may still bill: single");
+    assert!(world.until("warning", minutes(22), named).await >= minutes(20));
+    world.cloud.control("reclaim", json!({"name": "single"}));
+    world.until("end of the warning", minutes(3), |it| !named(it)).await;
+}
