@@ -395,11 +395,15 @@ impl<'p, 'a> Packer<'p, 'a> {
             return;
         }
         let is_free = |slot: SlotId| layout[slot].promised_to.is_none() && layout.is_empty(slot);
+        // The pods that are leaving a drained node still need the room that it will seem to have.
+        let is_vacated = |slot: &SlotId| layout.residents(*slot).all(|pod| pod.goes_with_node);
         let mut missing = pool.scaling().spare_nodes as usize;
         // First those that stay anyway; last those whose time as a candidate is already running.
         let timers = pool.status().map(|status| &status.candidates);
         let mut empty: Vec<_> = (pool.members.iter_mut())
-            .filter(|it| it.open_slot().or(it.draining_slot()).is_some_and(is_free))
+            .filter(|it| {
+                it.open_slot().or(it.draining_slot().filter(is_vacated)).is_some_and(is_free)
+            })
             .collect();
         empty.sort_by_key(|it| {
             let timer = timers.filter(|_| !it.draining).and_then(|timers| timers.get(it.name));

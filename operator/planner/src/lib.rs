@@ -16,6 +16,7 @@ mod quantity;
 mod reason;
 mod resources;
 mod shrink;
+mod tight;
 mod upgrade;
 
 pub use cluster::{DaemonSet, Node, Pod, Snapshot};

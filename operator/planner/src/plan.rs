@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use geass_model::Timestamp;
-use geass_resources::Observed;
+use geass_resources::{Observed, TightDrain};
 
 use crate::reason::Reason;
 
@@ -27,6 +27,7 @@ pub struct Plan {
 
     /// The next values of the status fields of these names.
     pub candidates: BTreeMap<String, Timestamp>,
+    pub tight_drain: Option<TightDrain>,
     pub observed: Vec<Observed>,
     pub node_offers: BTreeMap<String, String>,
     pub desired_nodes: u32,

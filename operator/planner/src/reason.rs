@@ -57,6 +57,7 @@ pub enum NodeCause {
     NodeComing,
     RecentlyAdded { until: Timestamp },
     RecentlyPutBack { until: Timestamp },
+    TooTightBefore { until: Timestamp },
     OthersFirst,
 }
 
@@ -280,6 +281,12 @@ impl fmt::Display for NodeCause {
             Self::RecentlyPutBack { until } => {
                 write!(f, "a node would not empty, so none is tried until {}", to_the_second(until))
             }
+            Self::TooTightBefore { until } => write!(
+                f,
+                "the last drain left pods without room, so none is tried until the cluster has \
+                 more, or until {}",
+                to_the_second(until)
+            ),
             Self::OthersFirst => say("other nodes are being removed first"),
         }
     }

@@ -13,6 +13,7 @@ use crate::layout::{Layout, PodId, Shelf, SlotId};
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
 use crate::resources::Resources;
+use crate::tight;
 
 const DRAIN_LIMIT: Duration = minutes(10);
 const WAIT_AFTER_PUT_BACK: Duration = minutes(3);
@@ -142,6 +143,8 @@ fn find_due(
     clock: &Clock,
 ) -> Vec<Due> {
     let scaling = pool.scaling();
+    let too_tight =
+        tight::follow(pool, snapshot, clock).map(|until| NodeCause::TooTightBefore { until });
     let hold = hold(pool, clock);
     let mut due = Vec::new();
     for position in 0..pool.members.len() {
@@ -163,6 +166,7 @@ fn find_due(
             // An empty node that the held pods cannot use only stands in the way of one that they can.
             let held = (pool.demand.held > 0 && !is_empty).then_some(NodeCause::PodsWait);
             cause = (hold.clone().or(held).or_else(|| mover.promise_on(slot)))
+                .or(too_tight.clone().filter(|_| !is_empty))
                 .or_else(|| timer(pool, member, since, is_empty, clock));
         }
         match cause {

@@ -65,6 +65,8 @@ pub struct PoolStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_put_back_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tight_drain: Option<TightDrain>,
     /// The nodes that could be removed, and since when.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, String>")]
@@ -94,6 +96,18 @@ pub struct PoolStatus {
     pub places: Vec<Place>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+/// The last drain that left pods without room, and how much the whole cluster had free then. No node
+/// with pods is drained until it has more, or for a day.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TightDrain {
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    pub free_millicores: u64,
+    #[serde(rename = "freeMemoryMiB")]
+    pub free_memory_mib: u64,
 }
 
 /// The size and region of the pool's next machine, and what the cloud says of that size.

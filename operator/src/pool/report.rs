@@ -31,6 +31,7 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
     status.ready_nodes = count(counted().filter(|member| is_ready(member)));
     (status.desired_nodes, status.pending_pods) = (plan.desired_nodes, plan.pending_pods);
     status.candidates.clone_from(&plan.candidates);
+    status.tight_drain.clone_from(&plan.tight_drain);
     status.observed.clone_from(&plan.observed);
     status.node_offers.clone_from(&plan.node_offers);
     status.estimated_hourly_cost =

@@ -136,3 +136,38 @@ fn an_empty_node_of_an_earlier_size_makes_way_at_the_maximum() {
     let world = World::of([pool("p").spec("maxNodes: 1"), pod("web", "3", "1Gi")]).and(small);
     assert_eq!(world.overdue().plan().drain, ["p-a"]);
 }
+
+#[test]
+fn a_drain_that_left_a_pod_without_room_is_not_repeated_until_there_is_more() {
+    // The scheduler has spread the first two evicted pods, so the third fits on neither node.
+    let placed = |[a, b, c]: [&str; 3]| {
+        let pods = [("a", "300m", a), ("b", "300m", b), ("c", "1200m", c)];
+        pods.map(|(name, cpu, node)| match node {
+            "" => pod(name, cpu, "1Mi").refused(40, "Insufficient cpu"),
+            node => pod(name, cpu, "1Mi").on(node),
+        })
+    };
+    let busy = [pod("x", "2600m", "1Mi").on("p-b"), pod("y", "2600m", "1Mi").on("p-c")];
+    let world = World::of([pool("p")]).joined(&["p-a", "p-b", "p-c"]).and(busy);
+    let mut steady = world.clone().and(placed(["p-a"; 3])).overdue();
+    assert_eq!(steady.plan().drain, ["p-a"]);
+
+    let stuck =
+        world.and(placed(["p-b", "p-c", ""])).and([node("p-a").cordoned_by_geass(5)]).plan();
+    assert_eq!(stuck.put_back, ["p-a"]);
+    steady.status().tight_drain = stuck.tight_drain;
+    assert_eq!(steady.plan().node("p-a"), NodeCause::TooTightBefore { until: ahead(24 * HOUR) });
+    assert_eq!(steady.plans_at(ahead(24 * HOUR))[0].drain, ["p-a"]);
+    let roomier = steady.and([pod("x", "2000m", "1Mi").on("p-b")]).plan();
+    assert_eq!((roomier.drain, roomier.tight_drain), (vec!["p-a".to_owned()], None));
+}
+
+#[test]
+fn a_node_whose_pods_are_still_stopping_does_not_take_the_place_of_the_spare() {
+    let cordoned = ["p-a", "p-b"].map(|name| node(name).cordoned_by_geass(5));
+    let world =
+        World::of([pool("p").scaling("spareNodes: 1"), node("other")]).joined(&["p-a", "p-b"]);
+    let plan = world.and(cordoned).and([pod("web", "1", "1Gi").on("p-a").deleted()]).plan();
+    assert_eq!((plan.drain, plan.shield), (vec!["p-a".to_owned()], vec!["p-b".to_owned()]));
+    assert!(plan.delete.is_empty() && plan.put_back.is_empty());
+}

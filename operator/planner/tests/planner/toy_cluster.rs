@@ -186,6 +186,7 @@ impl ToyCluster {
         let owned = self.machines.values().filter(|machine| machine.pool == plan.pool).count();
         assert!(owned <= pool.spec.max_nodes as usize, "{} is above its maximum", plan.pool);
         let status = pool.status.get_or_insert_default();
+        status.tight_drain = plan.tight_drain;
         (status.candidates, status.observed) = (plan.candidates, plan.observed);
         let now = ahead(self.second);
         status.last_scale_up_at = (plan.add > 0).then_some(now).or(status.last_scale_up_at);
