@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: demo demo-pool test fuzz soak simulate lint install recordings docs dist release-check
+.PHONY: demo demo-pool test fuzz soak simulate lint install recordings docs keep-release dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
@@ -37,6 +37,9 @@ recordings:
 
 docs:
 	@$(TOOLCHAIN) && GEASS_UPDATE_DOCS=1 cargo test --locked --workspace --test suite
+
+keep-release:
+	@$(TOOLCHAIN) && cargo test --locked --workspace --test cli --test simulated keep_this_release -- --ignored
 
 dist:
 	@$(TOOLCHAIN) && scripts/dist

@@ -12,6 +12,7 @@ mod general;
 mod machines;
 mod plan;
 mod registry;
+mod released;
 mod secrets;
 mod serve;
 mod user;

@@ -6,5 +6,6 @@ mod field_failures;
 mod nodes;
 mod outside_drivers;
 mod pools;
+mod released;
 mod seeded;
 mod world;
