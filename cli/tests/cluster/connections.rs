@@ -1,4 +1,7 @@
-//! A connection's credentials, and what holds it.
+//! A connection's credentials and driver, and what holds it.
+
+use std::fs;
+use std::process::Command;
 
 use geass_test_bed::{Bed, Cloud, holds_for, kind, text};
 use serde_json::{Value, json};
@@ -19,6 +22,43 @@ fn credentials_change_under_a_running_machine() {
         another_projects_token_blocks_the_connection(bed, &cloud);
         finalizers_hold_what_a_machine_needs(bed, &cloud);
     });
+}
+
+#[test]
+fn an_outside_driver_runs_once_a_trusted_key_has_signed_it() {
+    installed(|bed, geass| {
+        let shell = |script: &str| {
+            let ran = Command::new("sh").args(["-ec", script]).current_dir(&bed.folder).output();
+            assert!(ran.as_ref().unwrap().status.success(), "{ran:?}");
+        };
+        shell(
+            "mkdir drivers
+            openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out author.key
+            openssl pkey -in author.key -pubout -out author.pub",
+        );
+        fs::write(bed.folder.join("drivers/acme.wasm"), hetzner_called_acme()).unwrap();
+        let operator =
+            geass.operator("--time-scale 20 --driver-dir drivers --trusted-key author.pub");
+        let cloud = bed.cloud("Hetzner");
+        bed.api.apply(&cloud.connection("cloud").replace("\"Hetzner\"", "\"Acme\"")).unwrap();
+        wait_for_reason(bed, "DriverMissing");
+        assert_has(&operator.log(), "is not signed");
+
+        shell(
+            "openssl dgst -sha256 -sign author.key drivers/acme.wasm | base64 -w0 >signature
+            mv signature drivers/acme.wasm.sig",
+        );
+        assert_eq!(wait_for_reason(bed, "Verified")["status"]["driver"]["id"], "acme");
+    });
+}
+
+fn hetzner_called_acme() -> Vec<u8> {
+    let manifest = include_str!("../../../drivers/hetzner/driver.toml");
+    let manifest = manifest.replace("\"hetzner\"", "\"acme\"").replace("\"Hetzner\"", "\"Acme\"");
+    let mut component = geass_builtin::component("hetzner").unwrap().to_vec();
+    let old_manifest = component.windows(14).rposition(|bytes| bytes == b"geass-manifest");
+    component[old_manifest.unwrap()] = b'x';
+    geass_pack::with_manifest(component, manifest.as_bytes()).unwrap()
 }
 
 fn set_token(bed: &Bed, token: &str) {

@@ -21,7 +21,7 @@ fn a_node_joins_at_every_cloud() {
             manifests.extend([cloud.connection(id), resource("GeassNode", id, spec)]);
         }
         bed.api.apply(&manifests.join("\n")).unwrap();
-        let _operator = geass.operator("--lease-seconds 60");
+        let _operator = geass.operator("");
 
         for cloud in &clouds {
             let id = &cloud.provider;

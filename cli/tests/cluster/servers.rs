@@ -1,6 +1,8 @@
 //! Servers that the user brings, one by one and in a pool.
 
-use geass_test_bed::{Bed, CONTROL_PLANE, K3S_VERSION, Machine, is_ready, kind, text, wait_until};
+use geass_test_bed::{
+    Bed, CONTROL_PLANE, K3S_VERSION, Machine, SERVER_URL, is_ready, kind, text, wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -18,6 +20,7 @@ fn servers_that_the_user_brings() {
         the_control_plane_is_only_labelled(bed);
         each_mistake_has_its_message(bed, &server);
         servers_join_side_by_side_and_a_lost_one_can_be_removed(bed);
+        a_loopback_server_url_gives_way_to_the_control_planes_address(bed);
         an_inventory_pool_draws_on_its_servers(bed);
     });
 }
@@ -214,6 +217,19 @@ fn servers_join_side_by_side_and_a_lost_one_can_be_removed(bed: &Bed) {
         assert_eq!(bed.api.get(kind::NODE, name), None);
     }
     assert_has(&events(bed, "NotUninstalled"), "ssh dial 203.0.113.31");
+}
+
+fn a_loopback_server_url_gives_way_to_the_control_planes_address(bed: &Bed) {
+    let server = bed.server("203.0.113.33", 22);
+    let cluster =
+        json!({"serverURL": "https://127.0.0.1:6443", "tokenSecretRef": {"name": "join-token"}});
+    let mut spec = worker(&server.address, "plain");
+    spec["clusterRef"]["name"] = json!("local");
+    bed.api.apply(&resource("GeassCluster", "local", cluster)).unwrap();
+    bed.api.apply(&resource("GeassNode", "far", spec)).unwrap();
+    bed.api.wait_for_phase(kind::GEASS_NODE, "far", "Ready");
+    assert_has(&server.file("/etc/rancher/k3s/config.yaml").unwrap(), SERVER_URL);
+    delete_and_wait(bed, kind::GEASS_NODE, "far");
 }
 
 const INVENTORY_POOL: &str = "

@@ -11,6 +11,7 @@ use geass_test_bed::{
     Bed, JOIN_TOKEN, K3S_VERSION, Machine, SERVER_URL, is_ready, kind, test, text, wait_until,
 };
 use serde_json::{Value, json};
+use tokio::runtime::Builder;
 
 use crate::support::{assert_has, join_secret};
 
@@ -35,6 +36,7 @@ fn running_the_steps() {
         a_failed_step_names_its_cause(bed, &server);
         shell_characters_stay_text(bed, &server);
         what_a_server_prints_is_cut_and_redacted(bed, &server);
+        a_step_that_hangs_is_given_up_on(bed);
         a_broken_connection_is_worth_another_try(bed, server);
     });
 }
@@ -71,6 +73,12 @@ fn log_in(bed: &Bed, server: &Machine, user: &str) -> Box<dyn Session> {
 
 fn install(bed: &Bed, server: &Machine, join: &Join) -> Result<(), Failure> {
     bed.block_on(log_in(bed, server, "ubuntu").install(join))
+}
+
+/// On a clock that jumps to the next time limit whenever there is nothing to do.
+fn in_no_time<T>(work: impl Future<Output = T>) -> T {
+    let runtime = Builder::new_current_thread().enable_all().start_paused(true).build();
+    runtime.unwrap().block_on(work)
 }
 
 /// The private and the public file.
@@ -151,10 +159,8 @@ fn a_failed_dial_names_its_cause(bed: &Bed, server: &Machine) {
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = silent.local_addr().unwrap().port();
-    let clock =
-        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
     let target = Target { host: "127.0.0.1".into(), port, ..root() };
-    let failure = clock.unwrap().block_on(Russh.connect(&target)).map(drop).unwrap_err();
+    let failure = in_no_time(Russh.connect(&target)).map(drop).unwrap_err();
     assert_has(&failure.message, "ssh dial 127.0.0.1: i/o timeout");
 }
 
@@ -263,6 +269,13 @@ fn what_a_server_prints_is_cut_and_redacted(bed: &Bed, server: &Machine) {
         assert!(log.ends_with(" 100\n[redacted]\n[redacted]"), "{log}");
         assert!((3900..=4096).contains(&log.len()));
     }
+}
+
+fn a_step_that_hangs_is_given_up_on(bed: &Bed) {
+    let server = bed.server_with("198.51.100.21", 22, "echo 'sleep 600' >/root/.bashrc");
+    let failure = in_no_time(log_in(bed, &server, "root").install(&join("a"))).unwrap_err();
+    assert_has(&failure.message, "step check-curl failed: not done after 300 s");
+    assert!(!failure.unreachable);
 }
 
 fn a_broken_connection_is_worth_another_try(bed: &Bed, server: Machine) {

@@ -89,8 +89,10 @@ impl Geass {
     pub fn operator(&self, options: &str) -> Operator {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let log = format!("operator-{:03}.log", COUNT.fetch_add(1, Ordering::Relaxed));
+        // A busy computer must not cost a lone replica its lease.
+        let lease = if options.contains("--lease-seconds") { "" } else { "--lease-seconds 60" };
         let mut command = self.command(&format!(
-            "-v operator run --kubeconfig operator.kubeconfig --listen 127.0.0.1:0 {options}"
+            "-v operator run --kubeconfig operator.kubeconfig {lease} {options}"
         ));
         Operator(Process::start(command.env_remove("KUBECONFIG"), &self.folder.join(log)))
     }
