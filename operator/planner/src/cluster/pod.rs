@@ -87,6 +87,13 @@ impl Pod {
         !self.goes_with_node && !self.terminating
     }
 
+    pub(crate) fn refused_since(&self) -> Option<Timestamp> {
+        match self.scheduling {
+            Scheduling::Refused { since, .. } => since,
+            _ => None,
+        }
+    }
+
     pub(crate) fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }

@@ -1,80 +1,22 @@
-//! Scale-up: packs the pods that wait, largest first, each onto the first node with room.
-//!
-//! A node on its way is taken into use only when a pod fits nowhere else, just as it was when it
-//! was ordered. So the same pods pack the same way on the next pass, and buy nothing more.
+//! Finds each pod a node.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use geass_model::Timestamp;
-
+use super::Outcome;
+use super::ask::{ask, delay};
 use crate::clock::{Clock, minutes};
 use crate::cluster::{Pod, Scheduling};
 use crate::layout::{Layout, PodId, Shelf, SlotId};
 use crate::pool::{Blank, FRESH, Pool, State};
-use crate::reason::{NodeCause, PodCause, Reason};
-use crate::resources::{GIB, Resources, UNKNOWN, write_amount};
+use crate::reason::{NodeCause, PodCause};
 
-/// The least time between two steps of an autoscaling pool, which gives `maxScaleUp` its meaning.
-const STEP: Duration = Duration::from_secs(10);
 /// A pod that has waited this long beside room is kept off it by something unseen here.
 const OVERLOOKED_AFTER: Duration = minutes(15);
 
-/// Decides what each pool adds. Gives the pods that the scheduler may yet place by itself.
-pub(crate) fn grow<'a>(
-    pools: &mut [Pool<'a>],
-    layout: &mut Layout<'a>,
-    clock: &Clock,
-) -> Vec<PodId> {
-    let mut pending = std::mem::take(&mut layout.pending);
-    layout.sort_for_packing(&mut pending, &typical_node(pools));
-    let mut packer = Packer::new(pools, layout, clock);
-    let mut unsettled = Vec::new();
-    for id in pending {
-        let outcome = packer.consider(id);
-        if matches!(outcome, Outcome::Early(_) | Outcome::Aside(PodCause::Untried)) {
-            unsettled.push(id);
-        }
-        packer.record(id, outcome);
-    }
-    for pool in 0..packer.pools.len() {
-        packer.keep_spares(pool);
-        take_step(&mut packer.pools[pool], clock);
-    }
-    unsettled
-}
-
-pub(crate) fn typical_node(pools: &[Pool<'_>]) -> Resources {
-    let mut rooms = pools.iter().filter(|pool| pool.scaling().enabled).map(|pool| &pool.room);
-    let known = rooms.find(|room| room.cpu != UNKNOWN).cloned();
-    known.unwrap_or(Resources { cpu: 4000, memory: 8 * GIB, ..Resources::default() })
-}
-
-fn take_step(pool: &mut Pool<'_>, clock: &Clock) {
-    let mut count = pool.wanted.len();
-    if pool.scaling().enabled && count > 0 {
-        let too_soon = clock.within(pool.last_scale_up_at(), STEP);
-        count = if too_soon { 0 } else { count.min(pool.scaling().max_scale_up as usize) };
-    }
-    pool.plan.add = u32::try_from(count).unwrap_or(0);
-    let hosts = pool.wanted.iter().take(count).filter_map(|blank| blank.host);
-    pool.plan.hosts = hosts.map(str::to_owned).collect();
-}
-
-#[derive(Clone)]
-enum Outcome {
-    /// No pool is to do anything for it.
-    Aside(PodCause),
-    /// This pool has room for it, or will.
-    Served(usize, PodCause),
-    /// What each pool says.
-    Early(Vec<PodCause>),
-    Unserved(Vec<PodCause>),
-}
-
 /// What a slot is to a pool.
 #[derive(Clone, Copy)]
-enum Standing {
+pub(super) enum Standing {
     /// The member at this position, Ready for some time.
     Settled(usize),
     Fresh,
@@ -83,11 +25,11 @@ enum Standing {
     Wanted(usize),
 }
 
-struct Packer<'p, 'a> {
-    pools: &'p mut [Pool<'a>],
-    layout: &'p mut Layout<'a>,
+pub(super) struct Packer<'p, 'a> {
+    pub pools: &'p mut [Pool<'a>],
+    pub layout: &'p mut Layout<'a>,
     clock: &'p Clock,
-    owners: HashMap<SlotId, (usize, Standing)>,
+    pub owners: HashMap<SlotId, (usize, Standing)>,
     /// Where the scheduler is expected to put pods. New nodes join it.
     room: Shelf,
     /// The other nodes. The scheduler's refusal rules them out.
@@ -102,7 +44,7 @@ struct Packer<'p, 'a> {
 }
 
 impl<'p, 'a> Packer<'p, 'a> {
-    fn new(pools: &'p mut [Pool<'a>], layout: &'p mut Layout<'a>, clock: &'p Clock) -> Self {
+    pub fn new(pools: &'p mut [Pool<'a>], layout: &'p mut Layout<'a>, clock: &'p Clock) -> Self {
         let mut owners = HashMap::new();
         let (mut fresh, mut settled, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
         let (mut idle, mut draining, mut coming) = (Vec::new(), Vec::new(), Vec::new());
@@ -159,7 +101,7 @@ impl<'p, 'a> Packer<'p, 'a> {
         }
     }
 
-    fn want(&mut self, index: usize, blank: usize) -> SlotId {
+    pub fn want(&mut self, index: usize, blank: usize) -> SlotId {
         let Blank { slot, host, .. } = self.pools[index].want(blank, self.layout);
         self.owners.insert(slot, (index, Standing::Wanted(self.pools[index].wanted.len())));
         if host.is_some() {
@@ -169,7 +111,7 @@ impl<'p, 'a> Packer<'p, 'a> {
         slot
     }
 
-    fn consider(&mut self, id: PodId) -> Outcome {
+    pub fn consider(&mut self, id: PodId) -> Outcome {
         let pod = self.layout.pod(id);
         match (&pod.scheduling, pod.obstacle) {
             (Scheduling::Untried, _) => return Outcome::Aside(PodCause::Untried),
@@ -188,7 +130,8 @@ impl<'p, 'a> Packer<'p, 'a> {
         let autoscaling = self.pools.iter().filter(|pool| pool.scaling().enabled);
         let delays: Vec<_> = autoscaling.map(|pool| delay(pool, pod, self.clock)).collect();
         if !delays.is_empty() && delays.iter().all(Option::is_some) {
-            let answers = (0..self.pools.len()).filter_map(|pool| self.ask(pool, id).err());
+            let answers = (0..self.pools.len())
+                .filter_map(|pool| ask(&self.pools[pool], id, self.layout, self.clock).err());
             return Outcome::Early(answers.collect());
         }
         if pod.scheduling == Scheduling::Assumed
@@ -230,7 +173,7 @@ impl<'p, 'a> Packer<'p, 'a> {
     }
 
     fn has_waited_long(&self, pod: &Pod) -> bool {
-        let since = refused_since(pod);
+        let since = pod.refused_since();
         since.is_some() && !self.clock.within(since, OVERLOOKED_AFTER)
     }
 
@@ -290,7 +233,9 @@ impl<'p, 'a> Packer<'p, 'a> {
     }
 
     fn open_new(&mut self, id: PodId) -> Result<SlotId, Outcome> {
-        let answers: Vec<_> = (0..self.pools.len()).map(|pool| self.ask(pool, id)).collect();
+        let answers: Vec<_> = (0..self.pools.len())
+            .map(|pool| ask(&self.pools[pool], id, self.layout, self.clock))
+            .collect();
         let mut causes = Vec::new();
         let measuring = answers.iter().position(|it| matches!(it, Err(PodCause::Measuring { .. })));
         for (index, answer) in answers.into_iter().enumerate() {
@@ -307,41 +252,6 @@ impl<'p, 'a> Packer<'p, 'a> {
             }
         }
         Err(Outcome::Unserved(causes))
-    }
-
-    /// Which of its blanks the pool would add for the pod.
-    fn ask(&mut self, index: usize, id: PodId) -> Result<usize, PodCause> {
-        let (pool, pod) = (&self.pools[index], self.layout.pod(id));
-        if !pool.scaling().enabled {
-            return Err(PodCause::Fixed);
-        }
-        let (mut objection, mut found) = (None, None);
-        for (position, blank) in pool.blanks.iter().enumerate() {
-            let used = &self.layout[blank.slot].used;
-            let is_certain = blank.offer.certain.lacks(&pod.requests, used).is_none();
-            let too_large = too_large(pod, blank, used);
-            match self.layout.objection(id, blank.slot).or(too_large) {
-                Some(cause) => objection = objection.or(Some(cause)),
-                None if is_certain => {
-                    found = Some((position, true));
-                    break;
-                }
-                None => found = found.or(Some((position, false))),
-            }
-        }
-        if let Some(cause) = objection.filter(|_| found.is_none()) {
-            return Err(cause);
-        }
-        if let Some(until) = delay(pool, pod, self.clock) {
-            return Err(PodCause::Delay { until });
-        }
-        match (found, pool.limit()) {
-            (_, Some(limit)) => Err(limit),
-            (Some((_, false)), _) if pool.measuring => {
-                Err(PodCause::Measuring { pool: pool.name.to_owned() })
-            }
-            (found, None) => found.map(|(position, _)| position).ok_or(PodCause::NoFreeServer),
-        }
     }
 
     fn placed(&self, id: PodId, slot: SlotId) -> Outcome {
@@ -365,85 +275,4 @@ impl<'p, 'a> Packer<'p, 'a> {
         };
         Outcome::Served(index, cause)
     }
-
-    fn record(&mut self, id: PodId, outcome: Outcome) {
-        let name = self.layout.pod(id).full_name();
-        for (index, pool) in self.pools.iter_mut().enumerate() {
-            let cause = match &outcome {
-                Outcome::Aside(cause) => cause,
-                Outcome::Served(by, cause) => {
-                    pool.demand.served += usize::from(*by == index);
-                    cause
-                }
-                Outcome::Early(causes) | Outcome::Unserved(causes) => {
-                    let Some(cause) = causes.get(index) else { continue };
-                    match cause {
-                        PodCause::Delay { .. } => pool.demand.early += 1,
-                        PodCause::TooLarge { .. } => pool.demand.too_large += 1,
-                        _ => pool.demand.held += usize::from(cause.is_limit()),
-                    }
-                    cause
-                }
-            };
-            pool.plan.reasons.push(Reason::Pod { name: name.clone(), cause: cause.clone() });
-        }
-    }
-
-    fn keep_spares(&mut self, index: usize) {
-        let (pool, layout) = (&mut self.pools[index], &*self.layout);
-        if !pool.scaling().enabled || pool.stopped.is_some() {
-            return;
-        }
-        let is_free = |slot: SlotId| layout[slot].promised_to.is_none() && layout.is_empty(slot);
-        // The pods that are leaving a drained node still need the room that it will seem to have.
-        let is_vacated = |slot: &SlotId| layout.residents(*slot).all(|pod| pod.goes_with_node);
-        let mut missing = pool.scaling().spare_nodes as usize;
-        // First those that stay anyway; last those whose time as a candidate is already running.
-        let timers = pool.status().map(|status| &status.candidates);
-        let mut empty: Vec<_> = (pool.members.iter_mut())
-            .filter(|it| {
-                it.open_slot().or(it.draining_slot().filter(is_vacated)).is_some_and(is_free)
-            })
-            .collect();
-        empty.sort_by_key(|it| {
-            let timer = timers.filter(|_| !it.draining).and_then(|timers| timers.get(it.name));
-            (it.draining, !it.is_pinned(), timer.is_some(), std::cmp::Reverse(timer))
-        });
-        for member in empty.into_iter().take(missing) {
-            member.spare = true;
-            missing -= 1;
-        }
-        let is_planned = |standing| matches!(standing, Standing::Coming | Standing::Wanted(_));
-        let planned = (self.owners.iter())
-            .filter(|(slot, (owner, it))| *owner == index && is_planned(*it) && is_free(**slot));
-        // A node that is being emptied will serve as well as a new one.
-        let emptying = pool.members.iter().filter(|it| it.draining_slot().is_some() && !it.spare);
-        for _ in 0..missing.saturating_sub(planned.count() + emptying.count()) {
-            if self.pools[index].limit().is_none() {
-                self.want(index, 0);
-            }
-        }
-    }
-}
-
-fn refused_since(pod: &Pod) -> Option<Timestamp> {
-    match pod.scheduling {
-        Scheduling::Refused { since, .. } => since,
-        _ => None,
-    }
-}
-
-fn delay(pool: &Pool<'_>, pod: &Pod, clock: &Clock) -> Option<Timestamp> {
-    let delay = Duration::from_secs(pool.scaling().scale_up_delay_seconds.into());
-    clock.running(refused_since(pod), delay)
-}
-
-fn too_large(pod: &Pod, blank: &Blank<'_>, used: &Resources) -> Option<PodCause> {
-    let resource = blank.offer.possible.lacks(&pod.requests, used)?;
-    let offers = blank.offer.possible.get(resource).saturating_sub(used.get(resource));
-    Some(PodCause::TooLarge {
-        resource: resource.to_owned(),
-        needs: write_amount(resource, pod.requests.get(resource)),
-        offers: write_amount(resource, offers),
-    })
 }

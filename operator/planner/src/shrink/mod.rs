@@ -1,27 +1,22 @@
 //! Scale-down: which nodes go, which return to service, and what keeps the others.
 
+mod holds;
+mod mover;
+
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::time::Duration;
 
-use geass_model::Timestamp;
-
+use self::holds::{hold, keeper, timer};
+use self::mover::{Mover, usage};
 use crate::clock::{Clock, minutes};
-use crate::cluster::{Pod, Snapshot};
-use crate::grow::typical_node;
-use crate::layout::{Layout, PodId, Shelf, SlotId};
+use crate::cluster::Snapshot;
+use crate::layout::{Layout, PodId, SlotId};
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
-use crate::resources::Resources;
 use crate::tight;
 
 const DRAIN_LIMIT: Duration = minutes(10);
-const WAIT_AFTER_PUT_BACK: Duration = minutes(3);
 const EMPTY_NODES_AT_ONCE: usize = 10;
-/// How long before its paid time ends a node's removal may begin: at the earliest, and at the
-/// latest. A later start would run into the next hour, which the node may then as well serve.
-const LEAD_WHEN_EMPTY: (Duration, Duration) = (minutes(5), minutes(2));
-const LEAD_WITH_PODS: (Duration, Duration) = (minutes(10), minutes(4));
 
 /// What can be settled before any pod is packed: a fixed pool's surplus, and drains that must end.
 pub(crate) fn reconsider(
@@ -75,11 +70,7 @@ pub(crate) fn shrink<'a>(
     clock: &Clock,
 ) {
     let mut mover = Mover::new(pools, layout);
-    for pod in unsettled {
-        if let Some(position) = mover.put(*pod, 0) {
-            mover.layout[mover.targets.slot(position)].promised_to.get_or_insert(*pod);
-        }
-    }
+    unsettled.iter().for_each(|pod| mover.reserve(*pod));
     let scales = |pool: &&mut Pool<'a>| pool.scaling().enabled && pool.stopped.is_none();
     for pool in pools.iter_mut().filter(scales) {
         continue_drains(pool, &mut mover);
@@ -94,23 +85,6 @@ pub(crate) fn shrink<'a>(
 /// The pods that a drain still has to see off.
 fn remaining(layout: &Layout<'_>, slot: SlotId) -> usize {
     layout.residents(slot).filter(|pod| !pod.goes_with_node).count()
-}
-
-/// What keeps the node, however little it is used.
-fn keeper(member: &Member<'_>, snapshot: &Snapshot<'_>, layout: &Layout<'_>) -> Option<NodeCause> {
-    let (slot, node) = member.node?;
-    if member.is_pinned() {
-        return Some(NodeCause::ScaleDownDisabled);
-    }
-    if node.cordoned && node.cordoned_by_geass_at.is_none() {
-        return Some(NodeCause::Cordoned);
-    }
-    if snapshot.nodes_with_volume_copies.contains(member.name) {
-        return Some(NodeCause::VolumeCopy);
-    }
-    let anchored = layout.residents(slot).filter(|pod| pod.would_move() && pod.anchor.is_some());
-    let pod = anchored.min_by_key(|pod| (&pod.namespace, &pod.name))?;
-    Some(NodeCause::Anchored { by: pod.full_name(), anchor: pod.anchor? })
 }
 
 fn continue_drains(pool: &mut Pool<'_>, mover: &mut Mover<'_, '_>) {
@@ -177,61 +151,6 @@ fn find_due(
     due
 }
 
-/// The higher of its shares of CPU and memory that would have to move, in millionths.
-fn usage(layout: &Layout<'_>, slot: SlotId) -> u64 {
-    let moving = layout.sum(layout.residents(slot).filter(|pod| pod.would_move()));
-    let [cpu, memory] = moving.shares_of(&layout[slot].capacity);
-    cpu.max(memory)
-}
-
-/// What keeps every node of the pool for now.
-fn hold(pool: &Pool<'_>, clock: &Clock) -> Option<NodeCause> {
-    let after_add = minutes(pool.scaling().scale_down_delay_after_add_minutes);
-    let put_back_at = (pool.members.iter())
-        .any(|member| member.cause == Some(NodeCause::WouldNotEmpty))
-        .then_some(clock.now)
-        .or(pool.status().and_then(|status| status.last_put_back_at));
-    if pool.upgrading {
-        Some(NodeCause::Upgrade)
-    } else if pool.demand.served + pool.demand.early > 0 {
-        Some(NodeCause::PodsWait)
-    } else if !pool.wanted.is_empty() || pool.members.iter().any(|it| it.state == State::Coming) {
-        Some(NodeCause::NodeComing)
-    } else if let Some(until) = clock.running(pool.last_scale_up_at(), after_add) {
-        Some(NodeCause::RecentlyAdded { until })
-    } else {
-        let until = clock.running(put_back_at, WAIT_AFTER_PUT_BACK)?;
-        Some(NodeCause::RecentlyPutBack { until })
-    }
-}
-
-/// What a candidate still has to wait out.
-fn timer(
-    pool: &Pool<'_>,
-    member: &Member<'_>,
-    since: Timestamp,
-    is_empty: bool,
-    clock: &Clock,
-) -> Option<NodeCause> {
-    let (scaling, started) = (pool.scaling(), member.started_at());
-    let lifetime = minutes(scaling.min_node_lifetime_minutes);
-    if let Some(until) = clock.running(started.filter(|_| !lifetime.is_zero()), lifetime) {
-        return Some(NodeCause::TooYoung { until });
-    }
-    if let Some(until) = clock.running(Some(since), minutes(scaling.scale_down_after_minutes)) {
-        return Some(NodeCause::NotIdleLongEnough { until });
-    }
-    let (earliest, latest) = if is_empty { LEAD_WHEN_EMPTY } else { LEAD_WITH_PODS };
-    let step = Duration::from_secs(pool.choice()?.billing_step_seconds?.into());
-    if !scaling.remove_at_end_of_paid_hour || step <= earliest {
-        return None;
-    }
-    // The end of the first paid period that can still be met.
-    let periods = (clock.now.since(started?) + latest).as_millis().div_ceil(step.as_millis());
-    let paid = step.saturating_mul(u32::try_from(periods).unwrap_or(u32::MAX));
-    clock.running(started, paid.saturating_sub(earliest)).map(|until| NodeCause::PaidFor { until })
-}
-
 /// The empty nodes together; or else the least used one.
 fn begin_drains(pool: &mut Pool<'_>, mut due: Vec<Due>, mover: &mut Mover<'_, '_>) {
     let stays =
@@ -269,78 +188,5 @@ fn shield_spares(pools: &mut [Pool<'_>], layout: &Layout<'_>) {
     for pool in pools.iter_mut().filter(|pool| pool.demand.early == 0) {
         let spares = pool.members.iter().filter(|member| member.spare && !member.is_pinned());
         pool.plan.shield = spares.map(|member| member.name.to_owned()).collect();
-    }
-}
-
-/// Finds other nodes for the pods of a node.
-struct Mover<'m, 'a> {
-    layout: &'m mut Layout<'a>,
-    /// The fullest first, so that the nodes that may go next are left alone.
-    targets: Shelf,
-    positions: HashMap<SlotId, usize>,
-    typical: Resources,
-}
-
-impl<'m, 'a> Mover<'m, 'a> {
-    fn new(pools: &[Pool<'a>], layout: &'m mut Layout<'a>) -> Self {
-        let mut open: HashMap<_, _> = layout.open_nodes().map(|(slot, _)| (slot, true)).collect();
-        for member in pools.iter().flat_map(|pool| &pool.members) {
-            open.extend(member.open_slot().map(|slot| (slot, !member.spare)));
-        }
-        let mut slots: Vec<_> = open.into_iter().filter(|it| it.1).map(|it| it.0).collect();
-        slots.sort_by_cached_key(|slot| (Reverse(usage(layout, *slot)), *slot));
-        Self {
-            positions: slots.iter().copied().zip(0..).collect(),
-            targets: Shelf::new(layout, slots),
-            typical: typical_node(pools),
-            layout,
-        }
-    }
-
-    fn promise_on(&self, slot: SlotId) -> Option<NodeCause> {
-        let pod = self.layout.pod(self.layout[slot].promised_to?);
-        Some(NodeCause::Promised { to: pod.full_name() })
-    }
-
-    fn put(&mut self, pod: PodId, start: usize) -> Option<usize> {
-        let position = self.layout.first_fit(pod, &self.targets, start)?;
-        self.layout.put(pod, self.targets.slot(position));
-        self.targets.refresh(self.layout, position);
-        Some(position)
-    }
-
-    /// Whether all of its pods fit elsewhere. With `commit`, their new room is theirs from now on,
-    /// and the node takes no more.
-    fn empty(&mut self, slot: SlotId, commit: bool) -> Result<(), NodeCause> {
-        let mut pods = self.layout[slot].residents.clone();
-        pods.retain(|pod| Pod::would_move(self.layout.pod(*pod)));
-        self.layout.sort_for_packing(&mut pods, &self.typical);
-        let own = self.positions.get(&slot).copied();
-        own.iter().for_each(|position| self.targets.withdraw(*position));
-        self.layout.leave(slot);
-
-        let mut moves = Vec::new();
-        let result = pods.into_iter().try_for_each(|id| {
-            let pod = self.layout.pod(id);
-            let position = pod.obstacle.is_none().then(|| self.put(id, 0)).flatten();
-            moves.push((
-                id,
-                position.ok_or_else(|| NodeCause::NoRoomElsewhere { by: pod.full_name() })?,
-            ));
-            Ok(())
-        });
-        if commit && result.is_ok() {
-            for (pod, position) in moves {
-                self.layout[self.targets.slot(position)].promised_to.get_or_insert(pod);
-            }
-            return result;
-        }
-        for (pod, position) in moves.into_iter().rev() {
-            self.layout.take(pod, self.targets.slot(position));
-            self.targets.refresh(self.layout, position);
-        }
-        self.layout.enter(slot);
-        own.iter().for_each(|position| self.targets.refresh(self.layout, *position));
-        result
     }
 }

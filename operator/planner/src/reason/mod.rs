@@ -1,0 +1,219 @@
+//! Why a node stays or goes, and why a pod waits.
+
+mod words;
+
+use std::fmt;
+
+use geass_model::Timestamp;
+use serde::{Serialize, Serializer};
+
+pub(crate) use self::words::counted;
+
+/// Why a node stays or goes, or a pod waits.
+///
+/// In JSON it has `node` or `pod`, the `cause` with its fields, and the `message`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Node {
+        name: String,
+        cause: NodeCause,
+    },
+    /// The name is `namespace/name`.
+    Pod {
+        name: String,
+        cause: PodCause,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum NodeCause {
+    Unneeded { percent: u64 },
+    Draining { pods: usize },
+    Drained,
+    Surplus,
+    Leaving,
+
+    WouldNotEmpty,
+    NeededAgain,
+
+    Fixed,
+    PoolStopped { why: String },
+    Coming,
+    WaitingForCapacity,
+    NotReady,
+    Failed,
+    Busy { percent: u64, threshold: u32 },
+    Anchored { by: String, anchor: Anchor },
+    NoRoomElsewhere { by: String },
+    Promised { to: String },
+    ScaleDownDisabled,
+    Cordoned,
+    TooYoung { until: Timestamp },
+    VolumeCopy,
+    Upgrade,
+    Spare,
+    Minimum { nodes: u32 },
+    NotIdleLongEnough { until: Timestamp },
+    PaidFor { until: Timestamp },
+    PodsWait,
+    NodeComing,
+    RecentlyAdded { until: Timestamp },
+    RecentlyPutBack { until: Timestamp },
+    TooTightBefore { until: Timestamp },
+    OthersFirst,
+}
+
+/// What ties a pod to its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Anchor {
+    NoController,
+    VolumeClaim,
+    HostPath,
+    EmptyDir,
+    SystemPod,
+    NotSafeToEvict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum PodCause {
+    /// It is packed on the `number`th node that the pool is to add, from 1.
+    NewNode {
+        pool: String,
+        number: usize,
+    },
+    NodeComing {
+        on: String,
+    },
+    HasRoom {
+        on: String,
+    },
+    Overlooked {
+        on: String,
+    },
+    Measuring {
+        pool: String,
+    },
+
+    Untried,
+    Gated,
+    Nominated {
+        on: String,
+    },
+    Blocked {
+        obstacle: Obstacle,
+    },
+    Delay {
+        until: Timestamp,
+    },
+
+    MissingToleration {
+        taint: String,
+    },
+    NodeSelector {
+        requires: String,
+    },
+    TooLarge {
+        resource: String,
+        needs: String,
+        offers: String,
+    },
+    HostPort {
+        port: String,
+    },
+    PodAffinity {
+        key: String,
+    },
+    PodAntiAffinity {
+        key: String,
+    },
+    Spread {
+        key: String,
+    },
+
+    Fixed,
+    PoolStopped {
+        why: String,
+    },
+    AtMaximum {
+        nodes: u32,
+    },
+    CostCap {
+        cap: f64,
+    },
+    PriceUnknown,
+    NoFreeServer,
+    WaitingForCapacity,
+    OneAtATime,
+}
+
+/// Why no machine is bought for a pod, in any pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    VolumeElsewhere,
+    ClaimUnbound,
+    DeviceClaim,
+    NamespaceLabels,
+    UnreadableRequest,
+}
+
+impl NodeCause {
+    pub fn goes(&self) -> bool {
+        use NodeCause::*;
+        matches!(self, Unneeded { .. } | Draining { .. } | Drained | Surplus | Leaving)
+    }
+}
+
+impl PodCause {
+    /// Whether the pool would add a node for the pod, were it free to.
+    pub fn is_limit(&self) -> bool {
+        use PodCause::*;
+        matches!(
+            self,
+            PoolStopped { .. }
+                | AtMaximum { .. }
+                | CostCap { .. }
+                | PriceUnknown
+                | NoFreeServer
+                | WaitingForCapacity
+                | OneAtATime
+        )
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Node { name, cause } if cause.goes() => write!(f, "node {name} goes: {cause}"),
+            Self::Node { name, cause } => write!(f, "node {name} stays: {cause}"),
+            Self::Pod { name, cause } => write!(f, "pod {name} waits: {cause}"),
+        }
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Written<'a, C> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            node: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pod: Option<&'a str>,
+            #[serde(flatten)]
+            cause: C,
+            message: String,
+        }
+        let message = self.to_string();
+        match self {
+            Self::Node { name, cause } => {
+                Written { node: Some(name), pod: None, cause, message }.serialize(serializer)
+            }
+            Self::Pod { name, cause } => {
+                Written { node: None, pod: Some(name), cause, message }.serialize(serializer)
+            }
+        }
+    }
+}

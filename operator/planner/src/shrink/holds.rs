@@ -1,0 +1,86 @@
+//! What keeps a node that is under-used.
+
+use std::time::Duration;
+
+use geass_model::Timestamp;
+
+use crate::clock::{Clock, minutes};
+use crate::cluster::Snapshot;
+use crate::layout::Layout;
+use crate::pool::{Member, Pool, State};
+use crate::reason::NodeCause;
+
+const WAIT_AFTER_PUT_BACK: Duration = minutes(3);
+/// How long before its paid time ends a node's removal may begin: at the earliest, and at the
+/// latest. A later start would run into the next hour, which the node may then as well serve.
+const LEAD_WHEN_EMPTY: (Duration, Duration) = (minutes(5), minutes(2));
+const LEAD_WITH_PODS: (Duration, Duration) = (minutes(10), minutes(4));
+
+/// What keeps the node, however little it is used.
+pub(super) fn keeper(
+    member: &Member<'_>,
+    snapshot: &Snapshot<'_>,
+    layout: &Layout<'_>,
+) -> Option<NodeCause> {
+    let (slot, node) = member.node?;
+    if member.is_pinned() {
+        return Some(NodeCause::ScaleDownDisabled);
+    }
+    if node.cordoned && node.cordoned_by_geass_at.is_none() {
+        return Some(NodeCause::Cordoned);
+    }
+    if snapshot.nodes_with_volume_copies.contains(member.name) {
+        return Some(NodeCause::VolumeCopy);
+    }
+    let anchored = layout.residents(slot).filter(|pod| pod.would_move() && pod.anchor.is_some());
+    let pod = anchored.min_by_key(|pod| (&pod.namespace, &pod.name))?;
+    Some(NodeCause::Anchored { by: pod.full_name(), anchor: pod.anchor? })
+}
+
+/// What keeps every node of the pool for now.
+pub(super) fn hold(pool: &Pool<'_>, clock: &Clock) -> Option<NodeCause> {
+    let after_add = minutes(pool.scaling().scale_down_delay_after_add_minutes);
+    let put_back_at = (pool.members.iter())
+        .any(|member| member.cause == Some(NodeCause::WouldNotEmpty))
+        .then_some(clock.now)
+        .or(pool.status().and_then(|status| status.last_put_back_at));
+    if pool.upgrading {
+        Some(NodeCause::Upgrade)
+    } else if pool.demand.served + pool.demand.early > 0 {
+        Some(NodeCause::PodsWait)
+    } else if !pool.wanted.is_empty() || pool.members.iter().any(|it| it.state == State::Coming) {
+        Some(NodeCause::NodeComing)
+    } else if let Some(until) = clock.running(pool.last_scale_up_at(), after_add) {
+        Some(NodeCause::RecentlyAdded { until })
+    } else {
+        let until = clock.running(put_back_at, WAIT_AFTER_PUT_BACK)?;
+        Some(NodeCause::RecentlyPutBack { until })
+    }
+}
+
+/// What a candidate still has to wait out.
+pub(super) fn timer(
+    pool: &Pool<'_>,
+    member: &Member<'_>,
+    since: Timestamp,
+    is_empty: bool,
+    clock: &Clock,
+) -> Option<NodeCause> {
+    let (scaling, started) = (pool.scaling(), member.started_at());
+    let lifetime = minutes(scaling.min_node_lifetime_minutes);
+    if let Some(until) = clock.running(started.filter(|_| !lifetime.is_zero()), lifetime) {
+        return Some(NodeCause::TooYoung { until });
+    }
+    if let Some(until) = clock.running(Some(since), minutes(scaling.scale_down_after_minutes)) {
+        return Some(NodeCause::NotIdleLongEnough { until });
+    }
+    let (earliest, latest) = if is_empty { LEAD_WHEN_EMPTY } else { LEAD_WITH_PODS };
+    let step = Duration::from_secs(pool.choice()?.billing_step_seconds?.into());
+    if !scaling.remove_at_end_of_paid_hour || step <= earliest {
+        return None;
+    }
+    // The end of the first paid period that can still be met.
+    let periods = (clock.now.since(started?) + latest).as_millis().div_ceil(step.as_millis());
+    let paid = step.saturating_mul(u32::try_from(periods).unwrap_or(u32::MAX));
+    clock.running(started, paid.saturating_sub(earliest)).map(|until| NodeCause::PaidFor { until })
+}
