@@ -54,6 +54,7 @@ fn the_form_of_the_file_does_not_change_the_plan() {
         format!("\u{feff}{:#}", json!({"kind": "List", "items": [pool, pods]})),
         json!([pods, pool]).to_string(),
         format!("{pool}\n{pods}\n"),
+        yaml.replace("maxNodes: 5", "maxNodes: 5.0"),
         format!("{pool}\n---\n{pods}\n"),
         yaml.replace("  maxNodes", "  settings:\n  maxNodes").replace("cpu: 1,", "cpu: 1.0,"),
     ];
@@ -97,6 +98,7 @@ fn a_fault_is_named_with_its_place() {
         (POOL.replace("maxNodes: 5", "maxNodes: 500"), "use 0 to 200"),
         (PODS.replace("2Gi", "2GB"), "Pod web-1: memory: \"2GB\" is not a quantity"),
         (PODS.replace("PodList", "podList"), "write the kind \"pod\" as Pod"),
+        (PODS.replace("PodList", "Pod.List"), "\"Pod.\" is not a kind"),
         (POOL.replace("kind:", "knd:"), "document 1: it is not a Kubernetes object"),
         (POOL.replace("  size", "\tsize"), "found a tab at line"),
         ("{\"kind\": \"List\", \"items\": [".to_owned(), "not valid JSON"),

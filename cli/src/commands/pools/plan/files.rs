@@ -59,6 +59,9 @@ impl Files {
                 return Err(format!("write the kind {kind:?} as {known}"));
             }
             Some(_) => {}
+            None if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                return Err(format!("{kind:?} is not a kind: one has only letters and digits"));
+            }
             None => {
                 self.other_kinds.insert(kind);
                 return Ok(());
@@ -113,18 +116,24 @@ impl Files {
 }
 
 fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
-    drop_nulls(&mut object);
+    normalise(&mut object);
     serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
 }
 
-/// The API server takes a field that is null for one that is left out.
-fn drop_nulls(value: &mut Value) {
+/// As `kubectl apply` has it: a field that is null is left out, and `5.0` is `5`.
+fn normalise(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            fields.values_mut().for_each(normalise);
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Number(number) => {
+            let whole = number
+                .as_f64()
+                .filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 1e15);
+            *number = whole.map_or(number.clone(), |whole| (whole as i64).into());
+        }
         _ => {}
     }
 }

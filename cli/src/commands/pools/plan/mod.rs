@@ -88,9 +88,7 @@ impl PlanCommand {
                 return Err(Error::invalid(format!("there is no pool {name}{others}")));
             }
         }
-        if !context.output.is_json() {
-            assumptions.iter().for_each(|text| output::note(format!("note: {text}")));
-        }
+        assumptions.iter().for_each(|text| output::note(format!("note: {text}")));
         context.output.show(&report(&plans, &assumptions), || match plans.is_empty() {
             true => "There are no pools. `geass pools create` makes one.".to_owned(),
             false => plans.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
