@@ -9,7 +9,7 @@ use geass_model::{
 };
 
 use crate::create::RecentCreates;
-use crate::net::Network;
+use crate::net::{Network, has_dot_segment};
 use crate::sandbox::{Cache, Call, Locks, Operation};
 use crate::{Clock, ConnectionConfig, Driver, Limits, Random};
 
@@ -207,6 +207,10 @@ impl Connection {
 fn check_id(id: &str) -> Result<()> {
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
         return Err(Error::invalid(format!("an id is one line of 1 to {MAX_ID_BYTES} bytes")));
+    }
+    // No request may carry it, and that is not the driver's doing.
+    if has_dot_segment(id) {
+        return Err(Error::invalid("an id cannot have . or .. as a part between slashes"));
     }
     Ok(())
 }

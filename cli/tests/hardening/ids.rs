@@ -69,3 +69,12 @@ async fn an_id_with_a_malformed_region_is_invalid() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_id_that_climbs_is_invalid() {
+    let cloud = Cloud::new(&HOST.load(&built_in("webhook")).unwrap());
+    for id in ["..", "a/../b", "a\\.", "%2e%2e", "..;a"] {
+        let got = cloud.connection.get(&MachineRef::new(id, "prod".parse().unwrap())).await;
+        assert_eq!(got.unwrap_err().kind, ErrorKind::Invalid, "{id}");
+    }
+}

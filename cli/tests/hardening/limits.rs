@@ -101,6 +101,7 @@ fn an_endless_file_is_refused() {
     let user = User::new(&server);
     for (line, limit) in [
         ("drivers inspect @".to_owned(), 128 << 20),
+        ("pools plan -f @".into(), 64 << 20),
         ("pools list --kubeconfig @".into(), 16 << 20),
         ("connections update work --ca-bundle @".into(), 2 << 20),
         (format!("{POOL} --inventory-file @"), 1 << 20),
@@ -136,6 +137,7 @@ fn too_many_or_too_long_values_are_refused() {
     };
     let long = |length| "a".repeat(length);
     user.write("long", long((64 << 10) + 1));
+    user.write("values", format!("[{}0]", "0,".repeat(4_000_000)));
     let server = r#"{"name":"sN","address":"hN","sshUser":"u"},"#;
     user.write("servers", format!("[{}]", times(201, server).trim_end_matches(',')));
     for (line, words) in [
@@ -150,6 +152,7 @@ fn too_many_or_too_long_values_are_refused() {
         (format!("{CREATE}{}", times(101, " --setting kN=v")), "at most 100 settings"),
         (format!("{CREATE}{}", times(101, " --control-plane 10.0.N.0/24")), "at most 100 control"),
         (format!("{POOL} --inventory-file servers"), "1 to 200"),
+        ("pools plan -f values".into(), "limit of 4000000 values"),
         (format!("{CREATE} --timeout 169h"), "at most a week"),
     ] {
         user.is_refused(&line, words);
@@ -167,6 +170,10 @@ fn deep_nesting_is_refused() {
     let doubling = (0..40).map(|n| format!("a{}: &a{0} [*a{n}, *a{n}]\n", n + 1));
     user.write("bomb.yaml", format!("a0: &a0 [x]\n{}", doubling.collect::<String>()));
     user.is_refused("pools list --kubeconfig bomb.yaml", "malformed");
+
+    for file in ["deep.yaml", "bomb.yaml"] {
+        user.is_refused(&format!("pools plan -f {file}"), file);
+    }
 
     let pattern = |text: &str| format!("[region]\npattern = '{text}'");
     for (manifest, words) in [

@@ -215,9 +215,7 @@ fn parse_strictly(text: &str) -> Result<Url, String> {
         return Err("it sent a URL with a blank, a control character, \\ or #".into());
     }
     let before_query = text.split('?').next().unwrap_or(text);
-    let once = decode(before_query);
-    let is_dots = |part: &str| matches!(part.split(';').next(), Some("." | ".."));
-    if decode(&once).split(['/', '\\']).any(is_dots) {
+    if has_dot_segment(&decode(before_query)) {
         return Err("it sent a path with a . or .. segment".into());
     }
     let url = Url::parse(text).map_err(|error| format!("it sent a malformed URL ({error})"))?;
@@ -225,6 +223,11 @@ fn parse_strictly(text: &str) -> Result<Url, String> {
         return Err("it put a user or a password in a URL".into());
     }
     Ok(url)
+}
+
+/// Whether a server that decodes this path once more could find `.` or `..` in it.
+pub(crate) fn has_dot_segment(path: &str) -> bool {
+    decode(path).split(['/', '\\']).any(|part| matches!(part.split(';').next(), Some("." | "..")))
 }
 
 /// `Some` if `url` is at the base's origin, with the region that stands in its host name.
