@@ -111,7 +111,7 @@ impl Pass<'_> {
         }
         if has_annotation(&self.node, marks::RETRY) {
             if self.status.phase == NodePhase::Failed {
-                self.enter(NodePhase::Pending, "");
+                self.enter(NodePhase::Pending, "trying again");
                 (self.status.installed_at, self.status.logs) = (None, None);
                 (self.status.problem, self.status.problem_since) = (None, None);
                 self.save().await?;

@@ -17,7 +17,7 @@ use crate::pool::Pool;
 use crate::reason::{PodCause, Reason};
 use crate::resources::{GIB, Resources, UNKNOWN};
 
-/// The least time between two steps of an autoscaling pool, which gives `maxScaleUp` its meaning.
+/// The time in which an autoscaling pool adds at most `maxScaleUp` nodes.
 const STEP: Duration = Duration::from_secs(10);
 
 /// Decides what each pool adds. Gives the pods that the scheduler may yet place by itself.
@@ -53,8 +53,15 @@ pub(crate) fn typical_node(pools: &[Pool<'_>]) -> Resources {
 fn take_step(pool: &mut Pool<'_>, clock: &Clock) {
     let mut count = pool.wanted.len();
     if pool.scaling().enabled && count > 0 {
-        let too_soon = clock.within(pool.last_scale_up_at(), STEP);
-        count = if too_soon { 0 } else { count.min(pool.scaling().max_scale_up as usize) };
+        let mut allowed = pool.scaling().max_scale_up as usize;
+        if clock.within(pool.last_scale_up_at(), STEP) {
+            // The pods of one burst fall due a second apart, so a step that is not full goes on.
+            // Kubernetes cuts a creation time to the second.
+            let is_new = |made| clock.within(made, STEP + Duration::from_secs(1));
+            let added = pool.members.iter().filter(|member| is_new(member.created_at())).count();
+            allowed = if added == 0 { 0 } else { allowed.saturating_sub(added) };
+        }
+        count = count.min(allowed);
     }
     pool.plan.add = u32::try_from(count).unwrap_or(0);
     let hosts = pool.wanted.iter().take(count).filter_map(|blank| blank.host);

@@ -20,6 +20,14 @@ fn a_step_adds_at_most_max_scale_up_and_steps_are_ten_seconds_apart() {
 }
 
 #[test]
+fn a_step_that_is_not_full_goes_on() {
+    let made = format!("metadata: {{creationTimestamp: '{}'}}", ago(1));
+    let mut world = wanting(pool("p")).and(["p-a", "p-b"].map(|name| coming(name).with(&made)));
+    world.status().last_scale_up_at = Some(ago(1));
+    assert_eq!(world.plan().add, 3);
+}
+
+#[test]
 fn every_machine_that_may_bill_counts_toward_the_maximum() {
     let failed = |name| coming(name).status("phase: Failed");
     let members =
