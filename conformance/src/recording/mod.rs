@@ -62,9 +62,12 @@ impl Recording {
             return Err(format!("it is over the limit of {MAX_BYTES} bytes"));
         }
         let text = decode_text(&bytes).map_err(|error| error.message)?;
-        let outline: Outline = serde_json::from_str(&text)
-            .map_err(|error| format!("it is not a HAR file: {error}"))?;
-        match outline.log.context.map(|context| context.format) {
+        let context = match serde_json::from_str::<Outline>(&text) {
+            Ok(outline) => outline.log.context,
+            Err(error) if error.is_data() => None,
+            Err(error) => return Err(format!("it is not JSON: {error}")),
+        };
+        match context.map(|context| context.format) {
             Some(format) if format == u64::from(FORMAT) => {}
             Some(other) => {
                 return Err(format!(
