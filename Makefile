@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: demo demo-pool test fuzz soak simulate lint install recordings docs keep-release dist release-check
+.PHONY: bench demo demo-pool test fuzz soak simulate lint install recordings docs keep-release dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
@@ -28,6 +28,9 @@ simulate:
 
 lint:
 	@$(TOOLCHAIN) && scripts/lint
+
+bench:
+	@$(TOOLCHAIN) && scripts/bench $(ARGS)
 
 install:
 	@$(TOOLCHAIN) && cargo install --locked --path cli --root "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}"

@@ -13,7 +13,8 @@ use crate::servers::Server;
 
 const DEFAULT_IMAGE: &str = "ubuntu-24.04";
 
-struct Hetzner(Api);
+/// Public so that the benchmark can run it natively.
+pub struct Hetzner(Api);
 
 export_driver!(Hetzner);
 

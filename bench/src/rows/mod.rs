@@ -1,0 +1,88 @@
+//! One module for each kind of work.
+
+mod calls;
+mod cluster;
+mod idle;
+mod memory;
+mod planning;
+mod programs;
+
+use clap::ValueEnum;
+
+use crate::report::{Line, Verdict};
+use crate::{Options, Result};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Row {
+    /// Hetzner's get and list, beside the same driver compiled natively
+    Native,
+    /// The same list, beside the official Python client
+    Python,
+    /// Process start and one get, beside that client
+    Start,
+    /// Twelve drivers and 100 connections, beside an OpenTofu provider
+    Memory,
+    /// 1,000 calls in flight
+    InFlight,
+    /// Cloud requests in an idle hour
+    Idle,
+    /// The planner's time
+    Planning,
+    /// Nodes bought for mixed pods
+    Packing,
+    /// From the end of a pod's delay to the create request
+    Reaction,
+    /// The operator's memory
+    Operator,
+    /// The whole conformance suite
+    Conformance,
+}
+
+impl Row {
+    pub fn measure(self, options: &Options) -> Vec<Line> {
+        let name = format!("{self:?}");
+        let skipped = |why: &str| Ok(vec![Line::unmeasured(&name, Verdict::Skipped, why)]);
+        let with = |peer: Option<&std::path::Path>,
+                    row: fn(&std::path::Path) -> Result<Vec<Line>>| {
+            peer.map_or_else(|| skipped("its peer is not installed"), row)
+        };
+        let enclosed =
+            |helper: &str, row: fn(String) -> Result<Vec<Line>>| match geass_test_bed::enclose() {
+                Ok(mut command) => row(crate::measure::output(command.args(["--helper", helper]))?),
+                Err(why) => skipped(&why),
+            };
+        let measure = || match self {
+            Self::Native => calls::beside_native(),
+            Self::Python => with(options.python.as_deref(), calls::beside_python),
+            Self::Start => with(options.python.as_deref(), programs::start),
+            Self::Memory => with(options.provider.as_deref(), memory::connections),
+            Self::InFlight => memory::in_flight(),
+            Self::Idle => idle::requests(),
+            Self::Planning => planning::speed(),
+            Self::Packing => planning::packing(),
+            Self::Reaction => enclosed("reaction", cluster::reaction),
+            Self::Operator => enclosed("operator", cluster::operator_memory),
+            Self::Conformance => programs::conformance(),
+        };
+        measure().unwrap_or_else(|error| vec![Line::unmeasured(&name, Verdict::Failed, error)])
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Helper {
+    Connections,
+    InFlight,
+    Reaction,
+    Operator,
+}
+
+impl Helper {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Connections => memory::hold_connections(),
+            Self::InFlight => memory::make_calls(),
+            Self::Reaction => cluster::time_reactions(),
+            Self::Operator => cluster::load_operator(),
+        }
+    }
+}
