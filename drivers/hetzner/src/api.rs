@@ -62,7 +62,8 @@ pub fn every<T: DeserializeOwned>(listing: Request, key: &str) -> Result<Vec<T>>
 
     all_pages(|page| {
         let reply = listing.clone().query("per_page", PAGE_SIZE).query_if("page", page).send()?;
-        Ok((reply.member(key)?, reply.member::<Meta>("meta")?.pagination.next_page))
+        let (items, meta): (_, Meta) = reply.members(key, "meta")?;
+        Ok((items, meta.pagination.next_page))
     })
 }
 

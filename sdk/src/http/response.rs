@@ -1,8 +1,9 @@
-use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -22,6 +23,39 @@ pub struct Response {
 
 fn unreadable(why: impl std::fmt::Display) -> Error {
     Error::unavailable(format!("the cloud's reply cannot be read: {why}"))
+}
+
+fn required<T>(member: Option<T>, key: &str) -> Result<T> {
+    member.ok_or_else(|| unreadable(format!("it has no {key:?}")))
+}
+
+/// Reads the members of those names, and passes over the others.
+struct Picker<'k, A, B> {
+    first: &'k str,
+    second: Option<&'k str>,
+    types: PhantomData<(A, B)>,
+}
+
+impl<'a, A: Deserialize<'a>, B: Deserialize<'a>> Visitor<'a> for Picker<'_, A, B> {
+    type Value = (Option<A>, Option<B>);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> std::result::Result<Self::Value, M::Error> {
+        let mut found = (None, None);
+        while let Some(key) = map.next_key::<String>()? {
+            if key == self.first {
+                found.0 = Some(map.next_value()?);
+            } else if Some(key.as_str()) == self.second {
+                found.1 = Some(map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(found)
+    }
 }
 
 impl Response {
@@ -51,9 +85,28 @@ impl Response {
 
     /// One member of a JSON object, which must be there.
     pub fn member<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Result<T> {
-        let members: BTreeMap<String, &RawValue> = self.json()?;
-        let member = members.get(key).ok_or_else(|| unreadable(format!("it has no {key:?}")))?;
-        serde_json::from_str(member.get()).map_err(unreadable)
+        let (member, _) = self.pick::<T, IgnoredAny>(key, None)?;
+        required(member, key)
+    }
+
+    /// Two members, such as a page's items and its cursor, in one pass over the body.
+    pub fn members<'a, A: Deserialize<'a>, B: Deserialize<'a>>(
+        &'a self,
+        first: &str,
+        second: &str,
+    ) -> Result<(A, B)> {
+        let found = self.pick(first, Some(second))?;
+        Ok((required(found.0, first)?, required(found.1, second)?))
+    }
+
+    fn pick<'a, A: Deserialize<'a>, B: Deserialize<'a>>(
+        &'a self,
+        first: &str,
+        second: Option<&str>,
+    ) -> Result<(Option<A>, Option<B>)> {
+        let mut json = serde_json::Deserializer::from_str(self.text()?);
+        let found = json.deserialize_map(Picker { first, second, types: PhantomData });
+        found.and_then(|found| json.end().map(|()| found)).map_err(unreadable)
     }
 
     /// The error that the cloud reports with this `code` and `message`. Its kind comes from the
@@ -78,6 +131,20 @@ impl Response {
             error
         } else {
             error.with_kind(ErrorKind::Unavailable)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_are_found_in_any_order_and_only_in_a_whole_object() {
+        let read = |body: &str| Response::new(200, body).members::<Vec<u8>, Option<u8>>("a", "b");
+        assert_eq!(read(r#"{"b":null,"c":{"a":1},"a":[1]}"#), Ok((vec![1], None)));
+        for body in [r#"{"a":[1]}"#, r#"{"a":[1],"b":2"#, r#"{"a":[1],"b":2}x"#, "[[1],2]", ""] {
+            assert!(read(body).is_err(), "{body}");
         }
     }
 }
