@@ -20,8 +20,8 @@ use tokio::task::JoinSet;
 use super::api::longhorn;
 use crate::{Operator, SecretHead, VolumeCopy, Watched};
 
-/// A page is held whole before its objects are made small.
-const PAGE_SIZE: u32 = 200;
+/// A page is held whole before its objects are made small, and one parsed pod takes tens of kilobytes.
+const PAGE_SIZE: u32 = 50;
 const LOOK_FOR_LONGHORN: Duration = Duration::from_secs(60);
 
 pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Operator>) {
