@@ -33,6 +33,7 @@ pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<Geass
     work.status.warnings.clear();
     remember_places(&mut work);
     count_unowned(operator, &mut work);
+    forget_earlier_connections(operator, &mut work);
     let no_room_anywhere = failures::count(operator, &mut work);
     let stop = match pool.is_deleted() {
         true => Err((PoolPhase::Deleting, wind_up(operator, &mut work))),
@@ -111,6 +112,20 @@ fn remember_places(work: &mut Work) {
     });
     let places: BTreeSet<_> = work.status.places.drain(..).chain(used).collect();
     work.status.places = places.into_iter().collect();
+}
+
+/// A connection that the pool has moved away from is let go once its listing shows nothing left.
+fn forget_earlier_connections(operator: &Operator, work: &mut Work) {
+    let Work { pool, status, members, .. } = work;
+    let specs = members.iter().filter_map(|member| member.spec.cloud.as_ref());
+    let in_use: BTreeSet<_> =
+        specs.map(|it| &it.connection_ref).chain(&pool.spec.connection_ref).collect();
+    let surveys = locked(&operator.surveys);
+    let is_clear = |connection: &String| {
+        status.unowned_machines == 0
+            && surveys.get(connection).is_some_and(|it| it.failure.is_none())
+    };
+    status.places.retain(|it| in_use.contains(&it.connection_ref) || !is_clear(&it.connection_ref));
 }
 
 /// Until every connection has been listed, what the status says stands.

@@ -260,3 +260,33 @@ async fn a_pool_with_no_way_for_its_overlay_is_warned() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_that_moves_to_another_connection_holds_the_old_one_only_while_it_has_machines() {
+    let mut world = World::hetzner().await;
+    let spec = json!({"provider": "hetzner", "secretRef": {"name": "credentials"}});
+    world.api.create(Kind::Connection, object("GeassCloudConnection", "new", spec));
+    world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1}));
+    world.until_nodes("web", 1, minutes(5)).await;
+    world.api.patch(Kind::Pool, "web", json!({"spec": {"connectionRef": "new"}}));
+    world.pass(minutes(5)).await;
+    assert_eq!(world.connection()["usedBy"], json!(["pool/web"]));
+    world.api.delete(Kind::Member, &world.members()[0]);
+    world.until("free connection", minutes(3), |it| it.connection()["usedBy"].is_null()).await;
+    world.until_nodes("web", 1, minutes(5)).await;
+    world.delete_leaving_nothing(Kind::Pool, "web").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lowered_maximum_is_told_of_and_reached_as_nodes_fall_idle() {
+    let mut world = World::hetzner().await;
+    world.add_pool("web", json!({"maxNodes": 3, "autoscaling": {"enabled": true}}));
+    world.set_load([(1500, 1000); 3]);
+    world.until_nodes("web", 3, minutes(5)).await;
+    world.api.patch(Kind::Pool, "web", json!({"spec": {"maxNodes": 1}}));
+    world.pass(minutes(1)).await;
+    assert!(text(&world.pool("web")["message"]).contains("2 nodes above maxNodes"));
+    world.set_load([(1500, 1000)]);
+    world.until_nodes("web", 1, minutes(25)).await;
+    assert_eq!(text(&world.pool("web")["message"]), "");
+}

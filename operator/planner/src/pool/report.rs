@@ -71,6 +71,13 @@ impl Pool<'_> {
             }
             notices.push(notice);
         }
+        let maximum = self.resource.spec.max_nodes as usize;
+        if let surplus @ 1.. = self.kept().saturating_sub(maximum) {
+            let surplus = counted(surplus, "node");
+            notices.push(format!(
+                "{surplus} above maxNodes: wait until they are idle, or remove them"
+            ));
+        }
         // The phase already says that a pool is stopped or paused.
         let limit = self.limit().filter(|it| !matches!(it, crate::PodCause::PoolStopped { .. }));
         let missing = self.min_nodes().saturating_sub(self.kept() + self.wanted.len());
