@@ -8,6 +8,8 @@ RUN cargo build --locked --release --package geass
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /source/target/release/geass /usr/local/bin/
+# One heap for all threads, so that what compiling a driver frees is used again.
+ENV MALLOC_ARENA_MAX=1
 USER 65532:65532
 ENTRYPOINT ["geass"]
 CMD ["operator", "run", "--listen", "0.0.0.0:8080"]

@@ -74,10 +74,11 @@ impl Replayer {
         let (replies, waiting) = Default::default();
         let shared =
             Arc::new(Shared { simulation, replies, open: watch::Sender::new(true), waiting });
-        if provider == "hetzner" {
+        if machines > 0 {
             shared.control("page-size", json!({"size": PAGE_SIZE}))?;
+            let fleet = json!({"cluster": CLUSTER, "pool": pool, "count": machines});
+            shared.control("populate", fleet)?;
         }
-        shared.control("populate", json!({"cluster": CLUSTER, "pool": pool, "count": machines}))?;
         let router = axum::Router::new().fallback(answer).with_state(Arc::clone(&shared));
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         runtime.spawn(axum::serve(listener, router).into_future());

@@ -169,6 +169,8 @@ fn watch_operator(bed: &Bed, geass: &Geass) -> Result<u64> {
     wait_until("ready nodes", || api.list(kind::NODE).iter().all(is_ready));
     let mut command =
         geass.command("operator run --kubeconfig operator.kubeconfig --listen 127.0.0.1:0");
+    // As in the image.
+    command.env("MALLOC_ARENA_MAX", "1");
     let operator =
         Process::start(command.stderr(File::create(bed.folder.join("operator-load.log"))?))?;
     let is_whole =

@@ -18,7 +18,6 @@ use crate::replayer::{Account, CLUSTER, Replayer};
 use crate::report::{Line, megabytes};
 
 const CONNECTIONS: usize = 100;
-const MACHINES: usize = 3;
 const CALLS: usize = 1000;
 /// Every provider checks for this public value, to tell that it was not started by hand.
 const PLUGIN_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
@@ -51,7 +50,7 @@ fn drivers_from_input() -> Result<Vec<(Driver, Account)>> {
 
 pub fn connections(provider: &Path) -> Result<Vec<Line>> {
     let folder = tempfile::tempdir()?;
-    let clouds = geass_sim::ids().into_iter().map(|id| Replayer::start(id, "", MACHINES));
+    let clouds = geass_sim::ids().into_iter().map(|id| Replayer::start(id, "", 0));
     let clouds = clouds.collect::<Result<Vec<_>>>()?;
     let accounts: Vec<_> = clouds.iter().map(|cloud| cloud.account.clone()).collect();
     let mut helper = helper("connections", &accounts, folder.path())?;
@@ -85,8 +84,9 @@ pub fn hold_connections() -> Result<()> {
     for (driver, account) in drivers.iter().cycle().take(CONNECTIONS) {
         let connection = driver.connect(account.config())?;
         runtime.block_on(connection.verify())?;
-        let machines = runtime.block_on(connection.list(&ListRequest::new(CLUSTER.parse()?)))?;
-        ensure(machines.len() == MACHINES, format!("{}'s list is incomplete", account.provider))?;
+        runtime.block_on(connection.list(&ListRequest::new(CLUSTER.parse()?)))?;
+        let sizes = runtime.block_on(connection.sizes(None))?;
+        ensure(!sizes.is_empty(), format!("{} lists no size", account.provider))?;
         connections.push(connection);
     }
     println!("ready");
