@@ -211,5 +211,9 @@ pub fn show_finds_a_volume_copy_on_the_last_page(user: &User) {
     assert!(!shown().contains("volume"));
     replica(500, "full-aaaaa");
     assert_has(&shown(), "full-aaaaa stays: it holds a copy of a volume");
+    user.set_status(kind::NODE, "full-aaaaa", status.clone());
+    let plan = user.json("pools plan full");
+    assert_eq!(plan["remove"], json!([]));
+    assert_has(&plan["reasons"].to_string(), "it holds a copy of a volume");
     assert_eq!(user.json("nodes list --pool full").as_array().unwrap().len(), 1);
 }
