@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use geass_host::TrustedKey;
 use geass_model::{clean_text, decode_text};
 
 use crate::error::{Error, Kind, Result};
 
 const MAX_BUNDLE_BYTES: u64 = 2 << 20;
+const MAX_KEY_BYTES: u64 = 16 * 1024;
+const MAX_TOKEN_BYTES: u64 = 4096;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The text of a file, or of standard input for `-`. The error is the reason, without the path.
@@ -66,6 +69,24 @@ pub fn pairs(flag: &str, words: &[String]) -> Result<BTreeMap<String, String>> {
         }
     }
     Ok(pairs)
+}
+
+/// A key that may sign drivers, and its PEM.
+pub fn read_trusted_key(flag: &str, path: &Path) -> Result<(TrustedKey, String)> {
+    let pem = read_text(path, MAX_KEY_BYTES).map_err(|why| unusable(flag, path, why))?;
+    let key = TrustedKey::from_pem(&pem).map_err(|why| unusable(flag, path, why))?;
+    Ok((key, pem))
+}
+
+/// The one word of ASCII in a `--token-file`. Anything else is refused with `otherwise`.
+pub fn read_token(path: &Path, otherwise: &str) -> Result<String> {
+    let text =
+        read_text(path, MAX_TOKEN_BYTES).map_err(|why| unusable("--token-file", path, why))?;
+    let token = clean_text(&text);
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(unusable("--token-file", path, otherwise));
+    }
+    Ok(token)
 }
 
 /// A flag's value; `None` for an empty one, which takes a setting out.

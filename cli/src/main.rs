@@ -11,7 +11,7 @@ mod output;
 mod progress;
 mod project;
 mod service;
-mod signals;
+mod serving;
 mod ssh;
 mod store;
 mod usage;

@@ -89,15 +89,18 @@ pub(crate) fn server_url(cluster: &GeassCluster) -> Result<Url, String> {
     url.ok_or_else(|| "spec.serverURL must be an address such as https://203.0.113.10:6443".into())
 }
 
-/// The server's address as another machine reaches it. K3s's own kubeconfig gives a loopback one.
-pub(crate) fn server_url_for_nodes(view: &View, cluster: &GeassCluster) -> Result<String, String> {
-    let mut url = server_url(cluster)?;
-    let is_loopback = match url.host() {
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         Some(Host::Domain(name)) => name == "localhost",
         None => false,
-    };
+    }
+}
+
+/// The server's address as another machine reaches it. K3s's own kubeconfig gives a loopback one.
+pub(crate) fn server_url_for_nodes(view: &View, cluster: &GeassCluster) -> Result<String, String> {
+    let mut url = server_url(cluster)?;
     let registered = view.control_plane().find_map(|node| {
         let (internal, external) = (&node.internal_addresses, &node.external_addresses);
         let (first, second) = if cluster.spec.network.multi_site {
@@ -107,7 +110,7 @@ pub(crate) fn server_url_for_nodes(view: &View, cluster: &GeassCluster) -> Resul
         };
         first.iter().chain(second).find_map(|address| address.parse::<IpAddr>().ok())
     });
-    if let Some(address) = registered.filter(|_| is_loopback) {
+    if let Some(address) = registered.filter(|_| is_loopback(&url)) {
         url.set_ip_host(address).map_err(|()| "spec.serverURL has no host".to_owned())?;
     }
     Ok(url.as_str().trim_end_matches('/').to_owned())

@@ -3,20 +3,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_model::{Name, clean_text};
-use serde_json::json;
-use tokio::net::TcpListener;
+use geass_model::Name;
 use tokio::sync::Notify;
 
 use super::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::service::{self, Service};
-use crate::{input, output, signals};
+use crate::{input, output, serving};
 
 /// Longer than any request is held. What is cut off after it is resumed by the caller's next try.
 const GRACE: Duration = Duration::from_secs(25);
-const MAX_TOKEN_BYTES: u64 = 4096;
 
 /// Offer a connection as the webhook contract
 ///
@@ -43,16 +40,14 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<()> {
         context.require_local("serve")?;
-        let token = self.token()?;
+        let token = input::read_token(
+            &self.token_file,
+            "a token is one word of ASCII; make one with `openssl rand -hex 32`",
+        )?;
         let _not_removed = context.home()?.connections().hold(&self.connection)?;
         let service =
             Arc::new(Service::new(context.clone(), self.connection.clone(), self.cluster)?);
-        let cannot =
-            |error| Error::new(Kind::System, format!("cannot serve on {}: {error}", self.listen));
-        let listener = TcpListener::bind(self.listen).await.map_err(cannot)?;
-        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
-        let stop = signals::asked_to_stop().map_err(cannot)?;
-        output::print(&json!({ "url": url }).to_string())?;
+        let (listener, url, stop) = serving::start(self.listen).await?;
         if !self.listen.ip().is_loopback() {
             output::warn(
                 "this is plain HTTP: put TLS in front of it, or the token and the user data can be read",
@@ -73,20 +68,8 @@ impl Serve {
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            served = server => served.map_err(cannot),
+            served = server => served.map_err(|error| serving::cannot_serve(self.listen, &error)),
             () = out_of_grace => Ok(()),
         }
-    }
-
-    fn token(&self) -> Result<String> {
-        let unusable = |why: String| input::unusable("--token-file", &self.token_file, why);
-        let token =
-            clean_text(&input::read_text(&self.token_file, MAX_TOKEN_BYTES).map_err(unusable)?);
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(unusable(
-                "a token is one word of ASCII; make one with `openssl rand -hex 32`".into(),
-            ));
-        }
-        Ok(token)
     }
 }

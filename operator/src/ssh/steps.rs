@@ -6,9 +6,10 @@ use std::time::Duration;
 use geass_model::cloud_init::shell_quote;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::Join;
+use crate::cluster::is_loopback;
 
 const FOLDER: &str = "/etc/rancher/k3s";
 const TOKEN_FILE: &str = "/etc/rancher/k3s/geass-token";
@@ -102,12 +103,7 @@ fn check_cluster(server_url: &str) -> Step {
 }
 
 pub fn why_unreachable(server_url: &str, curl_status: u32, curl_said: &str) -> String {
-    let loopback = Url::parse(server_url).is_ok_and(|url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    });
+    let loopback = Url::parse(server_url).is_ok_and(|url| is_loopback(&url));
     let why = match curl_status {
         _ if loopback => {
             "spec.serverURL is a loopback address; set it to the control plane's private or \

@@ -8,8 +8,6 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::{input, output};
 
-const MAX_KEY_BYTES: u64 = 16 * 1024;
-
 /// Add, remove or list the keys that may sign drivers
 ///
 /// Once there is a key, a driver that none of them signed is neither installed nor run. Built-in
@@ -32,12 +30,8 @@ impl Trust {
     pub fn run(self, context: &Context) -> Result<()> {
         let drivers = context.home()?.drivers();
         if let Some(path) = &self.key {
-            let unusable = |why| input::unusable("the key", path, why);
-            let pem = input::read_text(path, MAX_KEY_BYTES).map_err(unusable)?;
-            drivers.trust(
-                &TrustedKey::from_pem(&pem).map_err(|error| unusable(error.message))?,
-                &pem,
-            )?;
+            let (key, pem) = input::read_trusted_key("the key", path)?;
+            drivers.trust(&key, &pem)?;
         }
         self.remove.iter().try_for_each(|id| drivers.distrust(id))?;
         drivers.ids()?.iter().filter_map(|id| drivers.load(id).err()).for_each(output::warn);

@@ -14,8 +14,6 @@ use crate::kubernetes::Kubernetes;
 use crate::output::{self, details, optional, yes_no};
 use crate::store::random_identity;
 
-const MAX_TOKEN_BYTES: u64 = 4096;
-
 /// Tell the operator how nodes join this K3s cluster
 ///
 /// It makes the GeassCluster and the Secret with the join token. Run again, it changes only what is
@@ -92,16 +90,11 @@ fn is_loopback(url: &str) -> bool {
 }
 
 fn read_token(path: &Path) -> Result<String> {
-    let unusable = |why: String| input::unusable("--token-file", path, why);
-    let token = clean_text(&input::read_text(path, MAX_TOKEN_BYTES).map_err(unusable)?);
-    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(unusable(
-            "a join token is one word of ASCII; the server has it in \
-             /var/lib/rancher/k3s/server/node-token"
-                .into(),
-        ));
-    }
-    Ok(token)
+    input::read_token(
+        path,
+        "a join token is one word of ASCII; the server has it in \
+         /var/lib/rancher/k3s/server/node-token",
+    )
 }
 
 impl Init {

@@ -3,19 +3,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_host::Host;
 use geass_host::transport::HttpTransport;
-use geass_host::{Host, TrustedKey};
 use geass_operator::service::{self, Options};
 use geass_operator::{Drivers, OutsideDrivers};
-use serde_json::json;
-use tokio::net::TcpListener;
 
 use crate::commands::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
 use crate::error::{Error, Kind, Result};
-use crate::{catalogue, input, output, signals};
-
-const MAX_KEY_BYTES: u64 = 16 * 1024;
+use crate::{catalogue, input, output, serving};
 
 /// Run the operator
 ///
@@ -56,12 +52,7 @@ impl Run {
     pub async fn run(self, context: &Context) -> Result<()> {
         let outside = self.outside_drivers()?;
         let kubernetes = context.kube_flags.connect_without_retries().await?;
-        let cannot =
-            |error| Error::new(Kind::System, format!("cannot serve on {}: {error}", self.listen));
-        let listener = TcpListener::bind(self.listen).await.map_err(cannot)?;
-        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
-        let stop = signals::asked_to_stop().map_err(cannot)?;
-        output::print(&json!({ "url": url }).to_string())?;
+        let (listener, _, stop) = serving::start(self.listen).await?;
         output::note(format!("Running against {kubernetes}."));
         // A pod has no home and no writable disk, and compiles what it uses when it starts.
         let host = context.host().or_else(|_| Host::new())?;
@@ -84,11 +75,10 @@ impl Run {
         if let Some(folder) = self.driver_dir.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(input::unusable("--driver-dir", folder, "it is not a folder"));
         }
-        let keys = self.trusted_keys.iter().map(|path| {
-            let pem = input::read_text(path, MAX_KEY_BYTES);
-            let key = pem.and_then(|pem| TrustedKey::from_pem(&pem).map_err(|why| why.message));
-            key.map_err(|why| input::unusable("--trusted-key", path, why))
-        });
+        let keys = self
+            .trusted_keys
+            .iter()
+            .map(|path| Ok(input::read_trusted_key("--trusted-key", path)?.0));
         let bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
         Ok(OutsideDrivers {
             folder: self.driver_dir.clone(),
