@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use geass_model::{Error, ErrorKind, Manifest, Result};
 use wasmtime::component::Component;
-use wasmtime::{Config, Engine};
 
 use crate::compile_cache::Entry;
 use crate::sandbox::{Program, Runtime};
@@ -20,9 +19,7 @@ pub struct Host {
 impl Host {
     /// A host that compiles every driver that it loads.
     pub fn new() -> Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
-        let runtime = Engine::new(&config).and_then(Runtime::new).map_err(|error| {
+        let runtime = Runtime::new().map_err(|error| {
             Error::new(ErrorKind::DriverFault, format!("cannot start the sandbox: {error:#}"))
         })?;
         Ok(Self { runtime: Arc::new(runtime), cache_directory: None })
@@ -41,7 +38,8 @@ impl Host {
     pub fn load(&self, file: &DriverFile) -> Result<Driver> {
         let id = &file.manifest().id;
         let _span = tracing::debug_span!("load", driver = id).entered();
-        let program = self.compile(file).and_then(|component| self.runtime.link(&component));
+        let link = |component| Program::new(Arc::clone(&self.runtime), &component);
+        let program = self.compile(file).and_then(link);
         let program = program.map_err(|error| {
             Error::new(
                 ErrorKind::DriverFault,
@@ -52,7 +50,7 @@ impl Host {
     }
 
     fn compile(&self, file: &DriverFile) -> wasmtime::Result<Component> {
-        let engine = self.runtime.engine();
+        let engine = self.runtime.engine_for(file.bytes());
         let Some(directory) = &self.cache_directory else {
             return Component::from_binary(engine, file.bytes());
         };

@@ -40,6 +40,7 @@ mod request;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 pub mod text;
+mod time;
 
 #[cfg(target_arch = "wasm32")]
 use component::imports as backend;

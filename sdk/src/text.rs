@@ -3,6 +3,7 @@
 use base64::Engine;
 use sha2::{Digest, Sha256};
 
+pub use crate::time::parse_time;
 use crate::{Error, Result};
 
 const HASH_DIGITS: usize = 8;
@@ -52,12 +53,6 @@ pub fn last_segment(link: &str) -> &str {
     link.rsplit('/').next().unwrap_or(link)
 }
 
-/// RFC 3339 as Unix milliseconds. A time without a zone is UTC.
-pub fn parse_time(time: &str) -> Option<u64> {
-    let parse = |time: &str| time.parse::<jiff::Timestamp>().ok();
-    parse(time).or_else(|| parse(&format!("{time}Z")))?.as_millisecond().try_into().ok()
-}
-
 /// The region, at a cloud that needs one.
 pub fn required_region(region: Option<&str>) -> Result<&str> {
     region.ok_or_else(|| {
@@ -75,15 +70,5 @@ mod tests {
         assert_ne!(a, b);
         assert_eq!(a.len(), 32);
         assert_eq!(shorten("short", 32), "short");
-    }
-
-    #[test]
-    fn times_are_read_with_or_without_a_zone() {
-        for time in ["2026-01-01T00:00:00Z", "2026-01-01T01:00:00.000+01:00", "2026-01-01T00:00:00"]
-        {
-            assert_eq!(parse_time(time), Some(1_767_225_600_000), "{time}");
-        }
-        assert_eq!(parse_time("0001-01-01T00:00:00Z"), None);
-        assert_eq!(parse_time(""), None);
     }
 }

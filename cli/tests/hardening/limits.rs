@@ -8,10 +8,13 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use tempfile::TempDir;
 
 /// Passing either cap kills the process, which no case expects.
 const CAPPED: &str = r#"ulimit -d 524288 && ulimit -t 20 && exec "$0" "$@""#;
+const UNCAPPED: &str = r#"exec "$0" "$@""#;
 const ENDLESS: &str = "/dev/zero";
 
 struct User(TempDir);
@@ -31,7 +34,7 @@ impl User {
         );
         // Compiling is not what is capped.
         for line in ["drivers install guest.wasm --yes", &add] {
-            let ran = user.command(r#"exec "$0" "$@""#, line).output().unwrap();
+            let ran = user.command(UNCAPPED, line).output().unwrap();
             assert!(ran.status.success(), "{ran:?}");
         }
         user
@@ -80,6 +83,13 @@ fn answer(mut stream: TcpStream) -> std::io::Result<()> {
     let head: String = lines.take_while(|line| !line.is_empty()).collect();
     if head.contains("/circle") {
         return stream.write_all(b"HTTP/1.0 302 Found\r\nLocation: circle\r\n\r\n");
+    }
+    if head.contains("/busy") {
+        return stream.write_all(b"HTTP/1.0 429 Busy\r\nRetry-After: 3000\r\n\r\n");
+    }
+    if head.contains("/deep") {
+        let xml = format!("<GetCallerIdentityResponse>{}", "<a>".repeat(5_000_000));
+        return stream.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{xml}").as_bytes());
     }
     stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nfine")?;
     while head.contains("/endless") {
@@ -140,6 +150,24 @@ fn too_many_or_too_long_values_are_refused() {
     user.write("values", format!("[{}0]", "0,".repeat(4_000_000)));
     let server = r#"{"name":"sN","address":"hN","sshUser":"u"},"#;
     user.write("servers", format!("[{}]", times(201, server).trim_end_matches(',')));
+    let key = |n: u8| STANDARD.encode([b"\0\0\0\x0bssh-ed25519\0\0\0\x20", &[n; 32][..]].concat());
+    user.write("keys", (0..101).map(|n| format!("ssh-ed25519 {}\n", key(n))).collect::<String>());
+    user.write("script", format!("#!/bin/sh\n{}", long((1 << 20) - 10)));
+    let pool = |name: &str, fields: &str| {
+        format!(
+            "{{kind: GeassNodePool, apiVersion: geass.geass.dev/v1alpha1, metadata: {{name: {name}}}, \
+             spec: {{connectionRef: c, size: s, {fields}}}}}"
+        )
+    };
+    user.write("named", pool(&long(49), "maxNodes: 1"));
+    user.write("large", pool("a", "maxNodes: 201"));
+    user.write("choosy", pool("a", "maxNodes: 1, fallbackSizes: [a, b, c, d, e, f]"));
+    let pod = format!(
+        "{{kind: Pod, metadata: {{name: p}}, spec: {{containers: [{{name: c, resources: \
+         {{requests: {{cpu: '{}'}}}}}}]}}}}",
+        "1".repeat(1 << 20)
+    );
+    user.write("greedy", format!("{}\n---\n{pod}", pool("a", "maxNodes: 1")));
     for (line, words) in [
         ("connections update work --credential-file token=long".to_owned(), "is over 65536 bytes"),
         (format!("connections show {}", long(64)), "1 to 63"),
@@ -151,7 +179,13 @@ fn too_many_or_too_long_values_are_refused() {
         (format!("{CREATE}{}", times(11, " --label kN=v")), "at most 10 labels"),
         (format!("{CREATE}{}", times(101, " --setting kN=v")), "at most 100 settings"),
         (format!("{CREATE}{}", times(101, " --control-plane 10.0.N.0/24")), "at most 100 control"),
+        (format!("{CREATE} --ssh-key keys"), "at most 100 SSH keys"),
+        (format!("{CREATE} --user-data script"), "at most 1048576 bytes of user data"),
         (format!("{POOL} --inventory-file servers"), "1 to 200"),
+        ("pools plan -f named".into(), "at most 48 characters"),
+        ("pools plan -f large".into(), "use 0 to 200"),
+        ("pools plan -f choosy".into(), "at most five fallback sizes"),
+        ("pools plan -f greedy --vcpus 4 --memory 8".into(), "not a quantity"),
         ("pools plan -f values".into(), "limit of 4000000 values"),
         (format!("{CREATE} --timeout 169h"), "at most a week"),
     ] {
@@ -161,7 +195,15 @@ fn too_many_or_too_long_values_are_refused() {
 
 #[test]
 fn deep_nesting_is_refused() {
-    let user = User::new(&serve());
+    let server = serve();
+    let user = User::new(&server);
+    let aws = format!(
+        "connections add aws --provider aws --endpoint http://{server}/deep --credential \
+         accessKeyId=AKIAAAAAAAAAAAAAAAAA --credential region=eu-west-1 --credential-file secretAccessKey=token"
+    );
+    assert!(!user.command(UNCAPPED, &aws).output().unwrap().status.success());
+    user.is_refused("connections verify aws", "not that action's XML");
+
     let nested = |open: &str, close: &str, depth| open.repeat(depth) + &close.repeat(depth);
     user.write("deep.json", format!(r#"[{{"sshPort":{}}}]"#, nested("[", "]", 128)));
     user.is_refused(&format!("{POOL} --inventory-file deep.json"), "recursion limit");
@@ -205,6 +247,11 @@ fn a_driver_or_a_cloud_that_floods_is_stopped() {
         ("log-flood", "`log_bytes`: 262144"),
         ("lock-flood", "`locks`: 16"),
         ("request-flood", "`requests`: 2000"),
+        ("handle-flood", "handle limit exceeded"),
+        ("wasi-handle-flood", "more than 4096 WASI handles"),
+        ("random-flood", "more than 65536 random bytes"),
+        ("cache-flood", "it kept [599]"),
+        ("insist", "asked for fewer requests"),
         ("huge-request", "`request_bytes`: 2097152"),
         ("send+GET+/things/endless", "`reply_bytes`: 33554432"),
         ("send+GET+/things/circle", "redirect"),
@@ -212,6 +259,14 @@ fn a_driver_or_a_cloud_that_floods_is_stopped() {
     ] {
         user.is_refused(&format!("connections update work --credential mode={mode}"), words);
     }
+}
+
+#[test]
+fn a_call_needs_the_address_space_of_one_instance() {
+    let user = User::new(&serve());
+    let six_gibibytes = r#"ulimit -v 6291456 && exec "$0" "$@""#;
+    let ran = user.command(six_gibibytes, "sizes -c work").output().unwrap();
+    assert!(ran.status.success(), "{ran:?}");
 }
 
 #[test]

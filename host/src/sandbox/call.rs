@@ -7,13 +7,13 @@ use geass_model::{
     ListRequest, Machine, MachineRef, Result, Size,
 };
 use tracing::Instrument;
-use wasmtime::Store;
 use wasmtime::component::Instance;
+use wasmtime::{PoolConcurrencyLimitError, Store};
 
 use super::bindings::{machines, types as wit};
-use super::convert;
-use super::runtime::Program;
+use super::runtime::{Program, Template};
 use super::state::State;
+use super::{convert, wasi};
 use crate::connection::Shared;
 use crate::limits::exceeded;
 use crate::net::{Traffic, Writes};
@@ -64,28 +64,47 @@ pub(crate) struct Call {
 struct Guest<'a> {
     store: &'a mut Store<State>,
     instance: Instance,
-    program: &'a Program,
+    template: &'a Template,
 }
 
 /// The outer result is the sandbox's, and the inner one the driver's.
 type Returned<T> = wasmtime::Result<Result<T, wit::Error>>;
 
-impl Guest<'_> {
-    fn machines(&mut self) -> wasmtime::Result<machines::Guest> {
-        self.program.machines.load(&mut *self.store, &self.instance)
+impl<'a> Guest<'a> {
+    async fn start(program: &'a Program, store: &'a mut Store<State>) -> wasmtime::Result<Self> {
+        let mut template = &program.usual;
+        let mut instance = template.linked.instantiate_async(&mut *store).await;
+        if instance.as_ref().is_err_and(|error| error.is::<PoolConcurrencyLimitError>()) {
+            template = program.overflow()?;
+            let State { connection, traffic, .. } = store.data_mut();
+            let traffic = std::mem::replace(traffic, Traffic::new(traffic.operation));
+            *store = new_store(template, Arc::clone(connection), traffic);
+            instance = template.linked.instantiate_async(&mut *store).await;
+        }
+        Ok(Self { store, instance: instance?, template })
     }
+
+    fn machines(&mut self) -> wasmtime::Result<machines::Guest> {
+        self.template.machines.load(&mut *self.store, &self.instance)
+    }
+}
+
+fn new_store(template: &Template, connection: Arc<Shared>, traffic: Traffic) -> Store<State> {
+    let memory_bytes = connection.limits.memory_bytes;
+    let mut store = Store::new(template.linked.engine(), State::new(connection, traffic));
+    store.limiter(|state| state);
+    // Many strings can point at the same bytes, so what is copied out is bounded on its own.
+    store.set_hostcall_fuel(memory_bytes);
+    store.set_max_component_handles(MAX_HANDLES);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|mut store| store.data_mut().on_tick());
+    store
 }
 
 impl Call {
     pub(crate) fn new(connection: Arc<Shared>, operation: Operation) -> Self {
-        let state = State::new(Arc::clone(&connection), Traffic::new(operation));
-        let mut store = Store::new(connection.driver.program.template.engine(), state);
-        store.limiter(|state| state);
-        // Many strings can point at the same bytes, so what is copied out is bounded on its own.
-        store.set_hostcall_fuel(connection.limits.memory_bytes);
-        store.set_max_component_handles(MAX_HANDLES);
-        store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|mut store| store.data_mut().on_tick());
+        let template = &connection.driver.program.usual;
+        let store = new_store(template, Arc::clone(&connection), Traffic::new(operation));
         Self { connection, operation, store }
     }
 
@@ -176,7 +195,7 @@ impl Call {
         self.run(|guest| {
             Box::pin(async move {
                 let missing = || wasmtime::Error::msg("it does not export control-plane-firewall");
-                let indices = guest.program.firewall.as_ref().ok_or_else(missing)?;
+                let indices = guest.template.firewall.as_ref().ok_or_else(missing)?;
                 let firewall = indices.load(&mut *guest.store, &guest.instance)?;
                 if opening {
                     firewall.call_open(guest.store, &request).await
@@ -200,19 +219,17 @@ impl Call {
             driver = connection.driver.manifest().id,
             operation = self.operation.name(),
         );
-        let _ticking = program.ticker.wake();
+        let _ticking = program.runtime.ticker.wake();
         let store = &mut self.store;
-        let work = async move {
-            let instance = program.template.instantiate_async(&mut *store).await?;
-            export(Guest { store, instance, program }).await
-        };
+        let work = async move { export(Guest::start(program, store).await?).await };
         let deadline = connection.limits.deadline;
         let error = match tokio::time::timeout(deadline, work.instrument(span.clone())).await {
             Ok(Ok(Ok(value))) => return Ok(value),
             Ok(Ok(Err(error))) => convert::error(error),
             Ok(Err(trap)) => {
-                let crashed =
-                    || Error::new(ErrorKind::DriverFault, format!("it crashed: {trap:#}"));
+                let why =
+                    || wasi::explain(&trap).unwrap_or_else(|| format!("it crashed: {trap:#}"));
+                let crashed = || Error::new(ErrorKind::DriverFault, why());
                 let verdict = self.store.data_mut().verdict.take().unwrap_or_else(crashed);
                 self.stopped(verdict)
             }

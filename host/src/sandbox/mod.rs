@@ -7,7 +7,9 @@ mod convert;
 mod imports;
 mod locks;
 mod runtime;
+mod slots;
 mod state;
+mod ticker;
 mod wasi;
 
 pub(crate) use cache::Cache;

@@ -1,111 +1,88 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::{self, Thread};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use wasmtime::Engine;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::{Config, Engine};
 
 use super::bindings::{control_plane_firewall, host, machines, types};
+use super::slots;
 use super::state::State;
+use super::ticker::Ticker;
 
-/// How long a driver computes before other calls get a turn.
-pub(super) const TICK: Duration = Duration::from_millis(10);
-
-/// What is set up once for an engine.
+/// What is set up once for a host. Its two engines differ only in where an instance is placed.
 pub(crate) struct Runtime {
-    linker: Linker<State>,
-    ticker: Arc<Ticker>,
+    /// Places instances in [`slots`], where the system allows that.
+    slotted: Option<Engine>,
+    /// Maps each instance anew, which is slower and has no bound.
+    unbounded: Engine,
+    pub(super) ticker: Ticker,
 }
 
-/// A linked component, ready to be instantiated.
+/// A compiled component.
 pub(crate) struct Program {
-    pub(super) template: InstancePre<State>,
+    pub(super) runtime: Arc<Runtime>,
+    pub(super) usual: Template,
+    overflow: OnceLock<Template>,
+}
+
+/// A component that is linked in one engine, ready to be instantiated.
+pub(super) struct Template {
+    pub(super) linked: InstancePre<State>,
     pub(super) machines: machines::GuestIndices,
     pub(super) firewall: Option<control_plane_firewall::GuestIndices>,
-    pub(super) ticker: Arc<Ticker>,
 }
 
 impl Runtime {
-    pub(crate) fn new(engine: Engine) -> wasmtime::Result<Self> {
-        let mut linker = Linker::new(&engine);
+    pub(crate) fn new() -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+        // With no backtraces these only make the code slower to load. Windows cannot go without.
+        config.generate_address_map(false).native_unwind_info(cfg!(windows));
+        let unbounded = Engine::new(&config)?;
+        let slotted = slots::engine(config);
+        let ticker = Ticker::start(slotted.iter().chain([&unbounded]).cloned().collect())?;
+        Ok(Self { slotted, unbounded, ticker })
+    }
+
+    /// The engine to compile `component` with.
+    pub(crate) fn engine_for(&self, component: &[u8]) -> &Engine {
+        self.slotted.as_ref().filter(|_| slots::can_hold(component)).unwrap_or(&self.unbounded)
+    }
+}
+
+impl Program {
+    pub(crate) fn new(runtime: Arc<Runtime>, component: &Component) -> wasmtime::Result<Self> {
+        Ok(Self { runtime, usual: Template::new(component)?, overflow: OnceLock::new() })
+    }
+
+    /// For a call that finds every slot taken. It is a second copy of the code, so it is made late.
+    #[allow(unsafe_code)]
+    pub(super) fn overflow(&self) -> wasmtime::Result<&Template> {
+        if let Some(template) = self.overflow.get() {
+            return Ok(template);
+        }
+        let code = self.usual.linked.component().serialize()?;
+        // SAFETY: wasmtime runs these bytes unchecked, and it wrote them itself a line above.
+        let component = unsafe { Component::deserialize(&self.runtime.unbounded, code) }?;
+        let template = Template::new(&component)?;
+        Ok(self.overflow.get_or_init(|| template))
+    }
+}
+
+impl Template {
+    fn new(component: &Component) -> wasmtime::Result<Self> {
+        let engine = component.engine();
+        let mut linker = Linker::new(engine);
         types::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
         host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
-        Ok(Self { linker, ticker: Arc::new(Ticker::start(&engine)?) })
-    }
-
-    pub(crate) fn engine(&self) -> &Engine {
-        self.linker.engine()
-    }
-
-    pub(crate) fn link(&self, component: &Component) -> wasmtime::Result<Program> {
-        let kind = component.component_type();
-        let template = if kind.imports(self.engine()).any(|(name, _)| name.starts_with("wasi:")) {
-            // Linked only on demand: it would be most of the start-up time of every other driver.
-            let mut linker = self.linker.clone();
+        // Only on demand: it would be most of the start-up time of every other driver.
+        if component.component_type().imports(engine).any(|(name, _)| name.starts_with("wasi:")) {
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-            linker.instantiate_pre(component)?
-        } else {
-            self.linker.instantiate_pre(component)?
-        };
-        Ok(Program {
-            machines: machines::GuestIndices::new(&template)?,
-            firewall: control_plane_firewall::GuestIndices::new(&template).ok(),
-            template,
-            ticker: Arc::clone(&self.ticker),
-        })
-    }
-}
-
-/// Interrupts running drivers every [`TICK`]. It is a thread because a driver that spins holds up
-/// the timers of a single-threaded runtime.
-pub(super) struct Ticker {
-    calls: Arc<AtomicUsize>,
-    thread: Thread,
-}
-
-/// Keeps the ticker awake.
-pub(super) struct Ticking<'a>(&'a Ticker);
-
-const STOPPED: usize = usize::MAX;
-
-impl Ticker {
-    fn start(engine: &Engine) -> std::io::Result<Self> {
-        let calls = Arc::new(AtomicUsize::new(0));
-        let (engine, running) = (engine.clone(), Arc::clone(&calls));
-        let tick = move || {
-            loop {
-                match running.load(Ordering::Acquire) {
-                    STOPPED => return,
-                    0 => thread::park(),
-                    _ => {
-                        thread::sleep(TICK);
-                        engine.increment_epoch();
-                    }
-                }
-            }
-        };
-        let thread = thread::Builder::new().name("geass-ticker".into()).spawn(tick)?;
-        Ok(Self { calls, thread: thread.thread().clone() })
-    }
-
-    pub(super) fn wake(&self) -> Ticking<'_> {
-        if self.calls.fetch_add(1, Ordering::AcqRel) == 0 {
-            self.thread.unpark();
         }
-        Ticking(self)
-    }
-}
-
-impl Drop for Ticking<'_> {
-    fn drop(&mut self) {
-        self.0.calls.fetch_sub(1, Ordering::AcqRel);
-    }
-}
-
-impl Drop for Ticker {
-    fn drop(&mut self) {
-        self.calls.store(STOPPED, Ordering::Release);
-        self.thread.unpark();
+        let linked = linker.instantiate_pre(component)?;
+        Ok(Self {
+            machines: machines::GuestIndices::new(&linked)?,
+            firewall: control_plane_firewall::GuestIndices::new(&linked).ok(),
+            linked,
+        })
     }
 }

@@ -6,7 +6,7 @@ use geass_model::Error;
 use wasmtime::{ResourceLimiter, UpdateDeadline};
 
 use super::locks::Held;
-use super::runtime::TICK;
+use super::ticker::TICK;
 use super::wasi::Wasi;
 use crate::connection::Shared;
 use crate::limits::exceeded;

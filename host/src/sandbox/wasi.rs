@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use wasmtime::component::ResourceTable;
+use wasmtime::component::{ResourceTable, ResourceTableError};
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
 use super::imports::MAX_RANDOM_BYTES;
@@ -19,6 +19,12 @@ const MAX_RESOURCES: usize = 4096;
 pub(super) struct Wasi {
     context: WasiCtx,
     table: ResourceTable,
+}
+
+/// The limit that a trap is about, if it is one of those set here.
+pub(super) fn explain(trap: &wasmtime::Error) -> Option<String> {
+    let full = matches!(trap.downcast_ref(), Some(ResourceTableError::Full));
+    full.then(|| format!("it held more than {MAX_RESOURCES} WASI handles"))
 }
 
 struct Sources(Arc<Shared>);

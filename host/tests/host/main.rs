@@ -7,4 +7,5 @@ mod requests;
 mod sandbox;
 mod schemes;
 mod secrets;
+mod slots;
 mod support;

@@ -11,9 +11,11 @@ use geass_host::{Connection, ConnectionConfig, Driver, DriverFile, Host, Runtime
 pub const TOKEN: &str = "s3cr3t-Tok3n/with+odd=characters-0123456789";
 pub const START_MS: u64 = 1_800_000_000_000;
 
-pub static HOST: LazyLock<Host> = LazyLock::new(|| {
+pub static HOST: LazyLock<Host> = LazyLock::new(new_host);
+
+pub fn new_host() -> Host {
     Host::new().unwrap().with_compile_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"))
-});
+}
 
 static MISBEHAVING: LazyLock<Driver> =
     LazyLock::new(|| HOST.load(&DriverFile::parse(component()).unwrap()).unwrap());

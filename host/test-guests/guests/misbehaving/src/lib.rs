@@ -1,5 +1,9 @@
 //! A driver that misbehaves in the way that the connection's `mode` says, in whichever call is made.
 
+#[cfg(target_arch = "wasm32")]
+mod imports;
+mod memory;
+
 use std::hint::black_box;
 
 use geass_sdk::prelude::*;
@@ -16,6 +20,10 @@ impl Misbehaving {
     fn act(&self) -> Result<String> {
         let things = self.api.get("/things");
         let body = |request: geass_sdk::http::Request| Ok(request.send()?.text()?.to_owned());
+        let dump = || {
+            let memory = memory::copy_of_all();
+            body(self.api.request("POST", "/things").body("application/octet-stream", memory))
+        };
         if let Some(request) = self.mode.strip_prefix("send ") {
             let (method, url) = request.split_once(' ').unwrap_or_default();
             return body(self.api.request(method, url));
@@ -65,10 +73,39 @@ impl Misbehaving {
             "dump-memory" => {
                 let seen = (things.send_unchecked(), host::field("token"));
                 host::log(host::Level::Warn, format!("{seen:?}"));
-                body(self.api.request("POST", "/things").body("application/octet-stream", memory()))
+                dump()
+            }
+            "scribble" => {
+                let told = body(things)?;
+                memory::scribble(told.as_bytes());
+                assert!(!told.ends_with("panic"));
+                while told.ends_with("hang") {
+                    host::sleep(Duration::from_secs(1));
+                }
+                if told.ends_with("dump") { dump() } else { Ok(told) }
+            }
+            "grow-and-dump-memory" => {
+                black_box(Vec::<u8>::with_capacity(3 << 20));
+                dump()
+            }
+            "read-past-the-end" => Ok(memory::byte_past_the_end().to_string()),
+            "random-flood" => Ok(host::random(u32::MAX).len().to_string()),
+            "cache-flood" => {
+                let key = |number: u32| format!("{number:03}{}", "k".repeat(1 << 20));
+                (0..600).for_each(|it| cache::set(&key(it), &it, Duration::from_secs(60)));
+                let kept = (590..600).filter_map(|it| cache::get::<u32>(&key(it)));
+                Err(Error::invalid(format!("it kept {:?}", kept.collect::<Vec<_>>())))
+            }
+            "insist" => {
+                let _ignored = self.api.get("/things/busy").send();
+                body(things)
             }
             #[cfg(target_arch = "wasm32")]
-            "wasi" => Ok(look_around()),
+            "handle-flood" => imports::hoard_own_handles(),
+            #[cfg(target_arch = "wasm32")]
+            "wasi-handle-flood" => imports::hoard_wasi_handles(),
+            #[cfg(target_arch = "wasm32")]
+            "wasi" => Ok(imports::look_around()),
             _ => body(things),
         }
     }
@@ -76,42 +113,6 @@ impl Misbehaving {
 
 fn recurse(depth: u64) -> u64 {
     if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
-}
-
-/// A copy of all of the instance's memory.
-#[cfg(target_arch = "wasm32")]
-#[allow(unsafe_code)]
-fn memory() -> Vec<u8> {
-    let end = core::arch::wasm32::memory_size(0) * 65536;
-    // SAFETY: in WebAssembly every address below the memory's size can be read.
-    (1..end).map(|address| unsafe { std::ptr::read_volatile(address as *const u8) }).collect()
-}
-
-#[cfg(not(target_arch = "wasm32"))]
-fn memory() -> Vec<u8> {
-    Vec::new()
-}
-
-/// It asks for sockets and names, and would connect to nothing even if it got them.
-#[cfg(target_arch = "wasm32")]
-fn look_around() -> String {
-    use wasip2::sockets::{
-        instance_network, ip_name_lookup, network, tcp_create_socket, udp_create_socket,
-    };
-
-    let family = network::IpAddressFamily::Ipv4;
-    let _dropped = wasip2::cli::stdout::get_stdout().blocking_write_and_flush(b"to nobody");
-    json!({
-        "variables": wasip2::cli::environment::get_environment().len(),
-        "arguments": wasip2::cli::environment::get_arguments().len(),
-        "folders": wasip2::filesystem::preopens::get_directories().len(),
-        "tcp": tcp_create_socket::create_tcp_socket(family).is_ok(),
-        "udp": udp_create_socket::create_udp_socket(family).is_ok(),
-        "names": ip_name_lookup::resolve_addresses(&instance_network::instance_network(), "localhost").is_ok(),
-        "seconds": wasip2::clocks::wall_clock::now().seconds,
-        "random": wasip2::random::random::get_random_bytes(4),
-    })
-    .to_string()
 }
 
 impl Driver for Misbehaving {
