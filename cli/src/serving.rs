@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::error::{Error, Kind, Result};
@@ -11,12 +11,24 @@ use crate::output;
 /// Gives the listener, its url, and the request to stop. The url is printed last, as the first line
 /// of output, so whoever has read it can connect and can stop the command cleanly.
 pub async fn start(address: SocketAddr) -> Result<(TcpListener, String, impl Future<Output = ()>)> {
+    let (listener, url) = bind(address).await?;
+    let stop = announce(address, &json!({ "url": url }))?;
+    Ok((listener, url, stop))
+}
+
+/// A listener and its url.
+pub async fn bind(address: SocketAddr) -> Result<(TcpListener, String)> {
     let cannot = |error| cannot_serve(address, &error);
     let listener = TcpListener::bind(address).await.map_err(cannot)?;
     let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
-    let stop = asked_to_stop().map_err(cannot)?;
-    output::print(&json!({ "url": url }).to_string())?;
-    Ok((listener, url, stop))
+    Ok((listener, url))
+}
+
+/// Prints the first line, and gives the request to stop.
+pub fn announce(address: SocketAddr, line: &Value) -> Result<impl Future<Output = ()> + use<>> {
+    let stop = asked_to_stop().map_err(|error| cannot_serve(address, &error))?;
+    output::print(&line.to_string())?;
+    Ok(stop)
 }
 
 pub fn cannot_serve(address: SocketAddr, error: &std::io::Error) -> Error {

@@ -17,7 +17,6 @@ use crate::{Operator, store};
 /// A token's Secret in another namespace is not watched.
 const CHECK_EVERY: Duration = Duration::from_secs(10 * 60);
 const CHECK_PENDING_EVERY: Duration = Duration::from_secs(15);
-pub(crate) const NO_TOKEN: &str = "join token: ";
 
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let Some(mut cluster) = operator.get::<GeassCluster>(name).await? else { return Ok(None) };
@@ -81,7 +80,7 @@ pub(crate) async fn join_token(
 ) -> store::Result<Result<SecretString, String>> {
     let secret = operator.users_secret(&cluster.spec.token_secret_ref).await?;
     let token = secret.and_then(|secret| secret.text(&["token", "value", "k3s-token"]));
-    Ok(token.map(|token| clean_text(&token).into()).map_err(|why| format!("{NO_TOKEN}{why}")))
+    Ok(token.map(|token| clean_text(&token).into()).map_err(|why| format!("join token: {why}")))
 }
 
 pub(crate) fn server_url(cluster: &GeassCluster) -> Result<Url, String> {

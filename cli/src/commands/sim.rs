@@ -5,8 +5,8 @@ use geass_sim::{Pace, Simulation};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::error::{Error, Kind, Result};
-use crate::output;
+use crate::error::Result;
+use crate::{output, serving};
 
 /// Any free port on loopback.
 pub const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -49,16 +49,16 @@ impl Group {
         let Served { simulation, url, listener } = Served::bind(&provider, listen).await?;
         let mut info = simulation.info();
         info["url"] = json!(url);
-        output::print(&info.to_string())?;
+        let stop = serving::announce(listen, &info)?;
         if !listen.ip().is_loopback() {
             output::warn("anyone who can reach this address can control the simulation");
         }
         output::note(format!("Simulating {provider} at {url}. Ctrl-C ends it."));
         tokio::select! {
             served = geass_sim::serve(simulation, listener, std::future::pending()) => {
-                served.map_err(|error| Error::new(Kind::System, format!("cannot serve: {error}")))
+                served.map_err(|error| serving::cannot_serve(listen, &error))
             }
-            Ok(()) = tokio::signal::ctrl_c() => Ok(()),
+            () = stop => Ok(()),
         }
     }
 }
@@ -74,10 +74,7 @@ impl Served {
     pub async fn bind(provider: &str, address: SocketAddr) -> Result<Self> {
         let simulation = Simulation::new(provider, 0, Pace::Quick)
             .ok_or_else(|| unknown_name("simulation", provider, geass_sim::ids()))?;
-        let cannot =
-            |error| Error::new(Kind::System, format!("cannot listen on {address}: {error}"));
-        let listener = TcpListener::bind(address).await.map_err(cannot)?;
-        let url = format!("http://{}", listener.local_addr().map_err(cannot)?);
+        let (listener, url) = serving::bind(address).await?;
         simulation.set_url(&url);
         Ok(Self { simulation, url, listener })
     }

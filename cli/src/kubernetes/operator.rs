@@ -79,6 +79,24 @@ impl Kubernetes {
         self.follow(object, limit, reason).await.map(drop)
     }
 
+    /// Whether an object that was deleted is gone, after waiting for that if `wait` gives a limit.
+    pub async fn is_gone<K: Object>(
+        &self,
+        object: &K,
+        wait: Option<Duration>,
+        message: impl Fn(&K) -> Option<&str>,
+    ) -> Result<bool> {
+        match wait {
+            Some(limit) => self.wait_until_gone(object, limit, message).await.map(|()| true),
+            None => Ok(self.again(object).await?.is_none()),
+        }
+    }
+
+    /// The object as it is now, and never a later one of its name.
+    async fn again<K: Object>(&self, object: &K) -> Result<Option<K>> {
+        Ok(self.find::<K>(&object.name_any()).await?.filter(|now| now.uid() == object.uid()))
+    }
+
     /// `None` once the object is gone.
     async fn follow<K: Object>(
         &self,
@@ -89,8 +107,7 @@ impl Kubernetes {
         let progress = Progress::default();
         let look = async {
             loop {
-                let now = self.find::<K>(&object.name_any()).await?;
-                let now = now.filter(|now| now.uid() == object.uid());
+                let now = self.again(object).await?;
                 match now.as_ref().and_then(&reason_to_wait) {
                     Some(reason) => progress.waiting(&reason),
                     None => return Ok(now),

@@ -12,6 +12,7 @@ mod pool;
 mod pool_check;
 mod pool_status;
 mod reference;
+mod time;
 
 pub use cluster::*;
 pub use connection::*;
@@ -20,6 +21,7 @@ pub use placement::*;
 pub use pool::*;
 pub use pool_status::*;
 pub use reference::*;
+pub use time::timestamp;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use geass_resources::{NodePhase, Role};
 
 use super::{AT_ONCE, Halt, Next, Pass, Step};
-use crate::cluster::NO_TOKEN;
+use crate::cluster::join_token;
 use crate::ssh::{HostKeyCheck, Target};
 
 const KEY_NAMES: [&str; 4] = ["ssh-privatekey", "id_rsa", "private-key", "key"];
@@ -58,10 +58,9 @@ impl Pass<'_> {
     async fn provision(&mut self) -> Step<Next> {
         if self.status.installed_at.is_none() {
             let cluster = self.cluster().await?;
-            if let Some(status) =
-                cluster.status.as_ref().filter(|it| it.message.starts_with(NO_TOKEN))
-            {
-                return Err(Halt::Fail(status.message.clone()));
+            if !cluster.is_ready() {
+                // A missing token is the user's to mend; any other cause is waited out.
+                join_token(self.operator, &cluster).await?.map_err(Halt::Fail)?;
             }
             let cluster = self.ready_cluster().await?;
             self.check_name_is_free()?;

@@ -9,7 +9,6 @@ use super::{Halt, Next, Pass, Step, drain};
 use crate::store::{deleted_at, has_annotation, is_true};
 
 const DRAIN_LIMIT: Duration = Duration::from_secs(5 * 60);
-const EVICT_EVERY: Duration = Duration::from_secs(5);
 
 impl Pass<'_> {
     pub(super) async fn remove(&mut self) -> Step<Next> {
@@ -89,7 +88,7 @@ impl Pass<'_> {
             None => Ok(()),
             Some(staying) => Err(Halt::Hold(
                 format!("draining the node: {staying}"),
-                operator.scaled(EVICT_EVERY).min(left),
+                operator.scaled(drain::EVICT_EVERY).min(left),
             )),
         }
     }

@@ -19,11 +19,11 @@ use tokio::time::Instant;
 pub use report::overlay_warning;
 
 use crate::Operator;
+use crate::node::drain::EVICT_EVERY;
 use crate::operator::Outcome;
 
 /// Watches and the plans' own timers do the waking; this only bounds the harm of a missed one.
 const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
-const EVICT_EVERY: Duration = Duration::from_secs(5);
 
 /// One pool on its way through a pass.
 struct Work {

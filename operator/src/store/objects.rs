@@ -3,9 +3,9 @@
 use geass_model::Timestamp;
 use geass_resources::{
     ClusterStatus, ConnectionStatus, GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool,
-    NodeStatus, PoolStatus,
+    NodeStatus, PoolStatus, timestamp,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -42,10 +42,6 @@ stored! {
     GeassCluster: Cluster, ClusterStatus;
     GeassNode: Member, NodeStatus;
     GeassNodePool: Pool, PoolStatus;
-}
-
-fn timestamp(time: &Time) -> Timestamp {
-    Timestamp::from_millis(u64::try_from(time.0.as_millisecond()).unwrap_or(0))
 }
 
 pub(crate) fn made_at(object: &impl Resource) -> Option<Timestamp> {

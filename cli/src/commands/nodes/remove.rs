@@ -56,13 +56,8 @@ impl Remove {
         if let Some(pool) = node.pool() {
             output::note(format!("The pool {pool} makes another node if it needs one."));
         }
-        if self.wait {
-            let limit = self.waiting.for_machines();
-            kubernetes
-                .wait_until_gone(&node, limit, |it| Some(&it.status.as_ref()?.message))
-                .await?;
-        }
-        let gone = self.wait || kubernetes.find::<GeassNode>(name).await?.is_none();
+        let wait = self.wait.then(|| self.waiting.for_machines());
+        let gone = kubernetes.is_gone(&node, wait, |it| Some(&it.status.as_ref()?.message)).await?;
         let data = json!({"name": name, "state": if gone { "gone" } else { "deleting" }});
         context.output.show(&data, || match gone {
             true => format!("The node {name} is gone."),

@@ -53,13 +53,8 @@ impl Delete {
             });
         }
         kubernetes.delete(&pool).await?;
-        if self.wait {
-            let limit = self.waiting.for_machines();
-            kubernetes
-                .wait_until_gone(&pool, limit, |it| Some(&it.status.as_ref()?.message))
-                .await?;
-        }
-        let gone = self.wait || kubernetes.find::<GeassNodePool>(name).await?.is_none();
+        let wait = self.wait.then(|| self.waiting.for_machines());
+        let gone = kubernetes.is_gone(&pool, wait, |it| Some(&it.status.as_ref()?.message)).await?;
         let data = json!({"name": name, "state": if gone { "gone" } else { "deleting" }});
         context.output.show(&data, || match gone {
             true => format!("The pool {name} is gone."),

@@ -8,10 +8,9 @@ pub(crate) mod selector;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use geass_model::Timestamp;
 use geass_resources::{GeassNode, GeassNodePool};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use node::Node;
 pub(crate) use pod::Scheduling;
@@ -36,10 +35,6 @@ pub struct Snapshot<'a> {
     pub daemon_sets: Vec<&'a DaemonSet>,
     /// The nodes that hold a copy of a Longhorn volume.
     pub nodes_with_volume_copies: BTreeSet<String>,
-}
-
-pub(crate) fn timestamp(time: Option<&Time>) -> Option<Timestamp> {
-    time.map(|time| Timestamp::from_millis(u64::try_from(time.0.as_millisecond()).unwrap_or(0)))
 }
 
 fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use geass_model::Timestamp;
-use geass_resources::{Taint, marks};
+use geass_resources::{Taint, marks, timestamp};
 use k8s_openapi::api::core::v1 as core;
 
-use super::{amounts, annotation, flag, timestamp};
+use super::{amounts, annotation, flag};
 use crate::resources::{PODS_PER_NODE, Resources};
 
 /// Kubernetes mirrors a cordon in this taint, a moment later.
@@ -58,7 +58,7 @@ impl From<&core::Node> for Node {
         let spec: &core::NodeSpec = node.spec.as_ref().unwrap_or(&no_spec);
         let status: &core::NodeStatus = node.status.as_ref().unwrap_or(&no_status);
         let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
-        let created_at = timestamp(node.metadata.creation_timestamp.as_ref());
+        let created_at = node.metadata.creation_timestamp.as_ref().map(timestamp);
         let cordoned = spec.unschedulable == Some(true);
         let mark = annotation(&node.metadata, marks::CORDONED_AT);
         let (cordon, taints): (Vec<_>, Vec<_>) =
@@ -75,7 +75,7 @@ impl From<&core::Node> for Node {
             created_at,
             ready: ready.is_some_and(|condition| condition.status.eq_ignore_ascii_case("True")),
             ready_changed_at: ready
-                .and_then(|condition| timestamp(condition.last_transition_time.as_ref()))
+                .and_then(|condition| condition.last_transition_time.as_ref().map(timestamp))
                 .or(created_at),
             cordoned,
             cordoned_by_geass_at: mark.filter(|_| cordoned).and_then(|time| time.parse().ok()),
@@ -87,7 +87,7 @@ impl From<&core::Node> for Node {
             cordoned_at: cordon
                 .first()
                 .filter(|_| cordoned)
-                .and_then(|taint| timestamp(taint.time_added.as_ref())),
+                .and_then(|taint| taint.time_added.as_ref().map(timestamp)),
             stale_cordon_mark: mark.is_some() && !cordoned,
             scale_down_disabled: flag(&node.metadata, marks::SCALE_DOWN_DISABLED) == Some(true),
             allocatable: allocatable.unwrap_or_default(),

@@ -1,12 +1,12 @@
 use geass_model::Timestamp;
-use geass_resources::marks;
+use geass_resources::{marks, timestamp};
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::requests::requests;
 use super::rules::{HostPort, NodeRules, PeerRules};
-use super::{Labels, annotation, flag, timestamp};
+use super::{Labels, annotation, flag};
 use crate::reason::{Anchor, Obstacle};
 use crate::resources::Resources;
 
@@ -146,7 +146,7 @@ impl Pod {
                     && VOLUME_ELSEWHERE.iter().any(|it| clause.contains(it))
             };
             self.scheduling = Scheduling::Refused {
-                since: timestamp(refusal.last_transition_time.as_ref()),
+                since: refusal.last_transition_time.as_ref().map(timestamp),
                 by_one_node: says(&["insufficient"])
                     && message.split([':', ',']).any(from_one_node),
             };

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use geass_model::Timestamp;
-use geass_resources::{GeassNode, MachineChoice, NodePhase, marks};
+use geass_resources::{GeassNode, MachineChoice, NodePhase, marks, timestamp};
 
 use crate::clock::{Clock, minutes};
-use crate::cluster::{Node, flag, timestamp};
+use crate::cluster::{Node, flag};
 use crate::layout::{Layout, SlotId};
 use crate::reason::NodeCause;
 
@@ -94,7 +94,7 @@ impl<'a> Member<'a> {
     }
 
     pub fn created_at(&self) -> Option<Timestamp> {
-        timestamp(self.resource.metadata.creation_timestamp.as_ref())
+        self.resource.metadata.creation_timestamp.as_ref().map(timestamp)
     }
 
     /// When its present machine began to cost money.
