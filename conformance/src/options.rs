@@ -100,7 +100,7 @@ impl Cancel {
     }
 
     /// Whether it was asked to.
-    pub fn is_cancelled(&self) -> bool {
+    pub(crate) fn is_cancelled(&self) -> bool {
         *self.0.borrow()
     }
 

@@ -244,6 +244,7 @@ fn write_file(path: &str, text: &str) -> String {
 }
 
 /// `text` as one word of a POSIX shell command.
+#[doc(hidden)]
 pub fn shell_quote(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
     if !text.is_empty() && text.chars().all(plain) {

@@ -19,6 +19,8 @@ pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, Stat
 pub use manifest::Manifest;
 pub use name::Name;
 pub use request::{AccessRequest, Cidr, CreateRequest, ListRequest, MachineRef, Port, Protocol};
+#[doc(hidden)]
 pub use suggest::unknown_name;
+#[doc(hidden)]
 pub use text::{clean_text, decode_text};
 pub use time::Timestamp;

@@ -173,14 +173,6 @@ impl Auth {
         names.filter(|name| !self.own_names().contains(name))
     }
 
-    /// The fields that the scheme reads out of a secret and offers to the driver.
-    pub fn offers(&self) -> &'static [&'static str] {
-        match self {
-            Self::GoogleServiceAccount { .. } => &["projectId", "clientEmail"],
-            _ => &[],
-        }
-    }
-
     /// Where the credentials are traded for a token, if the manifest chooses that.
     pub fn token_url(&self) -> Option<&Template> {
         match self {
@@ -190,6 +182,7 @@ impl Auth {
     }
 
     /// The names of the headers that the manifest has the host set.
+    #[doc(hidden)]
     pub fn header_names(&self) -> Vec<&str> {
         match self {
             Self::Header { name, .. } => vec![name],

@@ -114,6 +114,7 @@ impl Call {
     }
 
     /// Whether the decoded `path` fits. `field` gives the value of a connection's field.
+    #[doc(hidden)]
     pub fn matches_path<'a>(
         &self,
         path: &[impl AsRef<str>],
@@ -141,6 +142,7 @@ impl Call {
     }
 
     /// Orders calls that fit one request: the greater says more about it.
+    #[doc(hidden)]
     pub fn specificity(&self) -> (usize, usize) {
         let literal_bytes = self.segments.iter().map(|segment| match segment {
             Segment::Literal(text) => text.len(),

@@ -23,6 +23,7 @@ impl Manifest {
     }
 
     /// The permission to make one call.
+    #[doc(hidden)]
     pub fn call_permission(&self, host: &HostRule, access: Access, call: &Call) -> String {
         let call_text = call.to_string();
         let (method, path) = call_text.split_once(' ').unwrap_or_default();
@@ -41,6 +42,7 @@ impl Manifest {
     }
 
     /// The permission to send the credentials in one way.
+    #[doc(hidden)]
     pub fn auth_permission(&self, auth: &Auth) -> String {
         let templates = auth.templates();
         let parts: Vec<String> = auth
@@ -66,6 +68,7 @@ impl Manifest {
     }
 
     /// The permission to read a credential that is not secret.
+    #[doc(hidden)]
     pub fn field_permission(name: &str) -> String {
         format!("see: the credential {name}")
     }

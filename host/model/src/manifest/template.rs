@@ -37,7 +37,7 @@ impl Template {
     }
 
     /// The name of the placeholder, if the template is that and nothing else.
-    pub fn sole_name(&self) -> Option<&str> {
+    pub(crate) fn sole_name(&self) -> Option<&str> {
         match next_placeholder(&self.0)? {
             ("", name, "") => Some(name),
             _ => None,
