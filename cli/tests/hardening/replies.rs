@@ -11,7 +11,8 @@ use serde_json::Value;
 use crate::cloud::{A_WHILE, Cloud};
 use crate::{Findings, HOST, built_in, driver_ids, mutate, seeds};
 
-const BODIES: [&str; 9] = [
+/// What something that stands before a cloud may answer in its place.
+const BODIES: [&str; 19] = [
     "",
     "null",
     "{}",
@@ -21,6 +22,16 @@ const BODIES: [&str; 9] = [
     "<html><body>Not Found</body></html>",
     r#"{"error":{"message":"upstream failed"}}"#,
     r#"{"message":"no route"}"#,
+    r#"{"error":"no route"}"#,
+    r#"{"error":"Invalid API location.","status":404}"#,
+    r#"{"error":{"error_code":"NOT_FOUND","error_message":"no route"}}"#,
+    r#"{"errors":[]}"#,
+    r#"{"detail":"Not Found"}"#,
+    r#"{"code":5,"message":"Not Found"}"#,
+    r#"{"code":"404","message":"no route"}"#,
+    r#"{"error":{"code":"404","message":"no route"}}"#,
+    r#"{"errors":[{"message":"no route"}]}"#,
+    r#"{"type":"about:blank","title":"Not Found","status":404}"#,
 ];
 const STATUSES: [u16; 13] = [200, 202, 204, 206, 301, 304, 400, 403, 404, 409, 410, 429, 503];
 
@@ -230,4 +241,32 @@ async fn fuzz_damaged_replies_end_in_no_trap_hang_or_false_gone() {
         }
     }
     findings.assert_none();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_that_is_not_in_the_clouds_own_words_is_never_gone() {
+    let mut believed = Vec::new();
+    // By the webhook's contract, a 404 with any JSON says "gone".
+    for id in driver_ids().into_iter().filter(|id| *id != "webhook") {
+        let driver = HOST.load(&built_in(id)).unwrap();
+        for (body, lasting) in BODIES.into_iter().flat_map(|body| [(body, false), (body, true)]) {
+            let cloud = Cloud::new(&driver);
+            let machine = cloud.launch("web").await;
+            let gateway = || {
+                let mut answered = false;
+                move |_: &Request, reply: &mut Response| {
+                    if lasting || !answered {
+                        (reply.status, reply.body, answered) = (404, body.into(), true);
+                    }
+                }
+            };
+            let got = cloud.tampered(gateway(), cloud.connection.get(&machine)).await;
+            let deleted = cloud.tampered(gateway(), cloud.connection.delete(&machine)).await;
+            let falsely_deleted = deleted == Ok(Deletion::Gone) && !cloud.billing().is_empty();
+            if got.is_ok_and(|it| it.state == State::Gone) || falsely_deleted {
+                believed.push(format!("{id} {body} (lasting: {lasting})"));
+            }
+        }
+    }
+    assert!(believed.is_empty(), "{}", believed.join("\n"));
 }

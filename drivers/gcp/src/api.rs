@@ -52,6 +52,9 @@ struct Fault {
 pub fn explain(reply: &Response) -> Option<Error> {
     let fault: Fault = reply.member("error").ok()?;
     let reason = fault.errors.first().and_then(|it| it["reason"].as_str()).unwrap_or(&fault.status);
+    if reply.status == 404 && reason != "notFound" {
+        return None;
+    }
     let mut error = reply.refusal(reason, &fault.message);
     error.kind = match reason {
         "rateLimitExceeded" | "userRateLimitExceeded" => ErrorKind::Throttled,

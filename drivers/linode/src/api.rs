@@ -35,8 +35,9 @@ struct Page<T> {
 }
 
 pub fn explain(reply: &Response) -> Option<Error> {
-    let faults = reply.member::<Vec<Fault>>("errors").ok()?.into_iter();
+    let faults = reply.member::<Vec<Fault>>("errors").ok().filter(|all| !all.is_empty())?;
     let reasons: Vec<String> = faults
+        .into_iter()
         .map(|fault| match fault.field {
             Some(field) => format!("{field}: {}", fault.reason),
             None => fault.reason,

@@ -52,6 +52,10 @@ pub fn explain(reply: &Response) -> Option<Error> {
     let text = |places: [&str; 3]| places.iter().find_map(|place| body.pointer(place)?.as_str());
     let code = text(["/error/error_code", "/error/code", "/type"])?.rsplit("#ERROR_").next()?;
     let message = text(["/error/error_message", "/error/message", "/title"]).unwrap_or_default();
+    // A bare NOT_FOUND is about the path, and says nothing of a server.
+    if reply.status == 404 && !code.ends_with("_NOT_FOUND") {
+        return None;
+    }
     let error = reply.refusal(code, message);
     Some(match code {
         "SERVER_CREATING_LIMIT_REACHED" => {

@@ -27,6 +27,10 @@ struct Links {
 pub fn explain(reply: &Response) -> Option<Error> {
     let words: String = reply.member("error").ok()?;
     let error = reply.refusal("", words.trim()).with_kind_by_words(KINDS);
+    // A 404 that names no instance or firewall is about the path: "Invalid API location".
+    if reply.status == 404 && !error.mentions("instance") && !error.mentions("firewall") {
+        return None;
+    }
     Some(if error.mentions("unauthorized ip address") {
         error.with_advice("add that address to the key's access control list")
     } else if error.mentions("invalid instance id") {
