@@ -97,16 +97,10 @@ impl Machines {
     /// The name's entry, unless it certainly has no machine.
     async fn live_entry(&self, slot: &Slot, patience: Patience<'_>) -> Result<Option<Entry>> {
         let Some(entry) = slot.read()? else { return Ok(None) };
-        let live = match entry.machine_ref() {
+        let live = match self.machine_of(&entry, patience).await? {
             None => entry.may_have_machine(),
-            Some(known) => {
-                let mut machine = patience.pace().persist(|| self.connection.get(&known)).await?;
-                machine.name = entry.request.name.to_string();
-                if machine.state != State::Gone {
-                    check_alive(&machine)?;
-                }
-                machine.state != State::Gone
-            }
+            Some(machine) if machine.state == State::Gone => false,
+            Some(machine) => check_alive(&machine).map(|()| true)?,
         };
         if !live {
             slot.forget(&entry)?;
@@ -114,11 +108,25 @@ impl Machines {
         Ok(live.then_some(entry))
     }
 
+    /// `None` until the cloud has answered with an id.
+    async fn machine_of(&self, entry: &Entry, patience: Patience<'_>) -> Result<Option<Machine>> {
+        let Some(known) = entry.machine_ref() else { return Ok(None) };
+        let mut machine = patience.pace().persist(|| self.connection.get(&known)).await?;
+        machine.name = entry.request.name.to_string();
+        Ok(Some(machine))
+    }
+
     async fn send(&self, slot: &Slot, mut entry: Entry, patience: Patience<'_>) -> Result<Outcome> {
         let known_id = entry.id().map(str::to_owned);
         let mut may_have_written = entry.may_have_machine();
-        let mut pace = patience.pace();
+        let (mut pace, mut is_repeat) = (patience.pace(), false);
         loop {
+            // If the machine were lost meanwhile, a repeat would make another and forget this one.
+            if std::mem::replace(&mut is_repeat, true)
+                && let Some(machine) = self.machine_of(&entry, patience).await?
+            {
+                check_alive(&machine)?;
+            }
             let mut attempt = entry.attempt.clone();
             let save =
                 |attempt| {

@@ -134,9 +134,33 @@ impl Machines {
     pub async fn delete(&self, target: &Target) -> geass_model::Result<Deletion> {
         let deletion = self.connection.delete(&target.machine).await?;
         if let (Deletion::Gone, Some(name)) = (deletion, &target.name) {
+            for part in self.stranded_parts(&target.machine, name).await? {
+                if self.connection.delete(&part).await? == Deletion::InProgress {
+                    return Ok(Deletion::InProgress);
+                }
+            }
             self.note_state(&target.machine, name, State::Gone);
         }
         Ok(deletion)
+    }
+
+    /// A machine that was lost before its create finished may have left a disk under another id.
+    async fn stranded_parts(
+        &self,
+        machine: &MachineRef,
+        name: &Name,
+    ) -> geass_model::Result<Vec<MachineRef>> {
+        let never_ran = |entry: &Entry| {
+            entry.machine.as_ref().is_some_and(|made| made.id == machine.id && !made.seen_running)
+        };
+        let entry = self.journal.entry(&machine.cluster, name).ok().flatten();
+        let Some(entry) = entry.filter(never_ran) else { return Ok(Vec::new()) };
+        let mut request = ListRequest::new(machine.cluster.clone());
+        request.regions.extend(entry.request.region.clone());
+        request.details = false;
+        let mut parts = self.connection.list(&request).await?;
+        parts.retain(|it| it.state == State::Terminating && is_made_by(&entry, it));
+        Ok(parts.into_iter().map(|it| MachineRef::new(it.id, machine.cluster.clone())).collect())
     }
 
     pub async fn delete_until_gone(&self, target: &Target, patience: Patience<'_>) -> Result<()> {

@@ -30,6 +30,8 @@ struct Gateway {
     simulation: Simulation,
     hold: Arc<Mutex<Option<Hold>>>,
     hides_controls: Arc<AtomicBool>,
+    /// The name of a machine to take away as soon as it is made.
+    doomed: Arc<Mutex<Option<&'static str>>>,
 }
 
 pub struct Cloud {
@@ -62,7 +64,15 @@ async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
         hold.requests_to_pass = left.unwrap_or(0);
         left.is_none()
     });
-    let Some(hold) = hold else { return gateway.simulation.handle(now(), request).map(Body::from) };
+    let Some(hold) = hold else {
+        let reply = gateway.simulation.handle(now(), request);
+        gateway.doomed.lock().unwrap().take_if(|name| {
+            let body = json!({"name": name}).to_string().into();
+            let reclaim = http::Request::post("/_sim/reclaim").body(body).unwrap();
+            gateway.simulation.handle(now(), reclaim).status() == 200
+        });
+        return reply.map(Body::from);
+    };
     if hold.moment == Moment::After {
         gateway.simulation.handle(now(), request);
     }
@@ -77,7 +87,12 @@ impl Cloud {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let simulation = Simulation::new(id, 1, Pace::Quick).unwrap();
         simulation.set_url(&url);
-        let gateway = Gateway { simulation, hold: Arc::default(), hides_controls: Arc::default() };
+        let gateway = Gateway {
+            simulation,
+            hold: Arc::default(),
+            hides_controls: Arc::default(),
+            doomed: Arc::default(),
+        };
         let router = axum::Router::new().fallback(answer).with_state(gateway.clone());
         runtime.spawn(axum::serve(listener, router).into_future());
         Self { id, url, gateway, _runtime: runtime }
@@ -88,6 +103,10 @@ impl Cloud {
         let (reached, held) = mpsc::channel();
         *self.gateway.hold.lock().unwrap() = Some(Hold { requests_to_pass, moment, reached });
         Held(held)
+    }
+
+    pub fn reclaim_once_made(&self, name: &'static str) {
+        *self.gateway.doomed.lock().unwrap() = Some(name);
     }
 
     /// From outside, it then looks like a real service.

@@ -41,6 +41,18 @@ fn a_create_killed_at_any_request_ends_with_one_machine_and_its_host_key() {
 }
 
 #[test]
+fn a_machine_taken_away_during_its_set_up_is_reported_and_its_disk_is_listed() {
+    let cloud = Cloud::start("upcloud");
+    let user = User::of(&cloud);
+    cloud.reclaim_once_made("web");
+    assert!(user.error(&create_line("web", &cloud)).1.contains("is gone"));
+    assert_eq!(cloud.billing().iter().map(|it| text(&it["kind"])).collect::<Vec<_>>(), ["disk"]);
+    assert_eq!(user.json("machines list -c work")[0]["state"], "terminating");
+    user.run("machines delete web -c work --wait --yes").ok();
+    assert!(cloud.billing().is_empty());
+}
+
+#[test]
 fn what_a_killed_create_made_is_deleted_by_its_name() {
     for (cloud, user) in killed_creates("hetzner") {
         if !cloud.billing().is_empty() {

@@ -46,12 +46,6 @@ impl Disk {
         api.put(path!("/storage/{}", self.uuid), &body).send().map(drop)
     }
 
-    /// The disk as it is now, if it exists and no server holds it.
-    pub fn if_loose(api: &Api, uuid: &str) -> Result<Option<Self>> {
-        let disk: Option<Self> = api.get(path!("/storage/{}", uuid)).optional_member("storage")?;
-        Ok(disk.filter(|disk| disk.servers.iter().next().is_none()))
-    }
-
     /// What is left of its server. A disk stranded before it got that id goes by its own.
     pub fn as_machine(&self) -> Machine {
         let labels = self.labels();
@@ -72,13 +66,19 @@ pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Disk>> {
     Ok(disks)
 }
 
+/// Those that still exist and that no server holds, as they are now.
+pub fn loose_among(api: &Api, disks: &[Disk]) -> Result<Vec<Disk>> {
+    let mut loose = Vec::new();
+    for Disk { uuid, .. } in disks {
+        let disk: Option<Disk> = api.get(path!("/storage/{}", uuid)).optional_member("storage")?;
+        loose.extend(disk.filter(|disk| disk.servers.iter().next().is_none()));
+    }
+    Ok(loose)
+}
+
 /// The cluster's disks that are all that is left of a machine.
 pub fn left_by(api: &Api, machine: &MachineRef) -> Result<Vec<Disk>> {
-    let mut left = Vec::new();
-    for disk in labelled(api, labels::CLUSTER, &machine.cluster)? {
-        if disk.labels().belong_to(&machine.cluster) && disk.as_machine().id == machine.id {
-            left.extend(Disk::if_loose(api, &disk.uuid)?);
-        }
-    }
-    Ok(left)
+    let mut disks = labelled(api, labels::CLUSTER, &machine.cluster)?;
+    disks.retain(|it| it.labels().belong_to(&machine.cluster) && it.as_machine().id == machine.id);
+    loose_among(api, &disks)
 }

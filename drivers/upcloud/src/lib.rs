@@ -99,12 +99,16 @@ impl Driver for UpCloud {
         for server in &servers {
             let whole = if request.details { Server::read(&self.0, &server.uuid)? } else { None };
             let labels = server.labels();
-            let own: Vec<Disk> = disks.extract_if(.., |disk| disk.came_with(&labels)).collect();
+            let mut own: Vec<Disk> = disks.extract_if(.., |disk| disk.came_with(&labels)).collect();
+            // One attempt has two disks if its first server was deleted before anybody knew of it.
+            if own.len() > 1 {
+                let loose = disks::loose_among(&self.0, &own)?;
+                own.retain(|disk| loose.iter().all(|it| it.uuid != disk.uuid));
+                machines.extend(loose.iter().map(Disk::as_machine));
+            }
             machines.push(whole.map_or_else(|| server.machine_with(&own), |it| it.machine()));
         }
-        for disk in disks {
-            machines.extend(Disk::if_loose(&self.0, &disk.uuid)?.as_ref().map(Disk::as_machine));
-        }
+        machines.extend(disks::loose_among(&self.0, &disks)?.iter().map(Disk::as_machine));
         Ok(machines)
     }
 

@@ -46,9 +46,7 @@ impl Pass<'_> {
     }
 
     async fn bring_up(&mut self, spec: &CloudSpec) -> Step<Next> {
-        let made =
-            self.status.cloud.as_ref().is_some_and(|it| it.instance_id.is_some() && !it.incomplete);
-        let machine = if made { self.read_machine(spec).await? } else { self.create(spec).await? };
+        let machine = self.made_machine(spec).await?;
         self.take_in(&machine)?;
         if self.is_lost(&machine) {
             return self.lost_on_the_way(&machine).await;
@@ -74,6 +72,19 @@ impl Pass<'_> {
             });
         }
         self.await_registration().await
+    }
+
+    /// A known machine is read before its create is repeated. If it were lost, the repeat would make
+    /// another, and what the first left would be forgotten with its id.
+    async fn made_machine(&mut self, spec: &CloudSpec) -> Step<Machine> {
+        let known = self.status.cloud.as_ref().filter(|it| it.instance_id.is_some());
+        if let Some(incomplete) = known.map(|it| it.incomplete) {
+            let machine = self.ask_for_machine(spec).await?;
+            if !incomplete || self.is_lost(&machine) {
+                return Ok(machine);
+            }
+        }
+        self.create(spec).await
     }
 
     /// A limit ends a wait, and never a step: after a long outage a machine still gets its try.
@@ -132,13 +143,17 @@ impl Pass<'_> {
     }
 
     pub(super) async fn read_machine(&mut self, spec: &CloudSpec) -> Step<Machine> {
+        let machine = self.ask_for_machine(spec).await?;
+        self.take_in(&machine)?;
+        Ok(machine)
+    }
+
+    async fn ask_for_machine(&mut self, spec: &CloudSpec) -> Step<Machine> {
         let cloud = self.operator.cloud(&spec.connection_ref).map_err(|why| self.hold(why))?;
         let known = machine_ref(self.record()?);
         let known = known.ok_or(Halt::Fail("the status has no id of a machine".to_owned()))?;
         let machine = cloud.get(&known).await;
-        let machine = machine.map_err(|error| self.hold_for("reading the machine", &error))?;
-        self.take_in(&machine)?;
-        Ok(machine)
+        machine.map_err(|error| self.hold_for("reading the machine", &error))
     }
 
     /// It will not run again. A failed machine may yet be repaired, which matters if it holds data.

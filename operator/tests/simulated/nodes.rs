@@ -164,6 +164,21 @@ async fn a_machine_that_fails_to_start_or_is_taken_back_leaves_nothing_at_any_cl
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_machine_taken_back_during_its_set_up_is_cleared_before_the_next_is_made() {
+    for cloud in geass_sim::ids() {
+        let mut world = World::new(cloud, 2).await;
+        world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1}));
+        world.cloud.faults().maximum = Some(1);
+        world.until("machine", minutes(2), |it| it.cloud.machines().len() == 1).await;
+        let (name, _) = world.cloud.machines().remove(0);
+        world.cloud.control("reclaim", json!({"name": name}));
+        world.until_nodes("web", 1, minutes(15)).await;
+        world.check(world.cloud.billing().len() == 1, "a part of the old machine bills");
+        world.delete_leaving_nothing(Kind::Pool, "web").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_token_is_not_sent_without_the_host_key() {
     let mut world = World::hetzner().await;
     world.add_machine("web-1", json!({}));

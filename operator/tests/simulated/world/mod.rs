@@ -283,12 +283,12 @@ impl World {
         let statuses: Vec<_> =
             objects.map(|(name, it)| format!("{name}: {}", it["status"])).collect();
         panic!(
-            "{}, seed {}, at {}: {otherwise}\n{}\nbilling: {:?}\n{}",
+            "{}, seed {}, at {}: {otherwise}\n{}\nbilling: {}\n{}",
             self.cloud.id,
             self.seed,
             self.now(),
             statuses.join("\n"),
-            self.cloud.machines(),
+            json!(self.cloud.billing()),
             self.api.last_events().join("\n"),
         );
     }
