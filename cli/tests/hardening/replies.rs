@@ -6,7 +6,7 @@ use fastrand::Rng;
 use geass_host::Driver;
 use geass_host::transport::{Request, Response};
 use geass_model::{Deletion, ErrorKind, ListRequest, MachineRef, Result, State};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cloud::{A_WHILE, Cloud};
 use crate::{Findings, HOST, built_in, driver_ids, mutate, seeds};
@@ -247,7 +247,7 @@ async fn fuzz_damaged_replies_end_in_no_trap_hang_or_false_gone() {
 async fn a_404_that_is_not_in_the_clouds_own_words_is_never_gone() {
     let mut believed = Vec::new();
     // By the webhook's contract, a 404 with any JSON says "gone".
-    for id in driver_ids().into_iter().filter(|id| *id != "webhook") {
+    for id in driver_ids().filter(|id| *id != "webhook") {
         let driver = HOST.load(&built_in(id)).unwrap();
         for (body, lasting) in BODIES.into_iter().flat_map(|body| [(body, false), (body, true)]) {
             let cloud = Cloud::new(&driver);
@@ -269,4 +269,23 @@ async fn a_404_that_is_not_in_the_clouds_own_words_is_never_gone() {
         }
     }
     assert!(believed.is_empty(), "{}", believed.join("\n"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn numbered_pages_that_are_empty_and_never_end_are_an_error() {
+    for (id, member, endless) in [
+        ("linode", "pages", json!(u32::MAX)),
+        ("digitalocean", "links", json!({"pages": {"next": "more"}})),
+    ] {
+        let cloud = Cloud::new(&HOST.load(&built_in(id)).unwrap());
+        let promise_more = move |_: &Request, reply: &mut Response| {
+            let mut page: Value = serde_json::from_slice(&reply.body).unwrap();
+            page[member] = endless.clone();
+            reply.body = page.to_string().into();
+        };
+        let listing = ListRequest::new("prod".parse().unwrap());
+        let error =
+            cloud.tampered(promise_more, cloud.connection.list(&listing)).await.unwrap_err();
+        assert!(error.message.contains("is empty, and is not its last"), "{id}: {error:?}");
+    }
 }

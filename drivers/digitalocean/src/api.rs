@@ -45,7 +45,11 @@ pub fn every<T: DeserializeOwned>(listing: Request, key: &str) -> Result<Vec<T>>
         let reply = listing.clone().query("per_page", PAGE_SIZE).query("page", page).send()?;
         let links: Value = reply.member("links").unwrap_or_default();
         let more = links["pages"]["next"].is_string();
-        Ok((reply.member(key)?, more.then(|| page + 1)))
+        let items: Vec<T> = reply.member(key)?;
+        if more && items.is_empty() {
+            return Err(Error::unavailable("a page of the listing is empty, and is not its last"));
+        }
+        Ok((items, more.then(|| page + 1)))
     })
 }
 

@@ -55,8 +55,11 @@ pub fn explain(reply: &Response) -> Option<Error> {
 /// The items on every page.
 pub fn every<T: DeserializeOwned>(listing: Request) -> Result<Vec<T>> {
     all_pages(|page: Option<u32>| {
-        let Page { data, page, pages } =
+        let Page::<T> { data, page, pages } =
             listing.clone().query("page_size", PAGE_SIZE).query_if("page", page).json()?;
+        if page < pages && data.is_empty() {
+            return Err(Error::unavailable("a page of the listing is empty, and is not its last"));
+        }
         Ok((data, (page < pages).then(|| page + 1)))
     })
 }
