@@ -1,0 +1,1 @@
+//! Internal: the operations that a user can ask for.

@@ -1,0 +1,1 @@
+//! Internal: the life cycle of a machine.

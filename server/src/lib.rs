@@ -1,0 +1,1 @@
+//! Internal: HTTP over the operations of Geass.
