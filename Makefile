@@ -10,8 +10,8 @@ demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
 
 demo-pool:
-	@$(TOOLCHAIN) && bed="$$(scripts/install-test-bed)" && $(BUILD) --bin demo-pool && \
-		GEASS_TEST_BED="$$bed" "$${CARGO_TARGET_DIR:-target}/debug/demo-pool"
+	@$(TOOLCHAIN) && programs="$$(scripts/install-test-bed)" && $(BUILD) --bin demo-pool && \
+		GEASS_TEST_BED="$$programs" "$${CARGO_TARGET_DIR:-target}/debug/demo-pool"
 
 test:
 	@$(TOOLCHAIN) && scripts/test

@@ -31,7 +31,7 @@ struct Options {
     /// The program of an OpenTofu provider
     #[arg(long, value_name = "PATH")]
     provider: Option<PathBuf>,
-    /// Be a process that a row measures or encloses
+    /// Be a process that a row measures or isolates
     #[arg(long, hide = true)]
     helper: Option<Helper>,
 }

@@ -1,4 +1,4 @@
-//! The real operator on the test bed's control plane. Each row runs in an enclosure of its own,
+//! The real operator on the test cluster's control plane. Each row runs in namespaces of its own,
 //! which prints one number or a few.
 
 use std::fs::File;
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use geass_host::{Clock, SystemClock};
 use geass_model::{Attempt, Timestamp};
-use geass_test_bed::{
-    Api, Bed, Geass, K3S_VERSION, Moment, is_ready, kind, text, wait_for, wait_until,
+use geass_test_cluster::{
+    Api, Geass, K3S_VERSION, Moment, TestCluster, is_ready, kind, text, wait_for, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -25,8 +25,8 @@ const NODES: usize = 200;
 const PODS: usize = 5000;
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 
-fn install(bed: &Bed) -> Result<Geass> {
-    let geass = Geass::new(bed, &geass()?, &bed.folder.join("compiled"));
+fn install(cluster: &TestCluster) -> Result<Geass> {
+    let geass = Geass::new(cluster, &geass()?, &cluster.folder.join("compiled"));
     geass.install();
     geass.add_cluster();
     Ok(geass)
@@ -82,8 +82,8 @@ pub fn reaction(printed: String) -> Result<Vec<Line>> {
 }
 
 pub fn time_reactions() -> Result<()> {
-    let bed = Bed::start();
-    let (geass, cloud) = (install(&bed)?, bed.cloud("hetzner"));
+    let cluster = TestCluster::start();
+    let (geass, cloud) = (install(&cluster)?, cluster.cloud("hetzner"));
     let creates = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&creates);
     cloud.intercept(move |call| {
@@ -93,25 +93,25 @@ pub fn time_reactions() -> Result<()> {
         }
         None
     });
-    bed.api.apply(&cloud.connection("cloud"))?;
+    cluster.api.apply(&cloud.connection("cloud"))?;
     let _operator = geass.operator("");
 
     let mut times = Vec::new();
     for trial in 0..TRIALS {
         let name = format!("trial-{trial}");
-        add_pool(&bed.api, &name, [0, 1])?;
-        bed.api.wait_for_phase(kind::POOL, &name, "Ready");
+        add_pool(&cluster.api, &name, [0, 1])?;
+        cluster.api.wait_for_phase(kind::POOL, &name, "Ready");
         let mut waiting = pod(&name);
         waiting["spec"]["nodeSelector"] = json!({"geass.dev/pool": name});
-        send(&bed.api, "POST", kind::POD.0, waiting)?;
-        let refused = bed.api.wait(kind::POD, &name, |pod| {
+        send(&cluster.api, "POST", kind::POD.0, waiting)?;
+        let refused = cluster.api.wait(kind::POD, &name, |pod| {
             text(pod, "/status/conditions/0/reason") == "Unschedulable"
         });
         let since: Timestamp = text(&refused, "/status/conditions/0/lastTransitionTime").parse()?;
         let created = wait_for("a create", || creates.lock().ok()?.get(trial).copied());
         ensure(created >= since.after(DELAY), "a machine was made before the delay was over")?;
         times.push(created.since(since.after(DELAY)));
-        bed.api.wait(kind::POD, &name, is_ready);
+        cluster.api.wait(kind::POD, &name, is_ready);
     }
     println!("{}", json!(times));
     Ok(())
@@ -130,8 +130,8 @@ pub fn operator_memory(printed: String) -> Result<Vec<Line>> {
 }
 
 pub fn load_operator() -> Result<()> {
-    let bed = Bed::start();
-    let (geass, api) = (install(&bed)?, &bed.api);
+    let cluster = TestCluster::start();
+    let (geass, api) = (install(&cluster)?, &cluster.api);
     let cloud = Replayer::start("hetzner", "load", NODES)?;
     let machines = cloud.machines();
     connect(api, &cloud)?;
@@ -154,7 +154,7 @@ pub fn load_operator() -> Result<()> {
                 thread::sleep(Duration::from_secs(2));
             }
         });
-        let peak = watch_operator(&bed, &geass);
+        let peak = watch_operator(&cluster, &geass);
         done.store(true, Ordering::Relaxed);
         peak
     })?;
@@ -164,15 +164,15 @@ pub fn load_operator() -> Result<()> {
 }
 
 /// Through its first listing, and then while a tenth of the pods change.
-fn watch_operator(bed: &Bed, geass: &Geass) -> Result<u64> {
-    let api = &bed.api;
+fn watch_operator(cluster: &TestCluster, geass: &Geass) -> Result<u64> {
+    let api = &cluster.api;
     wait_until("ready nodes", || api.list(kind::NODE).iter().all(is_ready));
     let mut command =
         geass.command("operator run --kubeconfig operator.kubeconfig --listen 127.0.0.1:0");
     // As in the image.
     command.env("MALLOC_ARENA_MAX", "1");
     let operator =
-        Process::start(command.stderr(File::create(bed.folder.join("operator-load.log"))?))?;
+        Process::start(command.stderr(File::create(cluster.folder.join("operator-load.log"))?))?;
     let is_whole =
         |pool: &Value| pool["status"]["readyNodes"] == NODES && pool["status"]["phase"] == "Ready";
     api.wait(kind::POOL, "load", is_whole);

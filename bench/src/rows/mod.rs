@@ -46,11 +46,12 @@ impl Row {
                     row: fn(&std::path::Path) -> Result<Vec<Line>>| {
             peer.map_or_else(|| skipped("its peer is not installed"), row)
         };
-        let enclosed =
-            |helper: &str, row: fn(String) -> Result<Vec<Line>>| match geass_test_bed::enclose() {
+        let isolated = |helper: &str, row: fn(String) -> Result<Vec<Line>>| {
+            match geass_test_cluster::isolated_command() {
                 Ok(mut command) => row(crate::measure::output(command.args(["--helper", helper]))?),
                 Err(why) => skipped(&why),
-            };
+            }
+        };
         let measure = || match self {
             Self::Native => calls::beside_native(),
             Self::Python => with(options.python.as_deref(), calls::beside_python),
@@ -60,8 +61,8 @@ impl Row {
             Self::Idle => idle::requests(),
             Self::Planning => planning::speed(),
             Self::Packing => planning::packing(),
-            Self::Reaction => enclosed("reaction", cluster::reaction),
-            Self::Operator => enclosed("operator", cluster::operator_memory),
+            Self::Reaction => isolated("reaction", cluster::reaction),
+            Self::Operator => isolated("operator", cluster::operator_memory),
             Self::Conformance => programs::conformance(),
         };
         measure().unwrap_or_else(|error| vec![Line::unmeasured(&name, Verdict::Failed, error)])

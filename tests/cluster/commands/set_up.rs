@@ -1,0 +1,73 @@
+use geass_test_cluster::{JOIN_TOKEN, SERVER_URL, kind, text};
+use serde_json::json;
+
+use super::User;
+
+pub fn a_cluster_that_cannot_be_used_says_why(user: &User) {
+    let api = &user.cluster.api;
+    user.fails("pools list", "invalid", "geass operator manifests");
+    user.fails("nodes show a", "invalid", "geass operator manifests");
+    user.fails("pools list --context other", "invalid", "unknown context \"other\"");
+    user.fails("pools list --kubeconfig missing", "invalid", "missing: No such file");
+    let without = user.geass.command("pools list").env_remove("KUBECONFIG").output().unwrap();
+    assert!(String::from_utf8_lossy(&without.stderr).contains("give --kubeconfig"));
+
+    user.cluster.write("broken", "users:\n- name: a\n  user: {token: [hunter2}\n");
+    let message = user.fails("pools list --kubeconfig broken", "invalid", "malformed at line 3");
+    assert!(!message.contains("hunter2"));
+    let mut config = kubeconfig(user);
+    config["clusters"][0]["cluster"]["server"] = json!("https://127.0.0.1:1");
+    user.cluster.write("down", &config.to_string());
+    user.fails("pools list --kubeconfig down", "unavailable", "Connection refused");
+
+    for definition in geass_resources::definitions() {
+        api.apply(&json!(definition).to_string()).unwrap();
+    }
+    api.kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"], "")
+        .unwrap();
+    user.cluster.write("token", JOIN_TOKEN);
+    let init = format!("operator init --server-url {SERVER_URL} --token-file token");
+    user.fails(&init, "invalid", "has no namespace geass-system");
+    api.kubectl(&["create", "namespace", "geass-system"], "").unwrap();
+    assert_eq!(user.json("pools list"), json!([]));
+}
+
+fn kubeconfig(user: &User) -> serde_json::Value {
+    let text = user.cluster.api.kubectl(&["config", "view", "--raw", "--output=json"], "");
+    serde_json::from_str(&text.unwrap()).unwrap()
+}
+
+pub fn a_user_without_rights_is_told(user: &User) {
+    let mut config = kubeconfig(user);
+    config["users"][0]["user"]["as"] = json!("nobody");
+    user.cluster.write("nobody", &config.to_string());
+    user.fails("pools list --kubeconfig nobody", "permission", "cannot list resource");
+    config["users"][0]["user"] = json!({"token": "expired"});
+    user.cluster.write("expired", &config.to_string());
+    user.fails("pools list --kubeconfig expired", "credentials", "have they expired?");
+}
+
+pub fn init_can_be_repeated(user: &User) {
+    user.fails("operator init --multi-site", "usage", "--server-url and --token-file");
+    let first = user.init();
+    let identity = text(&first, "/spec/identity");
+    assert!(identity.starts_with("k3s-") && identity.len() == 14, "{identity}");
+    assert_eq!(user.secret("default-join-token", "token"), JOIN_TOKEN);
+    assert_eq!(user.init(), first);
+
+    let firewall = "--firewall-connection edge --firewall-target 7";
+    let more =
+        user.json(&format!("operator init --k3s-version 1.34.3+k3s1 --multi-site {firewall}"));
+    let mut expected = first["spec"].clone();
+    expected["version"] = json!("v1.34.3+k3s1");
+    expected["network"] = json!({"multiSite": true, "controlPlaneFirewall": {"connectionRef": "edge", "target": "7"}});
+    assert_eq!(more["spec"], expected);
+
+    user.cluster.write("other-token", "other");
+    user.fails("operator init --identity new --token-file other-token", "conflict", identity);
+    assert_eq!(user.secret("default-join-token", "token"), JOIN_TOKEN);
+    let undone = user.json("operator init --no-multi-site --firewall-connection= --k3s-version=");
+    assert_eq!(undone["spec"], first["spec"]);
+    user.fails("operator init --firewall-target 7", "usage", "needs both");
+    assert!(user.object(kind::SECRET, "default-join-token")["metadata"]["annotations"].is_null());
+}

@@ -1,0 +1,15 @@
+//! Drives the real binary against a real control plane and real sshds.
+//! Each test has its own cluster.
+#![cfg(target_os = "linux")]
+
+mod autoscaling;
+mod commands;
+mod connections;
+mod crashes;
+mod every_cloud;
+mod machines;
+mod pools;
+mod replicas;
+mod servers;
+mod ssh;
+mod support;

@@ -1,0 +1,295 @@
+//! The operator's SSH client against OpenSSH, without the rest of the operator.
+
+use std::fs;
+use std::process::Command;
+
+use geass_operator::ssh::{
+    Failure, HostKeyCheck, Join, Russh, Session, Ssh, Target, check_private_key,
+};
+use geass_resources::{Marking, Taint};
+use geass_test_cluster::{
+    JOIN_TOKEN, K3S_VERSION, Machine, SERVER_URL, TestCluster, is_ready, kind, test, text,
+    wait_until,
+};
+use serde_json::{Value, json};
+use tokio::runtime::Builder;
+
+use crate::support::{assert_has, join_secret};
+
+#[test]
+fn logging_in() {
+    test(|cluster| {
+        let rsa = "ssh-keygen -q -t rsa -b 2048 -N '' -f /etc/ssh/ssh_host_rsa_key";
+        let server = cluster.server_with("198.51.100.10", 2222, rsa);
+        every_kind_of_key_logs_in(cluster, &server);
+        the_pinned_kind_of_host_key_is_asked_for(cluster, &server);
+        another_host_key_stops_the_login(cluster, &server);
+        a_failed_dial_names_its_cause(cluster, &server);
+    });
+}
+
+#[test]
+fn running_the_steps() {
+    test(|cluster| {
+        a_server_joins_and_leaves(cluster);
+        a_new_machine_cannot_take_the_name_of_a_node(cluster);
+        let server = cluster.server("198.51.100.20", 22);
+        a_failed_step_names_its_cause(cluster, &server);
+        shell_characters_stay_text(cluster, &server);
+        what_a_server_prints_is_cut_and_redacted(cluster, &server);
+        a_step_that_hangs_is_given_up_on(cluster);
+        a_broken_connection_is_worth_another_try(cluster, server);
+    });
+}
+
+fn target(cluster: &TestCluster, server: &Machine, user: &str) -> Target {
+    Target {
+        host: server.address.clone(),
+        port: server.port,
+        user: user.to_owned(),
+        private_key: cluster.ssh_key.as_str().into(),
+        host_key: HostKeyCheck::Unchecked,
+    }
+}
+
+fn join(name: &str) -> Join {
+    Join {
+        node_name: name.to_owned(),
+        server_url: SERVER_URL.to_owned(),
+        token: format!("{JOIN_TOKEN}\n").into(),
+        version: Some(K3S_VERSION.to_owned()),
+        marking: Marking::default(),
+        external_address: None,
+        first_boot: false,
+    }
+}
+
+fn dial(cluster: &TestCluster, target: &Target) -> Result<(), Failure> {
+    cluster.block_on(Russh.connect(target)).map(drop)
+}
+
+fn log_in(cluster: &TestCluster, server: &Machine, user: &str) -> Box<dyn Session> {
+    cluster.block_on(Russh.connect(&target(cluster, server, user))).unwrap()
+}
+
+fn install(cluster: &TestCluster, server: &Machine, join: &Join) -> Result<(), Failure> {
+    cluster.block_on(log_in(cluster, server, "ubuntu").install(join))
+}
+
+/// On a clock that jumps to the next time limit whenever there is nothing to do.
+fn in_no_time<T>(work: impl Future<Output = T>) -> T {
+    let runtime = Builder::new_current_thread().enable_all().start_paused(true).build();
+    runtime.unwrap().block_on(work)
+}
+
+/// The private and the public file.
+fn ssh_keygen(cluster: &TestCluster, options: &str, passphrase: &str) -> [String; 2] {
+    let folder = tempfile::tempdir_in(&cluster.folder).unwrap();
+    let mut command = Command::new("ssh-keygen");
+    command.args(["-q", "-f", "key", "-N", passphrase]).args(options.split(' '));
+    assert!(command.current_dir(&folder).status().unwrap().success());
+    ["key", "key.pub"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap())
+}
+
+fn every_kind_of_key_logs_in(cluster: &TestCluster, server: &Machine) {
+    for options in [
+        "-t ed25519",
+        "-t ecdsa -b 256",
+        "-t ecdsa -b 384 -m PEM",
+        "-t ecdsa -b 521 -m PKCS8",
+        "-t rsa -b 2048",
+        "-t rsa -b 2048 -m PEM",
+        "-t rsa -b 2048 -m PKCS8",
+    ] {
+        let [private, public] = ssh_keygen(cluster, options, "");
+        server.run(&format!("echo '{public}' >>/root/.ssh/authorized_keys"));
+        let saved = format!("\u{feff}{}", private.trim_end().replace('\n', "\r\n"));
+        let target = Target { private_key: saved.into(), ..target(cluster, server, "root") };
+        assert_eq!(dial(cluster, &target), Ok(()), "{options}");
+
+        let [locked, _] = ssh_keygen(cluster, options, "a passphrase");
+        assert_has(&check_private_key(&locked).unwrap_err(), "passphrase protected");
+    }
+}
+
+fn the_pinned_kind_of_host_key_is_asked_for(cluster: &TestCluster, server: &Machine) {
+    for kind in ["ed25519", "ecdsa", "rsa"] {
+        let host_key = HostKeyCheck::KnownHosts(server.known_hosts(kind));
+        assert_eq!(
+            dial(cluster, &Target { host_key, ..target(cluster, server, "root") }),
+            Ok(()),
+            "{kind}"
+        );
+    }
+}
+
+fn another_host_key_stops_the_login(cluster: &TestCluster, server: &Machine) {
+    let logins = server.logins();
+    let [_, other] = ssh_keygen(cluster, "-t ed25519", "");
+    let [_, other_kind] = ssh_keygen(cluster, "-t ecdsa -b 384", "");
+    let listed = |name: &str, key: &str| HostKeyCheck::KnownHosts(format!("{name} {key}"));
+    let own = server.file("/etc/ssh/ssh_host_ed25519_key.pub").unwrap();
+    for (host_key, cause) in [
+        (listed("[198.51.100.10]:2222", &other), "is not the key recorded in known_hosts"),
+        (listed("[198.51.100.10]:2222", &other_kind), "is not the key recorded in known_hosts"),
+        (listed("198.51.100.10", &own), "is not listed in known_hosts"),
+        (HostKeyCheck::Pinned(other.clone()), "is not the key that Geass put on the machine"),
+    ] {
+        let failure =
+            dial(cluster, &Target { host_key, ..target(cluster, server, "root") }).unwrap_err();
+        let start = "ssh dial 198.51.100.10: the SSH host key of 198.51.100.10";
+        assert_has(&failure.message, &format!("{start} {cause}"));
+    }
+    assert_eq!(server.logins(), logins);
+}
+
+fn a_failed_dial_names_its_cause(cluster: &TestCluster, server: &Machine) {
+    let root = || target(cluster, server, "root");
+    let [unknown, _] = ssh_keygen(cluster, "-t ed25519", "");
+    for (target, cause, unreachable) in [
+        (Target { port: 22, ..root() }, "connection refused", true),
+        (Target { private_key: unknown.into(), ..root() }, "ssh: unable to authenticate", true),
+        (Target { user: "nobody-here".into(), ..root() }, "ssh: unable to authenticate", true),
+        (Target { user: String::new(), ..root() }, "no SSH user", false),
+        (Target { private_key: "key".into(), ..root() }, "parse key: ", false),
+        (Target { host_key: HostKeyCheck::KnownHosts("".into()), ..root() }, "known_hosts ", false),
+    ] {
+        let failure = dial(cluster, &target).unwrap_err();
+        assert_has(&failure.message, &format!("ssh dial 198.51.100.10: {cause}"));
+        assert_eq!(failure.unreachable, unreachable, "{cause}");
+    }
+
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent.local_addr().unwrap().port();
+    let target = Target { host: "127.0.0.1".into(), port, ..root() };
+    let failure = in_no_time(Russh.connect(&target)).map(drop).unwrap_err();
+    assert_has(&failure.message, "ssh dial 127.0.0.1: i/o timeout");
+}
+
+fn a_server_joins_and_leaves(cluster: &TestCluster) {
+    let server = cluster.server("198.51.100.11", 22);
+    let taint = Taint { key: "a.dev/b".into(), value: "c".into(), effect: "NoSchedule".into() };
+    let join = Join {
+        marking: Marking { labels: [("zone".into(), "007".into())].into(), taints: vec![taint] },
+        external_address: Some("a-host-name.test".into()),
+        first_boot: true,
+        ..join("no")
+    };
+    let mut session = log_in(cluster, &server, "ubuntu");
+    assert_eq!(cluster.block_on(session.uninstall()), Ok(()));
+    for _ in 0..2 {
+        assert_eq!(cluster.block_on(session.install(&join)), Ok(()));
+    }
+    let node = cluster.api.wait(kind::NODE, "no", is_ready);
+    assert_eq!(text(&node, "/metadata/labels/zone"), "007");
+    assert_eq!(node["spec"]["taints"][0], json!(join.marking.taints[0]));
+    assert_eq!(node["status"]["addresses"][1]["address"], server.address);
+    assert_eq!(text(&node, "/status/nodeInfo/kubeletVersion"), K3S_VERSION);
+
+    let calls = server.file("/var/log/calls.log").unwrap();
+    let order = ["cloud-init status --wait", "open-iscsi", "type wireguard", "allow 51820/udp"];
+    assert!(order.map(|call| calls.find(call).unwrap()).is_sorted(), "{calls}");
+    assert_has(&server.file("/var/log/sudo.log").unwrap(), "geass-token");
+    assert_has(&server.file("/var/log/processes.log").unwrap(), "INSTALL_K3S_VERSION");
+    assert_eq!(server.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
+    assert_eq!(server.run("stat -c '%U %a' /etc/rancher/k3s/geass-token"), "root 600\n");
+
+    assert_eq!(cluster.block_on(session.uninstall()), Ok(()));
+    assert!(!server.has_k3s());
+    assert_eq!(server.files_holding(join_secret()), [""; 0]);
+}
+
+/// The stand-in must be as strict as K3s, or the tests of replacement would prove nothing.
+fn a_new_machine_cannot_take_the_name_of_a_node(cluster: &TestCluster) {
+    let server = cluster.server("198.51.100.12", 22);
+    cluster.block_on(log_in(cluster, &server, "root").install(&join("no"))).unwrap();
+    wait_until("a refusal", || cluster.k3s.refusals().concat().contains("Node password rejected"));
+    cluster.api.delete(kind::NODE, "no");
+    cluster.api.wait(kind::NODE, "no", is_ready);
+}
+
+fn a_failed_step_names_its_cause(cluster: &TestCluster, server: &Machine) {
+    for (url, cause) in [
+        ("https://192.0.2.1:6444", "the connection was refused"),
+        ("https://k3s.invalid:6443", "the host name does not resolve"),
+        ("https://192.0.2.1:6443/other", "something answered, but it is not a K3s API server"),
+        ("https://198.51.100.20:22", "something answered, but it is not a K3s API server"),
+        ("https://127.0.0.1:6443", "spec.serverURL is a loopback address"),
+    ] {
+        let failure = install(cluster, server, &Join { server_url: url.into(), ..join("a") });
+        let failure = failure.unwrap_err();
+        let start = "step check-cluster-reachable failed: cannot reach the cluster API at";
+        assert_has(&failure.message, &format!("{start} {url} from this node: {cause}"));
+        assert!(!failure.unreachable);
+    }
+    let failure =
+        cluster.block_on(log_in(cluster, server, "guest").install(&join("a"))).unwrap_err();
+    assert_has(&failure.message, "step check-curl failed: the SSH user must be root or have pass");
+
+    server.run("touch /run/no-wireguard");
+    let multi_site = Join { external_address: Some(server.address.clone()), ..join("a") };
+    let failure = install(cluster, server, &multi_site).unwrap_err();
+    assert_has(&failure.message, "step check-wireguard failed: exit status 1\nstdout: \nstderr: ");
+    assert_has(&failure.message, "cannot create a WireGuard interface");
+    assert_eq!(server.files_holding(join_secret()), [""; 0]);
+}
+
+fn shell_characters_stay_text(cluster: &TestCluster, server: &Machine) {
+    const AWKWARD: &str = "a'\"; touch /tmp/ran; $(touch /tmp/ran) `touch /tmp/ran` \\ #\nkey: [é]";
+    let url = format!("{SERVER_URL}/{AWKWARD}");
+    assert!(install(cluster, server, &Join { server_url: url, ..join("a") }).is_err());
+    let join = Join {
+        version: Some(AWKWARD.into()),
+        token: AWKWARD.into(),
+        marking: Marking { labels: [(AWKWARD.into(), AWKWARD.into())].into(), taints: Vec::new() },
+        ..join(AWKWARD)
+    };
+    install(cluster, server, &join).unwrap();
+    let file = |path| server.file(path).unwrap();
+    let config: Value = serde_saphyr::from_str(&file("/etc/rancher/k3s/config.yaml")).unwrap();
+    assert_eq!(config["node-name"], AWKWARD);
+    assert_eq!(config["node-label"], json!([format!("{AWKWARD}={AWKWARD}")]));
+    assert_eq!(config["key"], Value::Null);
+    assert_eq!(file("/var/lib/rancher/version"), AWKWARD);
+    assert_eq!(file("/etc/rancher/k3s/geass-token"), AWKWARD);
+    assert_eq!(server.file("/tmp/ran"), None);
+}
+
+fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Machine) {
+    let chatter = "seq 200000; cat /etc/ssh/ssh_host_ed25519_key /etc/rancher/k3s/geass-token";
+    server.run(&format!("echo '{chatter}; echo disk full >&2; exit 3' >/run/before-install"));
+    let message = install(cluster, server, &join("a")).unwrap_err().message;
+    assert!(message.starts_with("step install-k3s failed: exit status 3\n"), "{message}");
+    assert!(message.ends_with("200000\n[redacted]\n[redacted]\nstderr: disk full"), "{message}");
+    assert!(message.len() < 2200);
+
+    server.run(&format!(
+        "systemctl stop k3s-agent; (seq -f %100g 100; {chatter} | cat) | grep -v '^[0-9]*$' | \
+         tee /var/log/k3s-agent.log >/var/log/cloud-init-output.log"
+    ));
+    let logs = cluster.block_on(log_in(cluster, server, "ubuntu").logs(Some(&JOIN_TOKEN.into())));
+    for log in [logs.cloud_init, logs.k3s] {
+        assert!(log.ends_with(" 100\n[redacted]\n[redacted]"), "{log}");
+        assert!((3900..=4096).contains(&log.len()));
+    }
+}
+
+fn a_step_that_hangs_is_given_up_on(cluster: &TestCluster) {
+    let server = cluster.server_with("198.51.100.21", 22, "echo 'sleep 600' >/root/.bashrc");
+    let failure = in_no_time(log_in(cluster, &server, "root").install(&join("a"))).unwrap_err();
+    assert_has(&failure.message, "step check-curl failed: not done after 300 s");
+    assert!(!failure.unreachable);
+}
+
+fn a_broken_connection_is_worth_another_try(cluster: &TestCluster, server: Machine) {
+    server.run("echo 'touch /tmp/installing; sleep 600' >/run/before-install");
+    let mut session = log_in(cluster, &server, "root");
+    let failure = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            wait_until("the installer", || server.file("/tmp/installing").is_some());
+        });
+        cluster.block_on(session.install(&join("a"))).unwrap_err()
+    });
+    assert_has(&failure.message, "step install-k3s cancelled: ");
+    assert!(failure.unreachable);
+}

@@ -1,0 +1,89 @@
+//! The real etcd, API server, scheduler and controller manager.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use crate::https::Identity;
+use crate::isolation::installed;
+use crate::process::{Process, write};
+use crate::{Api, wait_until};
+
+const ADMIN_TOKEN: &str = "test-cluster-admin";
+const URL: &str = "https://127.0.0.1:16443";
+pub const AUDIT_LOG: &str = "audit.log";
+
+const ETCD: &str = "etcd --data-dir=etcd --unsafe-no-fsync --logger=zap
+    --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
+    --listen-peer-urls=http://127.0.0.1:2380 --initial-advertise-peer-urls=http://127.0.0.1:2380
+    --initial-cluster=default=http://127.0.0.1:2380";
+const API_SERVER: &str = "kube-apiserver --etcd-servers=http://127.0.0.1:2379
+    --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=16443
+    --endpoint-reconciler-type=none --service-cluster-ip-range=10.43.0.0/24
+    --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
+    --authorization-mode=RBAC --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+    --service-account-key-file=signing.pub --service-account-signing-key-file=tls.key
+    --service-account-issuer=https://127.0.0.1:16443
+    --audit-policy-file=audit.json --audit-log-path=audit.log";
+const SCHEDULER: &str =
+    "kube-scheduler --kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
+const CONTROLLER_MANAGER: &str = "kube-controller-manager --kubeconfig=kubeconfig
+    --leader-elect=false --secure-port=0 --root-ca-file=ca.crt --flex-volume-plugin-dir=flex
+    --service-account-private-key-file=tls.key
+    --node-monitor-period=1s --node-monitor-grace-period=15s";
+
+pub fn start(folder: &Path, identity: &Identity, runtime: Arc<Runtime>) -> (Api, Vec<Process>) {
+    let audit_policy = json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
+    });
+    for (name, content) in [
+        ("ca.crt", identity.authority_pem.clone()),
+        ("tls.crt", identity.certificate.pem()),
+        ("tls.key", identity.key.serialize_pem()),
+        ("signing.pub", identity.key.public_key_pem()),
+        ("tokens.csv", format!("{ADMIN_TOKEN},admin,1,system:masters\n")),
+        ("audit.json", audit_policy.to_string()),
+        ("kubeconfig", kubeconfig(&identity.authority_pem, ADMIN_TOKEN)),
+    ] {
+        write(&folder.join(name), &content);
+    }
+    let launch = |line: &str| {
+        let mut words = line.split_whitespace();
+        let name = words.next().expect("a program");
+        let mut command = Command::new(installed("kubernetes/bin").join(name));
+        // Memory is cheaper here than the time spent collecting it.
+        command.args(words).current_dir(folder).env("GOGC", "300");
+        Process::start(&mut command, &folder.join(format!("{name}.log")))
+    };
+    let api = Api::new(&folder.join("kubeconfig"), runtime);
+    let mut parts = Vec::new();
+    for (lines, sign_of_life) in [
+        ([ETCD, API_SERVER], "/readyz"),
+        ([SCHEDULER, CONTROLLER_MANAGER], "/api/v1/namespaces/default/serviceaccounts/default"),
+    ] {
+        parts.extend(lines.map(launch));
+        wait_until("the control plane to start", || {
+            parts.iter().for_each(Process::assert_running);
+            api.request("GET", sign_of_life, None).is_ok()
+        });
+    }
+    (api, parts)
+}
+
+pub fn kubeconfig(authority_pem: &str, token: &str) -> String {
+    let cluster =
+        json!({"server": URL, "certificate-authority-data": STANDARD.encode(authority_pem)});
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "cluster",
+        "clusters": [{"name": "cluster", "cluster": cluster}],
+        "users": [{"name": "cluster", "user": {"token": token}}],
+        "contexts": [{"name": "cluster", "context": {"cluster": "cluster", "user": "cluster"}}],
+    });
+    config.to_string()
+}

@@ -1,0 +1,173 @@
+//! Stands in for the K3s server, and for the site that serves its installer.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::https::{Exchange, Identity};
+use crate::isolation::add_address;
+use crate::kubelet::{Hardware, Kubelet, Kubelets, Registration};
+use crate::{Api, CONTROL_PLANE, CONTROL_PLANE_ADDRESS, kind, lock, text};
+
+pub const SERVER_URL: &str = "https://192.0.2.1:6443";
+pub const K3S_VERSION: &str = "v1.34.3+k3s1";
+pub const JOIN_TOKEN: &str = "K10c0ffee::server:FakeJoinSecretOfTheTestCluster";
+pub(crate) const INSTALLER_HOST: &str = "get.k3s.io";
+pub(crate) const INSTALLER_ADDRESS: &str = "192.0.2.2";
+
+type Hook<T> = Mutex<Option<Arc<dyn Fn(&str) -> T + Send + Sync>>>;
+
+pub struct K3s {
+    api: Api,
+    kubelets: Arc<Kubelets>,
+    _control_plane: Arc<Kubelet>,
+    /// By address.
+    hardware: Mutex<BTreeMap<String, Hardware>>,
+    /// By node name: its password, and the Node that it lasts as long as.
+    passwords: Mutex<BTreeMap<String, (String, String)>>,
+    refusals: Mutex<Vec<String>>,
+    firewall: Hook<bool>,
+    observer: Hook<()>,
+}
+
+/// An agent's `config.yaml`. A setting that K3s would ignore is refused.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Config {
+    #[serde(rename = "server")]
+    _server: String,
+    #[serde(rename = "token-file")]
+    _token_file: String,
+    #[serde(rename = "kubelet-arg", default)]
+    _kubelet_arg: Vec<String>,
+    node_name: String,
+    #[serde(default)]
+    node_label: Vec<String>,
+    #[serde(default)]
+    node_taint: Vec<String>,
+    node_external_ip: Option<std::net::IpAddr>,
+}
+
+impl K3s {
+    pub(crate) fn start(api: Api, identity: &Identity) -> Arc<Self> {
+        const ROLE: &str = "node-role.kubernetes.io/control-plane";
+        let kubelets = Kubelets::new(api.clone());
+        let control_plane = kubelets.start(Registration {
+            name: CONTROL_PLANE.to_owned(),
+            labels: [(ROLE.to_owned(), "true".to_owned())].into(),
+            taints: vec![json!({"key": ROLE, "effect": "NoSchedule"})],
+            address: CONTROL_PLANE_ADDRESS.to_owned(),
+            external_address: None,
+            version: K3S_VERSION.to_owned(),
+            hardware: Hardware::SMALL,
+        });
+        let k3s = Arc::new(Self {
+            api,
+            kubelets,
+            _control_plane: control_plane.expect("the control plane's Node"),
+            hardware: Mutex::default(),
+            passwords: Mutex::default(),
+            refusals: Mutex::default(),
+            firewall: Mutex::default(),
+            observer: Mutex::default(),
+        });
+        for address in [(CONTROL_PLANE_ADDRESS, 6443), (INSTALLER_ADDRESS, 443)] {
+            let k3s = k3s.clone();
+            add_address(address.0);
+            identity.serve(address, move |exchange| k3s.answer(exchange));
+        }
+        k3s
+    }
+
+    /// Why agents were turned away, each reason once.
+    pub fn refusals(&self) -> Vec<String> {
+        lock(&self.refusals).clone()
+    }
+
+    /// From now on, the server hangs up on an address that `admits` does not.
+    pub fn set_firewall(&self, admits: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        *lock(&self.firewall) = Some(Arc::new(admits));
+    }
+
+    /// Is called with the path of each request from a machine, before it is answered. The
+    /// installer's is `/`.
+    pub fn observe(&self, observer: impl Fn(&str) + Send + Sync + 'static) {
+        *lock(&self.observer) = Some(Arc::new(observer));
+    }
+
+    pub(crate) fn set_hardware(&self, address: &str, hardware: Hardware) {
+        lock(&self.hardware).insert(address.to_owned(), hardware);
+    }
+
+    fn answer(&self, exchange: &mut Exchange) -> io::Result<()> {
+        let caller = exchange.caller.to_string();
+        let (observer, firewall) = (lock(&self.observer).clone(), lock(&self.firewall).clone());
+        if let Some(observer) = observer {
+            observer(&exchange.path);
+        }
+        match exchange.path.as_str() {
+            "/" => exchange.reply(200, include_str!("../scripts/k3s-installer")),
+            _ if firewall.is_some_and(|admits| !admits(&caller)) => Ok(()),
+            "/ping" => exchange.reply(200, "pong"),
+            "/v1-k3s/agent" => match self.admit(&caller, &exchange.body) {
+                Ok(_kubelet) => {
+                    exchange.reply(200, "Running kubelet\n")?;
+                    exchange.wait_for_hang_up();
+                    Ok(())
+                }
+                Err(why) => {
+                    let mut refusals = lock(&self.refusals);
+                    if !refusals.contains(&why) {
+                        refusals.push(why.clone());
+                    }
+                    exchange.reply(403, &format!("{why}\n"))
+                }
+            },
+            _ => exchange.reply(404, "not found"),
+        }
+    }
+
+    fn admit(&self, address: &str, request: &str) -> Result<Arc<Kubelet>, String> {
+        let [token, password, version, config] = request.splitn(4, '\n').collect::<Vec<_>>()[..]
+        else {
+            return Err("the agent has no token file or no config.yaml".to_owned());
+        };
+        if token != JOIN_TOKEN {
+            return Err(format!("not authorized with the token {token}"));
+        }
+        let config: Config = serde_saphyr::from_str(config).map_err(|error| error.to_string())?;
+        let name = config.node_name;
+        let mut passwords = lock(&self.passwords);
+        if let Some((known, uid)) = passwords.get(&name)
+            && known != password
+            && self.api.get(kind::NODE, &name).is_some_and(|it| text(&it, "/metadata/uid") == uid)
+        {
+            return Err(format!("Node password rejected, duplicate hostname {name}"));
+        }
+        let kubelet = self.kubelets.start(Registration {
+            name: name.clone(),
+            labels: config.node_label.iter().map(|label| key_and_value(label)).collect(),
+            taints: config.node_taint.iter().map(|text| taint(text)).collect(),
+            address: address.to_owned(),
+            external_address: config.node_external_ip.map(|address| address.to_string()),
+            version: version.to_owned(),
+            hardware: lock(&self.hardware).get(address).copied().unwrap_or(Hardware::SMALL),
+        })?;
+        passwords.insert(name, (password.to_owned(), kubelet.node_uid.clone()));
+        Ok(kubelet)
+    }
+}
+
+fn key_and_value(text: &str) -> (String, String) {
+    let (key, value) = text.split_once('=').unwrap_or((text, ""));
+    (key.to_owned(), value.to_owned())
+}
+
+fn taint(text: &str) -> Value {
+    let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
+    let (key, value) = key_and_value(pair);
+    json!({"key": key, "value": value, "effect": effect})
+}

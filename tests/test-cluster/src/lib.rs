@@ -1,0 +1,48 @@
+//! Internal: a real control plane and SSH machines for tests and demos.
+//!
+//! `docs/testing.md` says what is real and what stands in. All calls block, and panic when they fail.
+//!
+//! ```no_run
+//! use geass_test_cluster::{kind, test};
+//!
+//! test(|cluster| {
+//!     cluster.api.apply("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}").unwrap();
+//!     assert_eq!(cluster.api.list(kind::NODE).len(), 1);
+//! });
+//! ```
+
+mod admission;
+mod api;
+mod cloud;
+mod cloud_config;
+mod cluster;
+mod control_plane;
+mod https;
+mod isolation;
+mod k3s;
+mod kubelet;
+mod machine;
+mod operator;
+mod process;
+mod wait;
+
+pub use api::{Api, Kind, kind, text};
+pub use cloud::{Call, Cloud, Moment};
+pub use cloud_config::validate_cloud_config;
+pub use cluster::{TestCluster, test};
+pub use isolation::{is_isolated, isolated_command};
+pub use k3s::{JOIN_TOKEN, K3S_VERSION, K3s, SERVER_URL};
+pub use kubelet::is_ready;
+pub use machine::Machine;
+pub use operator::{Geass, Operator, Ran};
+pub use wait::{holds_for, wait_for, wait_until};
+
+/// The address of the control plane's node.
+pub const CONTROL_PLANE_ADDRESS: &str = "192.0.2.1";
+/// The name of that node. It is tainted, so that pods wait for other nodes.
+pub const CONTROL_PLANE: &str = "control-plane-1";
+
+/// A lock stays usable after a panic, which has already failed the test.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

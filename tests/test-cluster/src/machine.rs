@@ -1,0 +1,103 @@
+//! A throw-away machine with a real sshd and a real sudo.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::isolation::{add_address, installed};
+use crate::k3s::{INSTALLER_ADDRESS, INSTALLER_HOST};
+use crate::process::{Process, outcome, read, run, write};
+use crate::wait_until;
+
+/// It runs until it is dropped.
+pub struct Machine {
+    pub address: String,
+    pub port: u16,
+    folder: PathBuf,
+    process: Process,
+}
+
+impl Machine {
+    /// `set_up` is shell text, run as root before sshd starts.
+    pub(crate) fn boot(cluster: &Path, address: &str, port: u16, set_up: &str) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let folder = cluster.join(format!("machine-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
+        let hosts = format!("127.0.0.1 localhost\n{INSTALLER_ADDRESS} {INSTALLER_HOST}\n");
+        for (path, content) in [
+            ("machine", include_str!("../scripts/machine")),
+            ("image/usr/local/bin/stand-in", include_str!("../scripts/stand-in")),
+            ("image/run/first-boot", include_str!("../scripts/first-boot")),
+            ("image/run/set-up", set_up),
+            ("image/run/authority.pem", &read(&cluster.join("ca.crt")).expect("the authority")),
+            ("image/etc/hosts", &hosts),
+        ] {
+            write(&folder.join(path), content);
+        }
+        add_address(address);
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "--pid", "--uts", "--fork", "--kill-child", "sh"]);
+        command.args([&folder.join("machine"), &folder, &installed("machine")]);
+        command.args([address, &port.to_string()]);
+        let process = Process::start(&mut command, &folder.join("sshd.log"));
+        wait_until("a machine's sshd", || {
+            process.assert_running();
+            process.log().contains("Server listening")
+        });
+        Self { address: address.to_owned(), port, folder, process }
+    }
+
+    /// Runs shell text on the machine as root, not through SSH.
+    #[track_caller]
+    pub fn run(&self, script: &str) -> String {
+        let namespaces = format!("/proc/{}/ns", self.process.id());
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--mount={namespaces}/mnt")).arg(format!("--uts={namespaces}/uts"));
+        command.arg(format!("--pid={namespaces}/pid_for_children"));
+        run(command.arg("chroot").arg(self.folder.join("merged")).args(["sh", "-ec", script]))
+    }
+
+    /// A file that the machine made.
+    pub fn file(&self, path: &str) -> Option<String> {
+        let places = ["changes/.own", "changes"].map(|place| self.folder.join(place));
+        places.iter().find_map(|place| read(&place.join(path.trim_start_matches('/'))))
+    }
+
+    /// The files that the machine made or changed which hold `text`. They include sudo's log of
+    /// commands, and the process list as the installer saw it.
+    pub fn files_holding(&self, text: &str) -> Vec<String> {
+        let mut grep = Command::new("grep");
+        grep.args(["-rlF", "--", text, "."]).current_dir(self.folder.join("changes"));
+        let found = outcome(&mut grep, "").unwrap_or_else(|errors| errors);
+        let path = |line: &str| line.trim_start_matches("./.own").trim_start_matches('.').into();
+        found.lines().map(path).collect()
+    }
+
+    pub fn has_k3s(&self) -> bool {
+        self.file("/usr/local/bin/k3s").is_some()
+    }
+
+    /// How many times somebody has logged in.
+    pub fn logins(&self) -> usize {
+        self.process.log().matches("Accepted publickey").count()
+    }
+
+    /// What `ssh-keyscan -t KIND` prints for it.
+    pub fn known_hosts(&self, kind: &str) -> String {
+        let port = self.port.to_string();
+        run(Command::new("ssh-keyscan").args(["-T", "60", "-t", kind, "-p", &port, &self.address]))
+    }
+}
+
+impl Drop for Machine {
+    /// Its processes end just after their parent, and the next machine may need the port.
+    fn drop(&mut self) {
+        self.process.kill();
+        let address = (self.address.as_str(), self.port);
+        wait_until("a machine to stop", || std::net::TcpListener::bind(address).is_ok());
+    }
+}
+
+/// One shell word. It is not the product's function, which the cluster is there to check.
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r#"'"'"'"#))
+}
