@@ -9,6 +9,7 @@ mod crashes;
 mod drivers;
 mod examples;
 mod general;
+mod import_cycles;
 mod machines;
 mod plan;
 mod registry;
