@@ -1,83 +1,84 @@
 //! What every command works with.
 
-use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use geass_host::{Connection, ConnectionConfig, Host};
+use geass_app::kubernetes::Target;
+use geass_app::store::{ConnectionStore, Home};
+use geass_app::{App, Error, Result};
 use geass_model::Name;
 
-use crate::catalogue::ConnectionDriver;
-use crate::error::{Error, Result};
-use crate::kubernetes::{self, Kubernetes};
-use crate::lifecycle::Machines;
 use crate::output::Output;
-use crate::store::{ConnectionStore, Home, SavedConnection};
+use crate::progress::Progress;
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+#[group(skip)]
+pub struct Flags {
+    /// The cluster's kubeconfig [default: KUBECONFIG, ~/.kube/config, or the pod's own cluster]
+    #[arg(long, global = true, value_name = "PATH")]
+    kubeconfig: Option<PathBuf>,
+    /// A context of the kubeconfig [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of the operator's resources [default: geass-system]
+    #[arg(long, global = true, value_name = "NAME")]
+    namespace: Option<Name>,
+    /// Use the connections in Kubernetes, as the three flags above do too
+    #[arg(long, global = true)]
+    kube: bool,
+    /// Use the local connections, whatever `geass connections store` has saved
+    #[arg(long, global = true)]
+    local: bool,
+}
+
+impl Flags {
+    pub fn chosen_store(&self) -> Result<Option<ConnectionStore>> {
+        let names_cluster =
+            self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some();
+        match (self.local, self.kube || names_cluster) {
+            (true, true) => Err(Error::usage(
+                "--local does not go with --kube, --kubeconfig, --context or --namespace",
+            )),
+            (true, false) => Ok(Some(ConnectionStore::Local)),
+            (false, true) => Ok(Some(ConnectionStore::Kubernetes)),
+            (false, false) => Ok(None),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Context {
+    pub app: App,
     pub output: Output,
-    pub kube_flags: kubernetes::Flags,
-    home: Option<Home>,
+    flags: Flags,
+}
+
+impl Deref for Context {
+    type Target = App;
+
+    fn deref(&self) -> &App {
+        &self.app
+    }
 }
 
 impl Context {
-    pub fn new(output: Output, kube_flags: kubernetes::Flags) -> Self {
-        Self { output, kube_flags, home: None }
+    pub fn new(output: Output, flags: Flags) -> Self {
+        let Flags { kubeconfig, context, namespace, local, .. } = flags.clone();
+        let kubeconfig = kubeconfig.map(|it| if it == *"-" { "/dev/stdin".into() } else { it });
+        let target = Target { kubeconfig, context, namespace, local };
+        Self { app: App::new(target, Arc::new(Progress::default())), output, flags }
     }
 
     /// The same, with another store than the user's.
     pub fn with_home(&self, home: Home) -> Self {
-        Self { home: Some(home), ..self.clone() }
-    }
-
-    pub fn home(&self) -> Result<Home> {
-        self.home.clone().map_or_else(Home::from_environment, Ok)
-    }
-
-    pub async fn kubernetes(&self) -> Result<Kubernetes> {
-        self.kube_flags.connect().await
-    }
-
-    pub fn host(&self) -> Result<Host> {
-        Ok(Host::new()?.with_compile_cache(self.home()?.compile_cache()))
-    }
-
-    /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
-    pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
-        let ConnectionDriver { file, approved } = self.driver_of(saved)?;
-        Ok(self.host()?.load(&file)?.connect(self.config(name, saved, approved)?)?)
-    }
-
-    /// With no `approved`, the driver may do all that it declares.
-    pub fn config(
-        &self,
-        name: &Name,
-        saved: &SavedConnection,
-        approved: Option<BTreeSet<String>>,
-    ) -> Result<ConnectionConfig> {
-        // Two connections may lead to one account, so all of a provider's share their locks.
-        let locks = self.home()?.driver_locks(&saved.provider)?;
-        let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
-        for (key, value) in &saved.credentials {
-            config = config.credential(key, value);
-        }
-        if let Some(approved) = approved {
-            config = config.approved(approved);
-        }
-        if let Some(region) = &saved.region {
-            config = config.region(region);
-        }
-        if let Some(endpoint) = &saved.endpoint {
-            config = config.endpoint(endpoint);
-        }
-        if let Some(pem) = &saved.ca_bundle {
-            config = config.ca_bundle(pem);
-        }
-        Ok(config)
+        Self { app: self.app.with_home(home), ..self.clone() }
     }
 
     /// Which connections a command means: as the flags say, or else the saved default.
     pub fn connection_store(&self) -> Result<ConnectionStore> {
-        self.kube_flags.chosen_store()?.map_or_else(|| self.home()?.default_store(), Ok)
+        self.flags.chosen_store()?.map_or_else(|| self.home()?.default_store(), Ok)
     }
 
     /// Fails where the connections meant are the cluster's, whose machines only the operator makes.
@@ -90,12 +91,5 @@ impl Context {
                  of the cluster, use `geass nodes`."
             ))),
         }
-    }
-
-    /// The local connection of that name, with its journal.
-    pub fn machines(&self, name: &Name) -> Result<Machines> {
-        let connection = self.connect(name, &self.home()?.connections().get(name)?)?;
-        let journal = self.home()?.journal(&connection.manifest().id, name);
-        Ok(Machines::new(connection, journal))
     }
 }

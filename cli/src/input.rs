@@ -1,16 +1,15 @@
 //! What users give: files, `KEY=VALUE` words, durations and answers at the keyboard.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use geass_app::files;
+use geass_app::{Error, Kind, Result};
 use geass_host::TrustedKey;
-use geass_model::{clean_text, decode_text};
-
-use crate::error::{Error, Kind, Result};
+use geass_model::clean_text;
 
 const MAX_BUNDLE_BYTES: u64 = 2 << 20;
 const MAX_KEY_BYTES: u64 = 16 * 1024;
@@ -20,20 +19,13 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The text of a file, or of standard input for `-`. The error is the reason, without the path.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
     static STDIN_IS_READ: AtomicBool = AtomicBool::new(false);
-    let source: Box<dyn Read> = if path != Path::new("-") {
-        Box::new(File::open(expand_home(path)).map_err(|error| error.to_string())?)
+    if path != Path::new("-") {
+        files::read_text(path, max_bytes)
     } else if STDIN_IS_READ.swap(true, Ordering::Relaxed) {
-        return Err("only one input can come from standard input; give a file".to_owned());
+        Err("only one input can come from standard input; give a file".to_owned())
     } else {
-        Box::new(io::stdin())
-    };
-    let mut bytes = Vec::new();
-    source.take(max_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > max_bytes {
-        return Err(format!("it is over the limit of {max_bytes} bytes; is it the right file?"));
+        files::decode(io::stdin(), max_bytes)
     }
-    let text = decode_text(&bytes).map_err(|error| error.message)?;
-    if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) }
 }
 
 pub fn read_ca_bundle(path: &Path) -> Result<String> {
@@ -43,14 +35,6 @@ pub fn read_ca_bundle(path: &Path) -> Result<String> {
 /// The error for a file that was given to `flag`.
 pub fn unusable(flag: &str, path: &Path, why: impl std::fmt::Display) -> Error {
     Error::invalid(format!("cannot use {flag} {}: {why}", path.display()))
-}
-
-/// Most shells leave the `~` of `token=~/file` as it is.
-pub fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
-    }
 }
 
 /// Splits `KEY=VALUE`. The error does not show the word, which may be a secret.

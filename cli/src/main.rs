@@ -1,24 +1,19 @@
 //! The `geass` command. `docs/command-line.md` is its manual.
 
-mod catalogue;
 mod commands;
 mod context;
-mod error;
 mod input;
-mod kubernetes;
-mod lifecycle;
 mod output;
 mod progress;
 mod project;
-mod service;
 mod serving;
-mod ssh;
-mod store;
 mod usage;
+mod waiting;
 
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser};
+use geass_app::{Error, Kind, Result};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
@@ -26,7 +21,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::commands::Command;
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
 use crate::output::{Format, Output};
 
 /// Creates and deletes cloud machines through sandboxed drivers
@@ -52,7 +46,7 @@ struct Cli {
     verbose: u8,
 
     #[command(flatten)]
-    kubernetes: kubernetes::Flags,
+    kubernetes: context::Flags,
 }
 
 fn main() -> ExitCode {

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use comfy_table::{Table, presets};
+use geass_app::{Error, Kind, Result};
 use geass_model::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-
-use crate::error::{Error, Kind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

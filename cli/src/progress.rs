@@ -4,10 +4,9 @@ use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use geass_app::{Error, Kind, Observer, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::error::{Error, Kind, Result};
-use crate::lifecycle::Observer;
 use crate::output;
 
 /// A spinner at a terminal; elsewhere, a line whenever the reason changes.

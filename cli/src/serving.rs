@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
+use geass_app::{Error, Kind, Result};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::error::{Error, Kind, Result};
 use crate::output;
 
 /// Gives the listener, its url, and the request to stop. The url is printed last, as the first line

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use geass_app::Error;
 
-use crate::error::Error;
 use crate::output::{Format, Output};
 
 pub fn report(mut error: clap::Error, arguments: &[OsString]) -> ExitCode {

@@ -1,1 +1,3 @@
-//! Internal: HTTP over the operations of Geass.
+//! HTTP over the operations of Geass.
+
+pub mod webhook;

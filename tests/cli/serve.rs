@@ -108,7 +108,7 @@ fn our_webhook_driver_passes_the_life_cycle_scenarios_through_it() {
 #[test]
 fn every_driver_serves_a_whole_life_as_the_description_says() {
     let description: Value =
-        serde_json::from_str(include_str!("../../cli/src/service/openapi.json")).unwrap();
+        serde_json::from_str(include_str!("../../server/src/webhook/openapi.json")).unwrap();
     let schema =
         json!({ "$ref": "#/components/schemas/Machine", "components": description["components"] });
     let live = |id: &'static str| {

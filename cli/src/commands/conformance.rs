@@ -1,15 +1,15 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
+use geass_app::catalogue::ConnectionDriver;
+use geass_app::{Error, Kind, Result};
 use geass_conformance::{Check, Layer, Live, Options, Outcome, Progress, Report, Target};
 use geass_host::{DriverFile, Random, SystemRandom};
 use geass_model::Name;
 use geass_model::cloud_init::shell_quote;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::catalogue::ConnectionDriver;
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
 use crate::project::{Project, Simulation};
 use crate::{input, output};
 
@@ -187,7 +187,7 @@ impl Conformance {
             options.target = Target::Replay(folder.clone());
         }
         if drivers.is_empty() {
-            drivers = crate::catalogue::built_in()?.iter().cloned().collect();
+            drivers = geass_app::catalogue::built_in()?.iter().cloned().collect();
         }
         Ok((drivers, options))
     }

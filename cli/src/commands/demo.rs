@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use geass_app::machines::{Machines, Order, Patience};
+use geass_app::store::{Home, SavedConnection};
+use geass_app::{Error, Kind, Observer, Result};
 use geass_host::{Clock, DriverFile, SystemClock};
 use geass_model::manifest::Ability;
 use geass_model::{CreateRequest, ErrorKind, Name};
@@ -13,11 +16,8 @@ use super::machines::machines_table;
 use super::sim::{LOOPBACK, Served};
 use super::sizes::sizes_table;
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
-use crate::lifecycle::{Machines, Observer, Order, Patience};
 use crate::output::{self, joined};
 use crate::progress::Progress;
-use crate::store::{Home, SavedConnection};
 
 const LIMIT: Duration = Duration::from_secs(120);
 const SIZES_SHOWN: usize = 4;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
 
+use geass_app::kubernetes::{Kubernetes, secrets};
+use geass_app::{Error, Result};
 use geass_model::clean_text;
 use geass_operator::ssh::{check_known_hosts, check_private_key, is_known_host};
 
-use crate::error::{Error, Result};
-use crate::kubernetes::{Kubernetes, secrets};
 use crate::{input, output};
 
 const KEY: &str = "ssh-privatekey";

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use geass_app::kubernetes::{Kubernetes, connections};
+use geass_app::{Error, Result};
 use geass_model::manifest::Ability;
 use geass_model::{Manifest, Name};
 use geass_resources::{AddressType, CloudSpec, GeassCloudConnection, Storage};
 use kube::ResourceExt;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::input::{self, switch, unless_empty};
-use crate::kubernetes::{Kubernetes, connections};
 use crate::output;
 
 #[derive(Default, PartialEq, clap::Args)]

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::CommandFactory;
+use geass_app::{Error, Kind, Result};
 
-use crate::error::{Error, Kind, Result};
 use crate::{Cli, output};
 
 /// Print a shell's completions

@@ -17,8 +17,9 @@ mod serve;
 mod sim;
 mod sizes;
 
+use geass_app::Result;
+
 use crate::context::Context;
-use crate::error::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use geass_app::{Error, Result};
 use geass_model::Name;
 use geass_resources::{Placement, Tag};
 
-use crate::error::{Error, Result};
 use crate::output::joined;
 
 const MAX_LENGTH: usize = 40;

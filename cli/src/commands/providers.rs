@@ -1,9 +1,9 @@
+use geass_app::Result;
 use geass_host::DriverFile;
 use geass_model::Manifest;
 use geass_model::manifest::{Ability, Credential, Setting};
 
 use crate::context::Context;
-use crate::error::Result;
 use crate::output::{details, joined, optional, table, yes_no};
 
 /// List the clouds, or explain what one takes

@@ -3,13 +3,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_app::Result;
 use geass_model::Name;
+use geass_server::webhook::{self, Service};
 use tokio::sync::Notify;
 
 use super::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
-use crate::error::Result;
-use crate::service::{self, Service};
 use crate::{input, output, serving};
 
 /// Longer than any request is held. What is cut off after it is resumed by the caller's next try.
@@ -46,7 +46,7 @@ impl Serve {
         )?;
         let _not_removed = context.home()?.connections().hold(&self.connection)?;
         let service =
-            Arc::new(Service::new(context.clone(), self.connection.clone(), self.cluster)?);
+            Arc::new(Service::new(context.app.clone(), self.connection.clone(), self.cluster)?);
         let (listener, url, stop) = serving::start(self.listen).await?;
         if !self.listen.ip().is_loopback() {
             output::warn(
@@ -60,7 +60,7 @@ impl Serve {
 
         let stopping = Arc::new(Notify::new());
         let stopped = Arc::clone(&stopping);
-        let server = axum::serve(listener, service::router(service, &token));
+        let server = axum::serve(listener, webhook::router(service, &token));
         let server = server.with_graceful_shutdown(async move { stopped.notified().await });
         let out_of_grace = async {
             stop.await;

@@ -1,11 +1,11 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
+use geass_app::Result;
 use geass_model::unknown_name;
 use geass_sim::{Pace, Simulation};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::error::Result;
 use crate::{output, serving};
 
 /// Any free port on loopback.

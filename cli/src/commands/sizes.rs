@@ -1,9 +1,9 @@
+use geass_app::Result;
+use geass_app::store::ConnectionStore;
 use geass_model::{Arch, Name, Size};
 
 use crate::context::Context;
-use crate::error::Result;
 use crate::output::{optional, table, yes_no};
-use crate::store::ConnectionStore;
 
 /// List the sizes that a cloud sells, cheapest first
 #[derive(clap::Args)]

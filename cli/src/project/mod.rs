@@ -9,13 +9,13 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use geass_app::{Error, Kind, Result};
 use geass_host::DriverFile;
 use geass_model::Manifest;
 use serde::{Deserialize, Serialize};
 pub use simulation::Simulation;
 pub use template::create;
 
-use crate::error::{Error, Kind, Result};
 use crate::{input, output};
 
 const FILE: &str = "geass-project.toml";

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
+use geass_app::{Error, Kind, Result};
 use geass_model::Manifest;
 use geass_model::manifest::Ability;
 use ring::digest::{Context as Hasher, SHA256};
 
 use super::{cannot_write, read_text, unusable};
-use crate::error::{Error, Kind, Result};
 use crate::output;
 
 const TOOL: &str = "componentize-py";

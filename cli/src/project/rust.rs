@@ -3,10 +3,10 @@
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
+use geass_app::{Error, Kind, Result};
 use geass_pack::{Build, TARGET};
 
 use super::{read_text, unusable};
-use crate::error::{Error, Kind, Result};
 
 /// The component, and the folder for what is built.
 pub fn build(folder: &Path) -> Result<(Vec<u8>, PathBuf)> {

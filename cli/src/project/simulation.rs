@@ -6,10 +6,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use geass_app::{Error, Kind, Result};
 use url::{Host, Url};
 
 use super::FILE;
-use crate::error::{Error, Kind, Result};
 
 /// The command may have to compile the simulation first.
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -6,10 +6,10 @@
 use std::path::Path;
 use std::{fs, io};
 
+use geass_app::{Error, Result};
 use geass_model::Name;
 
 use super::{Language, cannot_write};
-use crate::error::{Error, Result};
 
 include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 

@@ -7,6 +7,7 @@ use crate::Error;
 
 /// The name of a machine, pool or cluster: a lower-case DNS label, which every cloud can store.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct Name(String);
 

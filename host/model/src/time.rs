@@ -11,6 +11,7 @@ const LATEST_MS: u64 = 253_402_207_200_000;
 
 /// A moment, to the millisecond, written as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct Timestamp(u64);
 

@@ -1,8 +1,8 @@
+use geass_app::Result;
 use geass_model::Name;
 
 use super::{Store, local};
 use crate::context::Context;
-use crate::error::Result;
 use crate::{input, output};
 
 /// Allow what a new version of the connection's driver asks for

@@ -1,5 +1,9 @@
 //! The connections of a Kubernetes cluster. The operator asks the cloud; a command waits for it.
 
+use geass_app::kubernetes::connections::{self, Users};
+use geass_app::kubernetes::{Kubernetes, secrets};
+use geass_app::store::SavedConnection;
+use geass_app::{Error, Result};
 use geass_model::{ErrorKind, Manifest, Name};
 use geass_resources::{
     ConnectionSpec, CredentialsRef, GeassCloudConnection, Purpose, marks, ready_reason,
@@ -9,10 +13,7 @@ use kube::ResourceExt;
 
 use super::view::{self, View};
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::connections::{self, Users};
-use crate::kubernetes::{Kubernetes, Waiting, secrets};
-use crate::store::SavedConnection;
+use crate::waiting::{Wait, Waiting};
 use crate::{input, output};
 
 const USERS_NAMED: usize = 20;

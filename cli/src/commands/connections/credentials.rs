@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
+use geass_app::{Error, Result};
 use geass_model::manifest::Credential;
 use geass_model::{Manifest, clean_text, unknown_name};
 
-use crate::error::{Error, Result};
 use crate::{input, output};
 
 const MAX_FILE_BYTES: u64 = 128 * 1024;
@@ -90,7 +90,7 @@ fn read_file(field: &Credential, path: &Path) -> Result<String> {
     }
     input::read_text(path, MAX_FILE_BYTES).map_err(|why| {
         let name = &field.name;
-        let expanded = input::expand_home(path);
+        let expanded = geass_app::files::expand_home(path);
         let like_a_path = expanded.exists()
             || expanded.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir())
             || path.extension().is_some_and(|extension| extension.len() <= 4);

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use geass_app::store::SavedConnection;
+use geass_app::{Error, Result};
 use geass_model::{Manifest, Name};
 
 use super::credentials::{self, Values};
 use super::{Store, local};
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::input::unless_empty;
-use crate::store::SavedConnection;
 use crate::{input, output};
 
 /// Save a connection, and ask the cloud whether it accepts it

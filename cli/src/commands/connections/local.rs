@@ -1,13 +1,13 @@
 //! The connections of the local store.
 
+use geass_app::store::{Refusal, SavedConnection};
+use geass_app::{Error, Result};
 use geass_host::Connection;
 use geass_model::Name;
 
 use super::view::{self, View};
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::output;
-use crate::store::{Refusal, SavedConnection};
 
 pub fn list(context: &Context) -> Result<()> {
     let home = context.home()?;

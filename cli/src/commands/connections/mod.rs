@@ -6,15 +6,15 @@ mod local;
 mod remove;
 mod view;
 
+use geass_app::store::{ConnectionStore, Connections};
+use geass_app::{Error, Result};
 use geass_model::Name;
 use serde_json::json;
 
 use self::cluster::Cluster;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::Waiting;
 use crate::output;
-use crate::store::{ConnectionStore, Connections};
+use crate::waiting::Waiting;
 
 /// Keep the credentials of cloud accounts
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ enum Command {
   geass connections store kubernetes")]
     Store {
         /// The new default
-        #[arg(ignore_case = true)]
+        #[arg(value_parser = store)]
         store: Option<ConnectionStore>,
     },
 }
@@ -144,6 +144,13 @@ impl Command {
             }
         }
     }
+}
+
+fn store(text: &str) -> Result<ConnectionStore, String> {
+    crate::input::one_of(
+        text,
+        [("local", ConnectionStore::Local), ("kubernetes", ConnectionStore::Kubernetes)],
+    )
 }
 
 fn default_store(context: &Context, new: Option<ConnectionStore>) -> Result<()> {

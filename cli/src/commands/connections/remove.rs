@@ -1,15 +1,15 @@
 use std::time::Duration;
 
+use geass_app::machines::Patience;
+use geass_app::store::ConnectionStore;
+use geass_app::{Error, Result};
 use geass_model::Name;
 use serde_json::json;
 
 use super::Store;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::lifecycle::Patience;
 use crate::output;
 use crate::progress::Progress;
-use crate::store::ConnectionStore;
 
 const LIMIT: Duration = Duration::from_secs(600);
 const MACHINES_NAMED: usize = 20;

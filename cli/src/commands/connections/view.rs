@@ -3,6 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use geass_app::kubernetes::connections;
+use geass_app::store::{Home, Journal, SavedConnection};
+use geass_app::{Error, Result};
 use geass_host::{Clock, SystemClock};
 use geass_model::{Name, Timestamp};
 use geass_resources::{GeassCloudConnection, ready_reason};
@@ -10,10 +13,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::connections;
 use crate::output::{self, details, joined, optional, table, time};
-use crate::store::{Home, Journal, SavedConnection};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);

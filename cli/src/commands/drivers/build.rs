@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
+use geass_app::Result;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::Result;
 use crate::project::{Built, Project};
 
 /// Build a project's driver, and print the path of its file

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
+use geass_app::Result;
 use geass_host::DriverFile;
 use geass_model::manifest::{Auth, HostRule};
 use serde_json::json;
 
 use crate::commands::providers;
 use crate::context::Context;
-use crate::error::Result;
 use crate::output::{details, joined, printable, table};
 
 /// Show all that a driver takes and may call, without running it

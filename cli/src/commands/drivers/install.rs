@@ -2,6 +2,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 use std::sync::Arc;
 
+use geass_app::catalogue;
+use geass_app::store::Installed;
+use geass_app::{Error, Result};
 use geass_host::registry::{self, Reference};
 use geass_host::transport::{Boxed, Failure, Request, Resolver, Response, Transport};
 use geass_host::{Driver, DriverFile, Signature, TrustedKey};
@@ -11,9 +14,7 @@ use serde_json::json;
 use super::installed::users;
 use super::source::{Source, docker_login};
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::store::Installed;
-use crate::{catalogue, input, output};
+use crate::{input, output};
 
 /// Install a driver, or a new version of one
 ///

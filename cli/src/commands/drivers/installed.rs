@@ -1,12 +1,12 @@
+use geass_app::catalogue;
+use geass_app::store::SavedConnection;
+use geass_app::{Error, Result};
 use geass_model::{Name, unknown_name};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::catalogue;
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::output::{self, joined, optional, table};
-use crate::store::SavedConnection;
 
 /// List the drivers, built in and installed
 #[derive(clap::Args)]

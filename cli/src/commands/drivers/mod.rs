@@ -7,8 +7,9 @@ mod push;
 mod source;
 mod trust;
 
+use geass_app::Result;
+
 use crate::context::Context;
-use crate::error::Result;
 
 /// Write, publish, install and inspect drivers
 #[derive(clap::Args)]

@@ -1,12 +1,13 @@
 use std::path::Path;
 
+use geass_app::catalogue;
+use geass_app::{Error, Result};
 use geass_model::Name;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::output;
 use crate::project::{self, Language};
-use crate::{catalogue, output};
 
 /// Start a driver: a project with a working example, its simulation and tests
 #[derive(clap::Args)]

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
+use geass_app::Result;
 use geass_host::DriverFile;
 use geass_host::registry::{self, Reference};
 use serde_json::json;
 
 use super::source::{Source, docker_login};
 use crate::context::Context;
-use crate::error::Result;
 use crate::output;
 
 /// Publish a driver in an OCI registry, with Docker's stored login

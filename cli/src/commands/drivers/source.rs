@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use geass_app::Result;
 use geass_host::Signature;
 use geass_host::registry::{Login, Reference};
 use geass_host::transport::HttpTransport;
 
-use crate::error::Result;
 use crate::{input, output};
 
 const MAX_SIGNATURE_FILE_BYTES: u64 = 4096;

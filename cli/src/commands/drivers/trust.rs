@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
+use geass_app::Result;
 use geass_host::TrustedKey;
 use geass_model::Name;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::Result;
 use crate::{input, output};
 
 /// Add, remove or list the keys that may sign drivers

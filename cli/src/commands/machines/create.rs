@@ -1,15 +1,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use geass_app::machines::{Machines, Order, Patience};
+use geass_app::ssh;
+use geass_app::{Error, Observer, Result};
 use geass_model::manifest::Ability;
 use geass_model::{Cidr, CreateRequest, Machine, Manifest, Name};
 
 use super::{Scope, describe};
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::lifecycle::{Machines, Observer, Order, Patience};
 use crate::progress::Progress;
-use crate::{input, output, ssh};
+use crate::{input, output};
 
 const MAX_KEY_FILE_BYTES: u64 = 256 * 1024;
 const MAX_USER_DATA_BYTES: u64 = 1024 * 1024;
@@ -189,6 +190,7 @@ impl Create {
 /// The private key beside a `.pub` file.
 fn private_half(public: &Path) -> Option<PathBuf> {
     public.extension().filter(|extension| *extension == "pub")?;
-    let private = std::path::absolute(input::expand_home(public).with_extension("")).ok()?;
+    let private =
+        std::path::absolute(geass_app::files::expand_home(public).with_extension("")).ok()?;
     private.is_file().then_some(private)
 }

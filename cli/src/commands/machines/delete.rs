@@ -1,11 +1,11 @@
 use std::time::Duration;
 
+use geass_app::machines::Patience;
+use geass_app::{Error, Kind, Observer, Result};
 use geass_model::{Deletion, Machine, State};
 
 use super::{Scope, Which, describe};
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
-use crate::lifecycle::{Observer, Patience};
 use crate::progress::Progress;
 use crate::{input, output};
 

@@ -3,12 +3,12 @@ mod delete;
 
 use std::time::Duration;
 
+use geass_app::Result;
+use geass_app::machines::{Machines, Patience, Target};
 use geass_model::cloud_init::shell_quote;
 use geass_model::{Machine, Name, State, labels};
 
 use crate::context::Context;
-use crate::error::Result;
-use crate::lifecycle::{Machines, Patience, Target};
 use crate::output::{self, details, joined, optional, table, time};
 use crate::progress::Progress;
 

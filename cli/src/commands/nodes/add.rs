@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
 use clap::ArgGroup;
+use geass_app::kubernetes::Kubernetes;
+use geass_app::{Error, Result};
 use geass_model::Name;
 use geass_resources::{CloudSpec, GeassCluster, GeassNode, NodeSpec, Reference, Storage, marks};
 use k8s_openapi::api::core::v1::{Node, Secret};
@@ -11,9 +13,8 @@ use crate::commands::login::{self, Login};
 use crate::commands::machine_flags::{self, Cloud, MachineFlags};
 use crate::commands::placement::PlacementFlags;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::{Kubernetes, Waiting};
 use crate::output;
+use crate::waiting::Waiting;
 
 /// With `-hostkey` after it, it is still a label.
 const MAX_NAME_LENGTH: usize = 55;

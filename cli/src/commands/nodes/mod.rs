@@ -3,13 +3,14 @@ mod remove;
 mod tag;
 pub mod view;
 
+use geass_app::kubernetes::Kubernetes;
+use geass_app::{Error, Result};
 use geass_resources::{GeassNode, NodePhase, marks};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::{Kubernetes, Waiting};
+use crate::waiting::{Wait, Waiting};
 
 /// Add, inspect and remove single nodes
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
+use geass_app::{Error, Result};
 use geass_resources::{GeassNode, Role, marks};
 use serde_json::json;
 
 use super::managed;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::Waiting;
+use crate::waiting::{Wait, Waiting};
 use crate::{input, output};
 
 /// Take a node out of the cluster, and delete its machine if Geass made it

@@ -1,3 +1,4 @@
+use geass_app::{Error, Result};
 use geass_resources::{GeassNode, NodeSpec, Placement, marks};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
@@ -5,7 +6,6 @@ use kube::ResourceExt;
 use super::view;
 use crate::commands::placement::PlacementFlags;
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::output;
 
 /// Change a node's region, zone and tags

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use geass_app::Result;
+use geass_app::kubernetes::Kubernetes;
 use geass_model::{Name, unknown_name};
 use geass_resources::{
     GeassNode, NodePhase, NodeSpec, NodeStatus, Placement, Role, Storage, marks,
@@ -13,8 +15,6 @@ use serde::Serialize;
 use super::tag::placement_on;
 use crate::commands::placement;
 use crate::context::Context;
-use crate::error::Result;
-use crate::kubernetes::Kubernetes;
 use crate::output::{details, joined, optional, printable, table, time, yes_no};
 
 #[derive(Serialize)]

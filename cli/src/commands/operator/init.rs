@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use geass_app::kubernetes::Kubernetes;
+use geass_app::store::random_identity;
+use geass_app::{Error, Kind, Result};
 use geass_model::{ErrorKind, Name, clean_text};
 use geass_resources::{ClusterSpec, ControlPlaneFirewall, GeassCluster, Reference};
 use kube::ResourceExt;
@@ -8,11 +11,8 @@ use serde_json::json;
 use url::{Host, Url};
 
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
 use crate::input::{self, switch, unless_empty};
-use crate::kubernetes::Kubernetes;
 use crate::output::{self, details, optional, yes_no};
-use crate::store::random_identity;
 
 /// Tell the operator how nodes join this K3s cluster
 ///

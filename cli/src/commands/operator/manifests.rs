@@ -1,8 +1,8 @@
+use geass_app::{Error, Kind, Result};
 use geass_operator::manifests::Installation;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
 
 /// Print the CRDs, the namespace, the operator's rights and its Deployment
 ///
@@ -26,7 +26,7 @@ pub struct Manifests {
 impl Manifests {
     pub fn run(self, context: &Context) -> Result<()> {
         let installation = Installation {
-            namespace: context.kube_flags.namespace(),
+            namespace: context.target.namespace(),
             image: &self.image,
             replicas: self.replicas,
             arguments: &self.arguments,

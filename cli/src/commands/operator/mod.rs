@@ -2,8 +2,9 @@ mod init;
 mod manifests;
 mod run;
 
+use geass_app::Result;
+
 use crate::context::Context;
-use crate::error::Result;
 
 /// Install and run the Kubernetes operator
 #[derive(clap::Args)]

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_app::catalogue;
+use geass_app::{Error, Kind, Result};
 use geass_host::Host;
 use geass_host::transport::HttpTransport;
 use geass_operator::service::{self, Options};
@@ -10,8 +12,7 @@ use geass_operator::{Drivers, OutsideDrivers};
 
 use crate::commands::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
-use crate::error::{Error, Kind, Result};
-use crate::{catalogue, input, output, serving};
+use crate::{input, output, serving};
 
 /// Run the operator
 ///
@@ -51,7 +52,7 @@ pub struct Run {
 impl Run {
     pub async fn run(self, context: &Context) -> Result<()> {
         let outside = self.outside_drivers()?;
-        let kubernetes = context.kube_flags.connect_without_retries().await?;
+        let kubernetes = context.target.connect_without_retries().await?;
         let (listener, _, stop) = serving::start(self.listen).await?;
         output::note(format!("Running against {kubernetes}."));
         // A pod has no home and no writable disk, and compiles what it uses when it starts.

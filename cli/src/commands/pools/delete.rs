@@ -1,10 +1,10 @@
+use geass_app::Result;
 use geass_model::Name;
 use geass_resources::{GeassNode, GeassNodePool, marks};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::error::Result;
-use crate::kubernetes::Waiting;
+use crate::waiting::{Wait, Waiting};
 use crate::{input, output};
 
 /// Delete a pool, its nodes and their machines

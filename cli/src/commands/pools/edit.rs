@@ -1,5 +1,7 @@
 //! `create` and `update`.
 
+use geass_app::kubernetes::Kubernetes;
+use geass_app::{Error, Result};
 use geass_model::Name;
 use geass_model::manifest::Ability;
 use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference};
@@ -11,8 +13,6 @@ use super::view;
 use crate::commands::login::Login;
 use crate::commands::machine_flags::Cloud;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::kubernetes::Kubernetes;
 use crate::output;
 
 /// Make a pool, at a cloud or of servers that you own

@@ -1,12 +1,12 @@
 //! A flag for each field of a pool. One that is not given leaves its field as it is.
 
+use geass_app::{Error, Result};
 use geass_model::Name;
 use geass_resources::{Autoscaling, CloudSpec, OrphanPolicy, PoolSpec, Storage};
 
 use super::inventory::InventoryFlags;
 use crate::commands::machine_flags::{self, MachineFlags};
 use crate::commands::placement::PlacementFlags;
-use crate::error::{Error, Result};
 use crate::input::{self, switch, unless_empty};
 
 #[derive(Default, PartialEq, clap::Args)]

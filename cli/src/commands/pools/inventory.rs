@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use geass_app::Result;
 use geass_model::Name;
 use geass_resources::{Inventory, InventoryHost, Reference};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::commands::login::{self, Login};
-use crate::error::Result;
 use crate::input::{self, unless_empty};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;

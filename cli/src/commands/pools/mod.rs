@@ -5,13 +5,13 @@ mod inventory;
 mod plan;
 mod view;
 
+use geass_app::Result;
 use geass_model::Name;
 use geass_resources::{GeassNodePool, marks};
 
 use crate::context::Context;
-use crate::error::Result;
-use crate::kubernetes::Waiting;
 use crate::output;
+use crate::waiting::{Wait, Waiting};
 
 /// Make and change groups of nodes that Geass adds and removes
 #[derive(clap::Args)]

@@ -1,5 +1,7 @@
 //! What is shown of a pool.
 
+use geass_app::Result;
+use geass_app::kubernetes::{Kubernetes, connections};
 use geass_host::{Clock, SystemClock};
 use geass_model::Name;
 use geass_planner::Reason;
@@ -13,8 +15,6 @@ use serde::Serialize;
 use crate::commands::nodes::view::{self as nodes, NodeView};
 use crate::commands::placement;
 use crate::context::Context;
-use crate::error::Result;
-use crate::kubernetes::{Kubernetes, connections};
 use crate::output::{details, joined, optional, printable, table, time};
 
 /// The text names this many; JSON has them all.

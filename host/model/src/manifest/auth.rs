@@ -6,6 +6,7 @@ use super::Template;
 
 /// How the host proves who is calling. Each template names credential fields: `Bearer {token}`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(
     tag = "scheme",
     rename_all = "kebab-case",
@@ -114,6 +115,7 @@ pub enum Auth {
 
 /// The hash function of an HMAC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Digest {
@@ -128,6 +130,7 @@ pub enum Digest {
 
 /// How a signature is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Encoding {

@@ -8,6 +8,7 @@ const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
 /// One host, and the calls that a driver may make to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
 #[non_exhaustive]
 pub struct HostRule {
@@ -67,6 +68,7 @@ impl HostRule {
 /// `{name}` stands for one segment or a part of one; if `name` is a field of the connection, for that
 /// field's value alone. A last segment `{name..}` stands for one segment or more.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct Call {
     text: String,

@@ -30,6 +30,7 @@ pub const MAX_BYTES: usize = 256 * 1024;
 
 /// A driver's manifest. Get one from [`Manifest::parse`], which checks it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
 #[non_exhaustive]
 pub struct Manifest {
@@ -81,6 +82,7 @@ pub struct Manifest {
 
 /// Something that only some drivers do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Ability {
@@ -116,6 +118,7 @@ impl fmt::Display for Ability {
 
 /// What a region is at one cloud.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Region {
@@ -135,6 +138,7 @@ pub struct Region {
 
 /// A cloud's limit on requests, as a bucket that refills.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
 #[non_exhaustive]
 pub struct RateLimit {
@@ -148,6 +152,7 @@ pub struct RateLimit {
 
 /// What a cloud's machines run at first boot.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default, rename_all(serialize = "camelCase"))]
 #[non_exhaustive]
 pub struct UserData {
@@ -161,6 +166,7 @@ pub struct UserData {
 
 /// The language of user data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum UserDataForm {
@@ -173,6 +179,7 @@ pub enum UserDataForm {
 
 /// One field of a connection.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Credential {
@@ -199,6 +206,7 @@ pub struct Credential {
 
 /// A field whose value is looked up from that of a credential with choices.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Derived {
@@ -210,6 +218,7 @@ pub struct Derived {
 
 /// One setting of a machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Setting {
@@ -238,6 +247,7 @@ pub struct Setting {
 
 /// The kind of value that a setting takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SettingType {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A regular expression that a whole value must match. Matching takes linear time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct Pattern {
     source: String,

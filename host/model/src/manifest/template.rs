@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// Text with `{name}` where a value goes. A brace around anything but a name is plain text, so JSON
 /// needs no escaping.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Template(String);
 

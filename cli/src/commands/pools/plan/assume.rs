@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use geass_app::kubernetes::Objects;
+use geass_app::{Error, Result};
 use geass_model::{Arch, Timestamp};
 use geass_planner::Node;
 use geass_resources::{
@@ -11,8 +13,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::files::Files;
-use crate::error::{Error, Result};
-use crate::kubernetes::Objects;
 use crate::output::joined;
 
 /// How long the operator lets a registered node take to turn Ready.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use geass_app::Result;
 use geass_planner::{DaemonSet, Node, Pod};
 use geass_resources::{GeassNode, GeassNodePool};
 use k8s_openapi::api::{apps, core};
@@ -14,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::documents;
-use crate::error::Result;
 use crate::input;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;

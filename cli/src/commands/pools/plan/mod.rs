@@ -6,6 +6,7 @@ mod files;
 
 use std::path::PathBuf;
 
+use geass_app::{Error, Result};
 use geass_host::{Clock, SystemClock};
 use geass_model::{Name, Timestamp};
 use geass_planner::{Plan, Reason};
@@ -13,7 +14,6 @@ use serde::Serialize;
 
 use self::assume::Machine;
 use crate::context::Context;
-use crate::error::{Error, Result};
 use crate::output::{self, details, joined, printable};
 
 /// The text names this many for each pool; JSON has them all.

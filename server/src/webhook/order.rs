@@ -6,8 +6,8 @@ use geass_model::{CreateRequest, labels};
 use serde::Deserialize;
 
 use super::Service;
-use crate::error::Result;
-use crate::lifecycle::Order;
+use geass_app::Result;
+use geass_app::machines::Order;
 
 /// Programs write a missing value as `null`, as `""`, or not at all.
 #[derive(Deserialize)]

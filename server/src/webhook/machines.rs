@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 
 use super::Service;
 use super::refusal::Refusal;
-use crate::error::{Error, Kind};
-use crate::lifecycle::{Machines, Observer, Order, Patience, Target, is_made_by};
+use geass_app::machines::{Machines, Order, Patience, Target, is_made_by};
+use geass_app::{Error, Kind, Log};
 
 /// How long a request is held: less than callers wait for a reply.
 const HOLD: Duration = Duration::from_secs(20);
@@ -19,18 +19,6 @@ const LONGEST_CREATE: Duration = Duration::from_secs(20 * 60);
 const GLANCE: Duration = Duration::from_secs(1);
 
 type Answer<T> = Result<T, Refusal>;
-
-struct Log;
-
-impl Observer for Log {
-    fn waiting(&self, reason: &str) {
-        tracing::info!("{reason}");
-    }
-
-    fn warn(&self, text: &str) {
-        tracing::info!("{text}");
-    }
-}
 
 fn patience() -> Patience<'static> {
     Patience::new(PATIENCE, &Log)

@@ -34,7 +34,7 @@ impl Home {
 
     pub fn from_environment() -> Result<Self> {
         if let Some(root) = env::var_os("GEASS_HOME").filter(|root| !root.is_empty()) {
-            let root = crate::input::expand_home(root.as_ref());
+            let root = crate::files::expand_home(root.as_ref());
             return Ok(Self::at(std::path::absolute(&root).map_err(file::cannot("use", &root))?));
         }
         let folder = |variable: &str, default: &str| {

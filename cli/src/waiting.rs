@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
+use geass_app::kubernetes::{Kubernetes, Object};
+use geass_app::{Error, Observer, Result};
 use geass_host::{Clock, SystemClock};
 use kube::ResourceExt;
 
-use super::Kubernetes;
-use super::objects::Object;
-use crate::error::{Error, Result};
 use crate::input;
-use crate::lifecycle::Observer;
 use crate::progress::Progress;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -35,14 +33,38 @@ impl Waiting {
     }
 }
 
-impl Kubernetes {
-    /// Sets the annotation `mark`, and gives the object once the operator has taken it off.
-    pub async fn ask_operator<K: Object>(
+pub trait Wait {
+    async fn ask_operator<K: Object>(&self, name: &str, mark: &str, waiting: Waiting) -> Result<K>;
+    async fn wait_until<K: Object>(
         &self,
-        name: &str,
-        mark: &str,
-        waiting: Waiting,
-    ) -> Result<K> {
+        object: &K,
+        limit: Duration,
+        reason_to_wait: impl Fn(&K) -> Option<String>,
+    ) -> Result<K>;
+    async fn wait_until_gone<K: Object>(
+        &self,
+        object: &K,
+        limit: Duration,
+        message: impl Fn(&K) -> Option<&str>,
+    ) -> Result<()>;
+    async fn is_gone<K: Object>(
+        &self,
+        object: &K,
+        wait: Option<Duration>,
+        message: impl Fn(&K) -> Option<&str>,
+    ) -> Result<bool>;
+    async fn again<K: Object>(&self, object: &K) -> Result<Option<K>>;
+    async fn follow<K: Object>(
+        &self,
+        object: &K,
+        limit: Duration,
+        reason_to_wait: impl Fn(&K) -> Option<String>,
+    ) -> Result<Option<K>>;
+}
+
+impl Wait for Kubernetes {
+    /// Sets the annotation `mark`, and gives the object once the operator has taken it off.
+    async fn ask_operator<K: Object>(&self, name: &str, mark: &str, waiting: Waiting) -> Result<K> {
         // A new value, so that the answer to an earlier request is not taken for this one's.
         let object: K = self.annotate(name, mark, &SystemClock.now().to_string()).await?;
         self.wait_until(&object, waiting.for_answer(), |now| {
@@ -54,7 +76,7 @@ impl Kubernetes {
     }
 
     /// Gives the object once `reason_to_wait` finds none in it.
-    pub async fn wait_until<K: Object>(
+    async fn wait_until<K: Object>(
         &self,
         object: &K,
         limit: Duration,
@@ -65,7 +87,7 @@ impl Kubernetes {
         })
     }
 
-    pub async fn wait_until_gone<K: Object>(
+    async fn wait_until_gone<K: Object>(
         &self,
         object: &K,
         limit: Duration,
@@ -80,7 +102,7 @@ impl Kubernetes {
     }
 
     /// Whether an object that was deleted is gone, after waiting for that if `wait` gives a limit.
-    pub async fn is_gone<K: Object>(
+    async fn is_gone<K: Object>(
         &self,
         object: &K,
         wait: Option<Duration>,

@@ -7,11 +7,10 @@ use geass_host::TrustedKey;
 use geass_model::Name;
 use tokio::sync::Mutex;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::lifecycle::Machines;
-use crate::output;
-use crate::store::{Installed, SavedConnection};
+use geass_app::App;
+use geass_app::Result;
+use geass_app::machines::Machines;
+use geass_app::store::{Installed, SavedConnection};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,7 +24,7 @@ struct Source {
 }
 
 pub struct Current {
-    context: Context,
+    app: App,
     name: Name,
     state: Mutex<State>,
 }
@@ -37,24 +36,21 @@ struct State {
     looked_at: Instant,
 }
 
-fn source(context: &Context, name: &Name) -> Result<Source> {
-    let mut saved = context.home()?.connections().get(name)?;
+fn source(app: &App, name: &Name) -> Result<Source> {
+    let mut saved = app.home()?.connections().get(name)?;
     saved.status = Default::default();
-    let drivers = context.home()?.drivers();
+    let drivers = app.home()?.drivers();
     let installed = drivers.get(&saved.provider.parse()?)?;
     let trusted_keys = if installed.is_some() { drivers.trusted_keys()? } else { Vec::new() };
     Ok(Source { saved, installed, trusted_keys })
 }
 
 impl Current {
-    pub fn new(context: Context, name: Name) -> Result<Self> {
-        let tried = Some(source(&context, &name)?);
-        let state = State {
-            machines: Arc::new(context.machines(&name)?),
-            tried,
-            looked_at: Instant::now(),
-        };
-        Ok(Self { context, name, state: Mutex::new(state) })
+    pub fn new(app: App, name: Name) -> Result<Self> {
+        let tried = Some(source(&app, &name)?);
+        let state =
+            State { machines: Arc::new(app.machines(&name)?), tried, looked_at: Instant::now() };
+        Ok(Self { app, name, state: Mutex::new(state) })
     }
 
     /// Calls under way keep the connection that they began with.
@@ -68,22 +64,21 @@ impl Current {
     }
 
     fn refresh(&self, state: &mut State) {
-        let source = source(&self.context, &self.name);
+        let source = source(&self.app, &self.name);
         if source.as_ref().ok() == state.tried.as_ref() {
             return;
         }
         state.tried = source.as_ref().ok().cloned();
-        match source.and_then(|_| self.context.machines(&self.name)) {
+        match source.and_then(|_| self.app.machines(&self.name)) {
             Ok(machines) => {
                 state.machines = Arc::new(machines);
-                output::note(format!(
+                // At the default level, so that whoever changed it sees that it took effect.
+                tracing::warn!(
                     "The connection {} or its driver changed, and the new one is in use.",
                     self.name
-                ));
+                );
             }
-            Err(error) => {
-                output::warn(format!("the connection {} goes on as it was: {error}", self.name))
-            }
+            Err(error) => tracing::warn!("the connection {} goes on as it was: {error}", self.name),
         }
     }
 }

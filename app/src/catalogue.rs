@@ -5,9 +5,8 @@ use std::path::Path;
 
 use geass_host::{Catalogue, DriverFile};
 
-use crate::context::Context;
+use crate::app::App;
 use crate::error::{Error, Result};
-use crate::output;
 use crate::store::SavedConnection;
 
 pub fn built_in() -> Result<Catalogue> {
@@ -39,7 +38,7 @@ impl ConnectionDriver {
     }
 }
 
-impl Context {
+impl App {
     /// Every driver. An installed one that cannot be used is left out, with a warning.
     pub fn catalogue(&self) -> Result<Catalogue> {
         let mut catalogue = built_in()?;
@@ -47,7 +46,7 @@ impl Context {
         for id in installed.ids()? {
             match installed.load(&id) {
                 Ok(file) => drop(file.map(|file| catalogue.insert(file))),
-                Err(error) => output::warn(error),
+                Err(error) => self.observer.warn(&error.message),
             }
         }
         Ok(catalogue)

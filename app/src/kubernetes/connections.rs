@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use super::{Kubernetes, Object, secrets};
-use crate::context::Context;
+use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::SavedConnection;
 
@@ -55,13 +55,13 @@ pub fn ready_reason(connection: &GeassCloudConnection) -> Option<&str> {
 
 impl Kubernetes {
     /// For one that is only local, the error gives the command that copies it over.
-    pub async fn connection(&self, context: &Context, name: &str) -> Result<GeassCloudConnection> {
+    pub async fn connection(&self, app: &App, name: &str) -> Result<GeassCloudConnection> {
         if let Some(connection) = self.find(name).await? {
             return Ok(connection);
         }
-        let local = context.home().and_then(|home| home.connections().names()).unwrap_or_default();
+        let local = app.home().and_then(|home| home.connections().names()).unwrap_or_default();
         if local.iter().any(|local| local.as_str() == name) {
-            let flags = context.kube_flags.as_typed();
+            let flags = app.target.as_typed();
             return Err(Error::invalid(format!(
                 "the connection {name} is only in the local store, and not in {self}"
             ))
@@ -96,10 +96,10 @@ impl Kubernetes {
     /// The connection with its credentials, for a call from this computer.
     pub async fn as_saved(
         &self,
-        context: &Context,
+        app: &App,
         connection: &GeassCloudConnection,
     ) -> Result<SavedConnection> {
-        let file = local_driver(context, connection)?;
+        let file = local_driver(app, connection)?;
         let (manifest, spec) = (file.manifest(), connection.spec.clone());
         let secret: Option<Secret> = self.find(&spec.secret_ref.name).await?;
         let values = secret.as_ref().map(secrets::values).unwrap_or_default();
@@ -123,8 +123,8 @@ impl Kubernetes {
 }
 
 /// This computer's driver for a connection of the cluster.
-pub fn local_driver(context: &Context, connection: &GeassCloudConnection) -> Result<DriverFile> {
-    context.provider(&connection.spec.provider).map_err(|error| {
+pub fn local_driver(app: &App, connection: &GeassCloudConnection) -> Result<DriverFile> {
+    app.provider(&connection.spec.provider).map_err(|error| {
         error.advise("An outside driver must be installed here too: `geass drivers install`.")
     })
 }

@@ -3,7 +3,6 @@
 pub mod connections;
 mod errors;
 mod objects;
-mod operator;
 pub mod secrets;
 mod snapshot;
 
@@ -17,34 +16,22 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 pub use self::objects::Object;
-pub use self::operator::Waiting;
 pub use self::snapshot::Objects;
 use crate::error::{Error, Result};
-use crate::input;
-use crate::store::ConnectionStore;
+use crate::files;
 
 const MAX_KUBECONFIG_BYTES: u64 = 16 << 20;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Global options")]
-#[group(skip)]
-pub struct Flags {
-    /// The cluster's kubeconfig [default: KUBECONFIG, ~/.kube/config, or the pod's own cluster]
-    #[arg(long, global = true, value_name = "PATH")]
-    kubeconfig: Option<PathBuf>,
-    /// A context of the kubeconfig [default: the current one]
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-    /// The namespace of the operator's resources [default: geass-system]
-    #[arg(long, global = true, value_name = "NAME")]
-    namespace: Option<Name>,
-    /// Use the connections in Kubernetes, as the three flags above do too
-    #[arg(long, global = true)]
-    kube: bool,
-    /// Use the local connections, whatever `geass connections store` has saved
-    #[arg(long, global = true)]
-    local: bool,
+/// Which cluster, and which namespace of it.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// By default `KUBECONFIG`, `~/.kube/config`, or the pod's own cluster.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespace: Option<Name>,
+    /// No cluster may be used.
+    pub local: bool,
 }
 
 #[derive(Clone)]
@@ -54,20 +41,7 @@ pub struct Kubernetes {
     server: String,
 }
 
-impl Flags {
-    pub fn chosen_store(&self) -> Result<Option<ConnectionStore>> {
-        let names_cluster =
-            self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some();
-        match (self.local, self.kube || names_cluster) {
-            (true, true) => Err(Error::usage(
-                "--local does not go with --kube, --kubeconfig, --context or --namespace",
-            )),
-            (true, false) => Ok(Some(ConnectionStore::Local)),
-            (false, true) => Ok(Some(ConnectionStore::Kubernetes)),
-            (false, false) => Ok(None),
-        }
-    }
-
+impl Target {
     pub fn namespace(&self) -> &str {
         self.namespace.as_ref().map_or(geass_resources::NAMESPACE, Name::as_str)
     }
@@ -133,7 +107,7 @@ impl Flags {
 
     fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>> {
         let paths: Vec<PathBuf> = match (&self.kubeconfig, env::var_os("KUBECONFIG")) {
-            (Some(path), _) => vec![input::expand_home(path)],
+            (Some(path), _) => vec![files::expand_home(path)],
             (None, Some(list)) if !list.is_empty() => {
                 // As kubectl does, pass over a missing or empty file of the list, unless all are.
                 let is_empty = |path: &PathBuf| {
@@ -157,7 +131,7 @@ impl Flags {
 }
 
 fn read_one(path: &Path) -> Result<Kubeconfig> {
-    let text = input::read_text(path, MAX_KUBECONFIG_BYTES)
+    let text = files::read_text(path, MAX_KUBECONFIG_BYTES)
         .map_err(|why| errors::unusable_kubeconfig(format!("{}: {why}", path.display())))?;
     // kube reads a file itself, to find the keys that it names. A pipe can be read only once.
     let parsed =

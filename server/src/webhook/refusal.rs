@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use geass_model::ErrorKind;
 use serde_json::json;
 
-use crate::error::{Error, Kind};
+use geass_app::{Error, Kind};
 
 const USUAL_WAIT: Duration = Duration::from_secs(3);
 

@@ -12,9 +12,9 @@ use geass_model::Name;
 
 use self::current::Current;
 pub use self::routes::router;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::lifecycle::Machines;
+use geass_app::App;
+use geass_app::machines::Machines;
+use geass_app::{Error, Result};
 
 pub struct Service {
     current: Current,
@@ -24,11 +24,11 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(context: Context, connection: Name, only_cluster: Option<Name>) -> Result<Self> {
+    pub fn new(app: App, connection: Name, only_cluster: Option<Name>) -> Result<Self> {
         Ok(Self {
             serves_only_default: only_cluster.is_some(),
-            default_cluster: only_cluster.map_or_else(|| context.home()?.default_cluster(), Ok)?,
-            current: Current::new(context, connection)?,
+            default_cluster: only_cluster.map_or_else(|| app.home()?.default_cluster(), Ok)?,
+            current: Current::new(app, connection)?,
         })
     }
 

@@ -5,16 +5,12 @@ use std::time::Duration;
 use geass_model::{Error, ErrorKind, Result};
 use tokio::time::{Instant, sleep};
 
+use crate::observer::Observer;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How many failures in a row are borne when the cloud does not say that waiting will help.
 const MAX_FAILURES: u32 = 5;
-
-/// Whoever is waiting.
-pub trait Observer: Sync {
-    fn waiting(&self, reason: &str);
-    fn warn(&self, text: &str);
-}
 
 /// The caller ends the work at the deadline. Here it only keeps a longer wait from being begun.
 #[derive(Clone, Copy)]

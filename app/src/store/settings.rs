@@ -6,12 +6,11 @@ use super::Home;
 use super::file::{self, Lock};
 use crate::error::Result;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ConnectionStore {
     #[default]
     Local,
-    #[value(alias = "kube")]
     Kubernetes,
 }
 

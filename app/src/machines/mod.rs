@@ -14,7 +14,7 @@ use geass_model::{Deletion, ErrorKind, ListRequest, Machine, MachineRef, Name, S
 
 pub use create::Order;
 pub use find::Target;
-pub use patience::{Observer, Patience};
+pub use patience::Patience;
 
 use crate::error::{Error, Result};
 use crate::ssh;

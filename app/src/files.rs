@@ -1,0 +1,30 @@
+//! Text files that a user names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use geass_model::decode_text;
+
+/// The error is the reason, without the path.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
+    decode(File::open(expand_home(path)).map_err(|error| error.to_string())?, max_bytes)
+}
+
+pub fn decode(source: impl Read, max_bytes: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    source.take(max_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(format!("it is over the limit of {max_bytes} bytes; is it the right file?"));
+    }
+    let text = decode_text(&bytes).map_err(|error| error.message)?;
+    if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) }
+}
+
+/// Most shells leave the `~` of `token=~/file` as it is.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
