@@ -106,7 +106,8 @@ impl Account {
     }
 
     fn controls(&self) -> Vec<&'static str> {
-        let mut controls = [&["reset", "advance"], self.cloud.controls()].concat();
+        let mut controls = [&["reset", "advance"], controls::ALL].concat();
+        controls.retain(|name| !self.cloud.missing_controls().contains(name));
         controls.extend((!self.cloud.quirks().is_empty()).then_some("quirk"));
         controls
     }

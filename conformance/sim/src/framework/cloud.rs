@@ -38,14 +38,26 @@ pub struct Inspection {
     pub settings: Labels,
 }
 
+/// The controls that act on any cloud's machines alike.
+pub trait AnyFleet {
+    fn make_busy(&mut self, world: &World, name: &str, until: u64) -> Outcome;
+
+    /// Has the node's machine go at the next `sweep`.
+    fn reclaim(&mut self, world: &World, name: &str) -> Outcome;
+
+    fn make_foreign(&mut self, world: &mut World, name: &str) -> Outcome;
+}
+
 /// One vendor's API. The controls that only set a switch land in `World::switches`, which `api`
 /// must honour; the others are the methods here.
 pub trait Cloud: Send {
     /// The object of `/_sim/info`, without `version` and `controls`.
     fn info(&self, world: &World) -> Value;
 
-    /// The controls that it answers, besides `reset` and `advance`.
-    fn controls(&self) -> &'static [&'static str];
+    /// Those of `controls::ALL` that it does not answer. Most clouds issue no tokens.
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &["expire-tokens"]
+    }
 
     /// The unusual states of an account that `quirk` can switch on.
     fn quirks(&self) -> &'static [&'static str] {
@@ -54,6 +66,8 @@ pub trait Cloud: Send {
 
     /// Whether this public host name is one of the cloud's.
     fn serves(&self, host: &str) -> bool;
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet;
 
     /// Finishes whatever has come due by `world.now`. Runs before every request and control.
     fn settle(&mut self, world: &mut World);
@@ -65,14 +79,14 @@ pub trait Cloud: Send {
 
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection>;
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome;
+    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.fleet().reclaim(world, name)
+    }
 
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome;
 
-    fn disown(&mut self, world: &mut World, name: &str) -> Outcome;
-
-    fn busy(&mut self, _world: &mut World, _name: &str, _until: u64) -> Outcome {
-        Err("this cloud's machines are never busy".into())
+    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.fleet().make_foreign(world, name)
     }
 
     fn plant_rule(&mut self, _world: &mut World, _subject: Subject) -> Outcome {

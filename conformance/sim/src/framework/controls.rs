@@ -4,27 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Cloud, Fields, Outcome, Packet, Subject, Traffic, World, geass_labels};
 
-/// The controls of a cloud that has a firewall, a fixed credential and machines that can be busy.
-pub const USUAL: &[&str] = &[
-    "stock-out",
-    "quota",
-    "fail-late",
-    "throttle",
-    "revoke",
-    "read-only",
-    "busy",
-    "reclaim",
-    "plant",
-    "disown",
-    "plant-rule",
-    "probe",
-    "inspect",
-    "page-size",
-    "populate",
-];
-
-/// The same, for a cloud that trades its credentials for tokens.
-pub const USUAL_WITH_TOKENS: &[&str] = &[
+/// What a cloud can answer, besides `reset`, `advance` and `quirk`.
+pub const ALL: &[&str] = &[
     "stock-out",
     "quota",
     "fail-late",
@@ -70,7 +51,7 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
             world.switches.quirks.retain(|set| set != quirk);
             world.switches.quirks.extend(on()?.then_some(quirk));
         }
-        "busy" => cloud.busy(world, body.required("name")?, until()?)?,
+        "busy" => cloud.fleet().make_busy(world, body.required("name")?, until()?)?,
         "reclaim" => cloud.reclaim(world, body.required("name")?)?,
         "disown" => cloud.disown(world, body.required("name")?)?,
         "plant" => {

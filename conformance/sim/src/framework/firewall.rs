@@ -66,11 +66,22 @@ impl PartialEq for Rule {
 }
 
 impl Rule {
+    /// A rule that lets one range of ports through.
+    pub fn accept(
+        direction: Direction,
+        protocol: &str,
+        ports: RangeInclusive<u16>,
+        peers: Vec<IpNet>,
+        shown: Value,
+    ) -> Rule {
+        let (protocol, ports) = (protocol.to_owned(), vec![ports]);
+        Rule { shown, direction, protocol, ports, peers, accept: true }
+    }
+
     /// A rule that lets TCP in to one port.
     pub fn accept_tcp(port: u16, source: &str, shown: Value) -> Rule {
         let peers = parse_cidr(source).into_iter().collect();
-        let (direction, protocol) = (Direction::In, "tcp".to_owned());
-        Rule { shown, direction, protocol, ports: vec![port..=port], peers, accept: true }
+        Rule::accept(Direction::In, "tcp", port..=port, peers, shown)
     }
 
     /// Whether the rule speaks of the packet, at a stateful firewall.

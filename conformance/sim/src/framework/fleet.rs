@@ -1,6 +1,6 @@
 //! The machines of an account, and what is the same about them at every cloud.
 
-use super::{Bill, CLUSTER, Inspection, LONG_AGO, Labels, NODE, Outcome, World};
+use super::{AnyFleet, Bill, CLUSTER, Inspection, LONG_AGO, Labels, NODE, Outcome, World};
 
 pub struct Machine<Detail> {
     pub id: String,
@@ -160,17 +160,6 @@ impl<Detail> Fleet<Detail> {
         self.get_mut(&id).ok_or_else(|| no_such_node(name))
     }
 
-    pub fn make_busy(&mut self, world: &World, name: &str, until: u64) -> Outcome {
-        self.node_mut(world, name)?.busy_until = until;
-        Ok(())
-    }
-
-    /// Has the node's machine go at the next `sweep`.
-    pub fn reclaim(&mut self, world: &World, name: &str) -> Outcome {
-        self.node_mut(world, name)?.gone_at = Some(0);
-        Ok(())
-    }
-
     /// Strips the node's machine of its labels and makes it foreign.
     pub fn disown(&mut self, world: &mut World, name: &str) -> Outcome<&mut Machine<Detail>> {
         let machine = self.node_mut(world, name)?;
@@ -197,6 +186,22 @@ impl<Detail> Fleet<Detail> {
                 Bill::new("machine", &machine.id, machine.node_name(), machine.cluster())
             })
             .collect()
+    }
+}
+
+impl<Detail> AnyFleet for Fleet<Detail> {
+    fn make_busy(&mut self, world: &World, name: &str, until: u64) -> Outcome {
+        self.node_mut(world, name)?.busy_until = until;
+        Ok(())
+    }
+
+    fn reclaim(&mut self, world: &World, name: &str) -> Outcome {
+        self.node_mut(world, name)?.gone_at = Some(0);
+        Ok(())
+    }
+
+    fn make_foreign(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.disown(world, name).map(drop)
     }
 }
 

@@ -13,7 +13,7 @@ mod rate;
 mod wire;
 mod world;
 
-pub use cloud::{Cloud, Constructor, Inspection, Outcome, Subject};
+pub use cloud::{AnyFleet, Cloud, Constructor, Inspection, Outcome, Subject};
 pub use fields::{Fields, Invalid};
 pub use firewall::{
     ALL_PORTS, Direction, Identified, PLANTED_PORT, PLANTED_SOURCE, Packet, Rule, Rules, Traffic,
@@ -28,5 +28,5 @@ pub use labels::{
 pub use ledger::{Bill, Foreign};
 pub use paging::Page;
 pub use rate::Allowance;
-pub use wire::{Request, Response, WithHeader, empty_reply, json_reply, text_reply};
+pub use wire::{Request, Response, WithHeader, empty_reply, json_reply, ok, reply, text_reply};
 pub use world::{LONG_AGO, MINUTE, Pace, SECOND, World, format_time, rfc3339};

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Invalid;
+use super::{Fields, Invalid};
 
 pub type Response = http::Response<Vec<u8>>;
 
@@ -22,6 +22,7 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
     segments: Vec<String>,
+    json: Option<Value>,
 }
 
 impl From<http::Request<Vec<u8>>> for Request {
@@ -41,6 +42,7 @@ impl From<http::Request<Vec<u8>>> for Request {
             query: form_urlencoded::parse(raw_query.as_bytes()).into_owned().collect(),
             segments: path.split('/').skip(1).map(decode).collect(),
             headers: head.headers,
+            json: serde_json::from_slice(&body).ok(),
             body,
         }
     }
@@ -55,6 +57,11 @@ impl Request {
     /// False for an address or `localhost`, which is how a person reaches a served simulation.
     pub fn names_a_public_host(&self) -> bool {
         self.host.contains('.') && self.host.parse::<IpAddr>().is_err()
+    }
+
+    /// Whether it is meant for that one of the cloud's hosts.
+    pub fn is_for(&self, host: &str) -> bool {
+        self.host == host || !self.names_a_public_host()
     }
 
     pub fn is_write(&self) -> bool {
@@ -111,10 +118,15 @@ impl Request {
     }
 
     /// The body, which must be JSON and say so.
-    pub fn json(&self) -> Result<Value, Invalid> {
+    pub fn json(&self) -> Result<&Value, Invalid> {
         let declared = self.has_content_type("application/json");
         Invalid::unless(declared, "", "the Content-Type must be application/json")?;
-        serde_json::from_slice(&self.body).map_err(|_| Invalid::new("", "the body is not JSON"))
+        self.json.as_ref().ok_or_else(|| Invalid::new("", "the body is not JSON"))
+    }
+
+    /// The body, as an object whose members are all among `known`.
+    pub fn fields(&self, known: &str) -> Result<Fields<'_>, Invalid> {
+        Fields::of(self.json()?, known)
     }
 
     /// The body, which must be a URL-encoded form and say so.
@@ -138,6 +150,15 @@ pub fn text_reply(status: u16, content_type: &str, body: impl Into<Vec<u8>>) -> 
 
 pub fn json_reply(status: u16, body: &Value) -> Response {
     text_reply(status, "application/json", serde_json::to_vec(body).unwrap_or_default())
+}
+
+pub fn ok<Error>(body: Value) -> Result<Response, Error> {
+    Ok(json_reply(200, &body))
+}
+
+/// A body that wraps `value` in an object.
+pub fn reply<Error>(status: u16, key: &str, value: Value) -> Result<Response, Error> {
+    Ok(json_reply(status, &json!({key: value})))
 }
 
 pub trait WithHeader {

@@ -6,8 +6,6 @@ pub mod oci;
 pub mod sigv4;
 pub(crate) mod tokens;
 
-use std::fmt::Write;
-
 use crate::framework::{Request, Response, WithHeader, World, format_time};
 
 /// The times, in seconds since 1970, that a signer may take for the present. They differ after an
@@ -73,11 +71,4 @@ impl<'a> Wire<'a> {
 
 fn sha256(bytes: &[u8]) -> ring::digest::Digest {
     ring::digest::digest(&ring::digest::SHA256, bytes)
-}
-
-fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
 }

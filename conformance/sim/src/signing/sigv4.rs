@@ -3,7 +3,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use ring::hmac;
 
-use super::{Clock, Wire, hex, sha256};
+use super::{Clock, Wire, sha256};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -74,13 +74,13 @@ pub fn verify(wire: &Wire, expected: &Expected) -> Result<(), Refusal> {
 /// The signature that a holder of `secret` would give this request.
 pub fn signature(wire: &Wire, signed_headers: &str, scope: &str, secret: &str) -> String {
     let stamp = wire.header("x-amz-date").unwrap_or_default();
-    let request = hex(sha256(canonical_request(wire, signed_headers).as_bytes()));
+    let request = hex::encode(sha256(canonical_request(wire, signed_headers).as_bytes()));
     let text = format!("{ALGORITHM}\n{stamp}\n{scope}\n{request}");
     let mac = |key: Vec<u8>, data: &str| {
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), data.as_bytes()).as_ref().to_vec()
     };
     let key = scope.split('/').fold(format!("AWS4{secret}").into_bytes(), mac);
-    hex(mac(key, &text))
+    hex::encode(mac(key, &text))
 }
 
 fn canonical_request(wire: &Wire, signed_headers: &str) -> String {
@@ -106,7 +106,7 @@ fn canonical_request(wire: &Wire, signed_headers: &str) -> String {
             .collect();
         lines.push(format!("{name}:{}", values.join(",")));
     }
-    lines.extend([String::new(), signed_headers.to_owned(), hex(sha256(wire.body))]);
+    lines.extend([String::new(), signed_headers.to_owned(), hex::encode(sha256(wire.body))]);
     lines.join("\n")
 }
 

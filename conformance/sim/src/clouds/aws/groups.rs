@@ -122,7 +122,7 @@ fn permissions(rules: &[Ingress]) -> Vec<Xml> {
 }
 
 impl Aws {
-    pub(super) fn group(&self, call: &Call, id: &str) -> Answer<&Group> {
+    pub fn group(&self, call: &Call, id: &str) -> Answer<&Group> {
         check_id("sg", id, "InvalidGroupId.Malformed")?;
         self.visible_groups(call).find(|group| group.id == id).ok_or_else(|| {
             Fault::bad("InvalidGroup.NotFound", format!("The security group '{id}' does not exist"))
@@ -134,7 +134,7 @@ impl Aws {
         self.groups.iter().filter(move |group| group.region == region && group.visible_at <= now)
     }
 
-    pub(super) fn describe_groups(&self, call: &Call) -> Answer {
+    pub fn describe_groups(&self, call: &Call) -> Answer {
         call.params
             .only("GroupId.N GroupName.N Filter.N.Name Filter.N.Value.N MaxResults NextToken")?;
         let filters = call.params.filters("group-id group-name vpc-id description tag: tag-key")?;
@@ -161,7 +161,7 @@ impl Aws {
         call.page("securityGroupInfo", groups, (1000, None), Group::show)
     }
 
-    pub(super) fn create_group(&mut self, call: &mut Call) -> Answer {
+    pub fn create_group(&mut self, call: &mut Call) -> Answer {
         call.params.only(
             "GroupName GroupDescription VpcId TagSpecification.N.ResourceType \
              TagSpecification.N.Tag.N.Key TagSpecification.N.Tag.N.Value",
@@ -194,7 +194,7 @@ impl Aws {
         Ok(reply)
     }
 
-    pub(super) fn authorize_ingress(&mut self, call: &mut Call) -> Answer {
+    pub fn authorize_ingress(&mut self, call: &mut Call) -> Answer {
         let (group, asked) = self.rule_change(call)?;
         let mut rules = group.rules.list().to_vec();
         for rule in &asked {
@@ -228,7 +228,7 @@ impl Aws {
         Ok(Xml::new().text("return", true).items("securityGroupRuleSet", made))
     }
 
-    pub(super) fn revoke_ingress(&mut self, call: &mut Call) -> Answer {
+    pub fn revoke_ingress(&mut self, call: &mut Call) -> Answer {
         let (group, mut asked) = self.rule_change(call)?;
         let mut rules = group.rules.list().to_vec();
         rules.retain(|rule| !asked.iter().any(|revoked| revoked.is(rule)));

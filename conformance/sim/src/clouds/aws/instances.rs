@@ -70,7 +70,7 @@ impl Instance {
 }
 
 impl Aws {
-    pub(super) fn new_machine(
+    pub fn new_machine(
         &mut self,
         world: &mut World,
         region: &str,
@@ -90,7 +90,7 @@ impl Aws {
         }
     }
 
-    pub(super) fn settle_instances(&mut self, world: &mut World) {
+    pub fn settle_instances(&mut self, world: &mut World) {
         for machine in self.instances.iter_mut() {
             if machine.fails_to_start && machine.ready_at <= world.now && machine.gone_at.is_none()
             {
@@ -111,7 +111,7 @@ impl Aws {
         self.terminated.retain(|machine| machine.gone_at.is_some_and(is_listed));
     }
 
-    pub(super) fn volume_bills(&self) -> impl Iterator<Item = Bill> {
+    pub fn volume_bills(&self) -> impl Iterator<Item = Bill> {
         self.loose_volumes.iter().map(|(id, tags)| Bill::labelled("disk", id, tags))
     }
 
@@ -136,7 +136,7 @@ impl Aws {
         call.params.strings("InstanceId").into_iter().map(find).collect()
     }
 
-    pub(super) fn describe_instances(&self, call: &Call) -> Answer {
+    pub fn describe_instances(&self, call: &Call) -> Answer {
         call.params.only("InstanceId.N Filter.N.Name Filter.N.Value.N MaxResults NextToken")?;
         let filters = call.params.filters(
             "instance-id instance-state-name client-token instance-type image-id subnet-id vpc-id \
@@ -159,7 +159,7 @@ impl Aws {
         Ok(Xml::new().items("reservationSet", named.map(show)))
     }
 
-    pub(super) fn terminate_instances(&mut self, call: &mut Call) -> Answer {
+    pub fn terminate_instances(&mut self, call: &mut Call) -> Answer {
         call.params.only("InstanceId.N Force SkipOsShutdown")?;
         call.params.require("InstanceId.1")?;
         let named = self.named(call)?;

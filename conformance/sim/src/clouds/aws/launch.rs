@@ -44,7 +44,7 @@ struct Placement {
 }
 
 impl Aws {
-    pub(super) fn run_instances(&mut self, call: &mut Call) -> Answer {
+    pub fn run_instances(&mut self, call: &mut Call) -> Answer {
         let params = call.params;
         params.only(PARAMETERS)?;
         let (instance_type, image) = read_hardware(call)?;

@@ -7,6 +7,7 @@ mod groups;
 mod instances;
 mod launch;
 mod query;
+mod routes;
 mod xml;
 
 use std::collections::BTreeMap;
@@ -15,8 +16,8 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    Bill, Cloud, Direction, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT, Packet,
-    Request, Response, Subject, World, lookalikes,
+    AnyFleet, Bill, Cloud, Direction, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT,
+    Packet, Request, Response, Subject, World, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::sigv4::Key;
@@ -131,23 +132,8 @@ impl Cloud for Aws {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "reclaim",
-            "plant",
-            "disown",
-            "plant-rule",
-            "probe",
-            "inspect",
-            "page-size",
-            "populate",
-        ]
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &["expire-tokens", "busy"]
     }
 
     fn quirks(&self) -> &'static [&'static str] {
@@ -155,7 +141,11 @@ impl Cloud for Aws {
     }
 
     fn serves(&self, host: &str) -> bool {
-        api::endpoint(host).is_some()
+        routes::endpoint(host).is_some()
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -204,10 +194,6 @@ impl Cloud for Aws {
             self.add_foreign_group(world, &like.name, like.labels);
         }
         Ok(())
-    }
-
-    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.instances.disown(world, name).map(drop)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::NETWORK_GROUP;
-use super::api::{Call, group_id, no_route, ok};
+use super::api::{Call, group_id, no_route};
 use super::error::{Answer, Fault};
 use crate::clouds::cursor::numbered;
+use crate::framework::ok;
 
 pub const LOCATIONS: [&str; 4] = ["westeurope", "northeurope", "eastus2", "swedencentral"];
 
@@ -198,4 +199,17 @@ pub fn subnet(id: &str) -> Answer {
         "name": "nodes", "id": id, "type": "Microsoft.Network/virtualNetworks/subnets",
         "properties": {"provisioningState": "Succeeded", "addressPrefix": super::VIRTUAL_NETWORK},
     }))
+}
+
+/// Takes a display name such as `West Europe` too.
+pub fn location(name: &str) -> Answer<&'static str> {
+    let plain = name.replace(' ', "").to_lowercase();
+    LOCATIONS.into_iter().find(|known| *known == plain).ok_or_else(|| {
+        let message = format!(
+            "The provided location '{name}' is not available for this resource type. List of \
+             available regions is '{}'.",
+            LOCATIONS.join(",")
+        );
+        Fault::bad("LocationNotAvailableForResourceType", message)
+    })
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Call, check_name, location, read_tags};
-use super::catalogue::{Image, Size, custom_image};
+use super::api::{Call, check_name, read_tags};
+use super::catalogue::{Image, Size, custom_image, location};
 use super::error::{Answer, Fault};
 use super::machines::{self, Vm, allocation_failure, machine_id};
 use super::network::{InlineInterface, deletes, only_one};
@@ -34,10 +34,9 @@ enum Interface<'a> {
 }
 
 impl Azure {
-    pub(super) fn put_machine(&mut self, call: &mut Call, name: &str) -> Answer {
+    pub fn put_machine(&mut self, call: &mut Call, name: &str) -> Answer {
         check_name(name, 64)?;
-        let body = call.request.json()?;
-        let body = Fields::of(&body, "name location tags zones identity properties")?;
+        let body = call.request.fields("name location tags zones identity properties")?;
         let existing = self.machine(name).ok();
         call.check_preconditions(existing.map(machines::etag))?;
         let properties = body.required::<Fields>("properties")?.only(

@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::api::{Call, check_name, no_route, ok};
+use super::api::{Call, check_name, no_route};
 use super::error::{Answer, Fault};
 use super::network::ENVELOPE;
 use super::resources::{Kind, Resource, UPDATE};
@@ -11,7 +11,7 @@ use super::{Azure, VIRTUAL_NETWORK};
 use crate::clouds::cursor::numbered;
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Invalid, PLANTED_PORT, PLANTED_SOURCE, Packet, Rule, World,
-    empty_reply, json_reply, parse_cidr, parse_ports,
+    empty_reply, json_reply, ok, parse_cidr, parse_ports,
 };
 
 const RULE_PROPERTIES: &str = "description protocol access priority direction provisioningState \
@@ -61,21 +61,23 @@ fn show_rule(world: &World, firewall: &Resource, rule: &Rule) -> Value {
     shown
 }
 
-pub fn properties(world: &World, firewall: &Resource) -> Value {
-    let defaults = [
-        ("AllowVnetInBound", 65_000, "Allow", "VirtualNetwork"),
-        ("AllowAzureLoadBalancerInBound", 65_001, "Allow", "AzureLoadBalancer"),
-        ("DenyAllInBound", 65_500, "Deny", "*"),
-    ];
-    let defaults = defaults.map(|(name, priority, access, source)| {
-        json!({"name": name, "properties": {
-            "protocol": "*", "access": access, "priority": priority, "direction": "Inbound",
-            "sourcePortRange": "*", "destinationPortRange": "*",
-            "sourceAddressPrefix": source, "destinationAddressPrefix": "*",
-        }})
-    });
-    let rules = firewall.rules.list().iter().map(|rule| show_rule(world, firewall, rule));
-    json!({"securityRules": rules.collect::<Vec<_>>(), "defaultSecurityRules": defaults})
+impl Resource {
+    pub fn firewall_properties(&self, world: &World) -> Value {
+        let defaults = [
+            ("AllowVnetInBound", 65_000, "Allow", "VirtualNetwork"),
+            ("AllowAzureLoadBalancerInBound", 65_001, "Allow", "AzureLoadBalancer"),
+            ("DenyAllInBound", 65_500, "Deny", "*"),
+        ];
+        let defaults = defaults.map(|(name, priority, access, source)| {
+            json!({"name": name, "properties": {
+                "protocol": "*", "access": access, "priority": priority, "direction": "Inbound",
+                "sourcePortRange": "*", "destinationPortRange": "*",
+                "sourceAddressPrefix": source, "destinationAddressPrefix": "*",
+            }})
+        });
+        let rules = self.rules.list().iter().map(|rule| show_rule(world, self, rule));
+        json!({"securityRules": rules.collect::<Vec<_>>(), "defaultSecurityRules": defaults})
+    }
 }
 
 fn read_rule(name: &str, properties: Fields) -> Answer<Rule> {
@@ -189,9 +191,8 @@ fn check_distinct(rules: &[Rule]) -> Answer<()> {
 
 impl Azure {
     /// Replaces every rule, also when the body lists none.
-    pub(super) fn put_firewall(&mut self, call: &mut Call, name: &str) -> Answer {
-        let body = call.request.json()?;
-        let body = Fields::of(&body, ENVELOPE)?;
+    pub fn put_firewall(&mut self, call: &mut Call, name: &str) -> Answer {
+        let body = call.request.fields(ENVELOPE)?;
         let common = self.read_put(call, Kind::Firewall, name, &body)?;
         let mut rules = Vec::new();
         let known = "securityRules defaultSecurityRules provisioningState flushConnection";
@@ -206,12 +207,7 @@ impl Azure {
         })
     }
 
-    pub(super) fn security_rules(
-        &mut self,
-        call: &mut Call,
-        id: &str,
-        name: Option<&str>,
-    ) -> Answer {
+    pub fn security_rules(&mut self, call: &mut Call, id: &str, name: Option<&str>) -> Answer {
         let missing = || {
             Fault::not_found(
                 Kind::Firewall.resource_type(),
@@ -240,8 +236,7 @@ impl Azure {
             ("DELETE", Some(_), None) => return Ok(empty_reply(204)),
             ("DELETE", _, Some(_)) => None,
             ("PUT", Some(name), _) => {
-                let body = call.request.json()?;
-                Some(read_rule(name, Fields::of(&body, ENVELOPE)?.required("properties")?)?)
+                Some(read_rule(name, call.request.fields(ENVELOPE)?.required("properties")?)?)
             }
             _ => return Err(no_route()),
         };

@@ -66,7 +66,7 @@ pub fn unauthorized(action: &str, scope: &str) -> Fault {
 }
 
 impl Azure {
-    pub(super) fn token(&mut self, world: &mut World, request: &Request, tenant: &str) -> Response {
+    pub fn token(&mut self, world: &mut World, request: &Request, tenant: &str) -> Response {
         let form = TokenForm::read(request);
         let client = form.get("client_id");
         let (status, error, code, words) = if !tenant.eq_ignore_ascii_case(TENANT) {
@@ -108,7 +108,7 @@ impl Azure {
         )
     }
 
-    pub(super) fn role(&self, world: &World, request: &Request) -> Answer<Role> {
+    pub fn role(&self, world: &World, request: &Request) -> Answer<Role> {
         let (code, message) = match self.tokens.check(world, request) {
             Ok(_) if world.switches.read_only => return Ok(Role::Reader),
             Ok(_) if world.has_quirk("narrow-role") => return Ok(Role::Narrow),

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Call, group_id, ok};
+use super::api::{Call, group_id};
 use super::catalogue::Size;
 use super::error::{Answer, Fault};
 use super::{Azure, GROUP};
-use crate::framework::{Machine, SECOND, WithHeader, World, empty_reply, json_reply, rfc3339};
+use crate::framework::{Machine, SECOND, WithHeader, World, empty_reply, json_reply, ok, rfc3339};
 
 const DELETION: u64 = 35 * SECOND;
 /// A machine runs for this long before its provisioning is over.
@@ -103,7 +103,7 @@ fn instance_view(world: &World, machine: &Machine<Vm>) -> Value {
 }
 
 impl Azure {
-    pub(super) fn machine(&self, name: &str) -> Answer<&Machine<Vm>> {
+    pub fn machine(&self, name: &str) -> Answer<&Machine<Vm>> {
         self.machines.iter().find(|it| it.name.eq_ignore_ascii_case(name)).ok_or_else(|| match self
             .evicted
             .contains(&name.to_lowercase())
@@ -113,12 +113,12 @@ impl Azure {
         })
     }
 
-    pub(super) fn machine_mut(&mut self, name: &str) -> Answer<&mut Machine<Vm>> {
+    pub fn machine_mut(&mut self, name: &str) -> Answer<&mut Machine<Vm>> {
         let machine = self.machines.iter_mut().find(|it| it.name.eq_ignore_ascii_case(name));
         machine.ok_or_else(|| Fault::not_found(TYPE, name))
     }
 
-    pub(super) fn show(&self, world: &World, machine: &Machine<Vm>) -> Value {
+    pub fn show(&self, world: &World, machine: &Machine<Vm>) -> Value {
         let vm = &machine.detail;
         let option = |id: &str| match self.resources.get(id) {
             Some(part) if part.goes_with_machine => "Delete",
@@ -158,7 +158,7 @@ impl Azure {
         shown
     }
 
-    pub(super) fn get_machine(&self, call: &Call, name: &str) -> Answer {
+    pub fn get_machine(&self, call: &Call, name: &str) -> Answer {
         let machine = self.machine(name)?;
         let mut shown = self.show(call.world, machine);
         if call.request.param("$expand") == Some("instanceView") {
@@ -167,11 +167,11 @@ impl Azure {
         Ok(json_reply(200, &shown).with_header("etag", etag(machine)))
     }
 
-    pub(super) fn get_instance_view(&self, call: &Call, name: &str) -> Answer {
+    pub fn get_instance_view(&self, call: &Call, name: &str) -> Answer {
         ok(instance_view(call.world, self.machine(name)?))
     }
 
-    pub(super) fn list_machines(&self, call: &Call) -> Answer {
+    pub fn list_machines(&self, call: &Call) -> Answer {
         let narrows = ["$expand", "$filter"].iter().any(|name| call.request.param(name).is_some());
         if narrows && self.machines.iter().next().is_some() {
             let message = "Filter and Expand Instance View are only supported when Virtual Machine \
@@ -187,7 +187,7 @@ impl Azure {
         })
     }
 
-    pub(super) fn delete_machine(&mut self, call: &mut Call, name: &str) -> Answer {
+    pub fn delete_machine(&mut self, call: &mut Call, name: &str) -> Answer {
         let Ok(machine) = self.machine_mut(name) else { return Ok(empty_reply(204)) };
         check_not_busy(call.world, machine)?;
         machine.delete(call.world, DELETION);
@@ -195,7 +195,7 @@ impl Azure {
         self.accepted(call, empty_reply(202), &location, ends_at, None)
     }
 
-    pub(super) fn usages(&self, world: &World, location: &str) -> Value {
+    pub fn usages(&self, world: &World, location: &str) -> Value {
         let usage = |(name, label, spot_only): (&str, &str, bool)| {
             let counted = (self.machines.iter())
                 .filter(|it| it.region == location && it.detail.eviction.is_some() == spot_only);

@@ -10,6 +10,7 @@ mod machines;
 mod network;
 mod prices;
 mod resources;
+mod routes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,8 +18,8 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, Lookalike, Machine, Outcome, Packet, Request, Response,
-    Subject, WithHeader, World, controls, lookalikes,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Lookalike, Machine, Outcome, Packet, Request,
+    Response, Subject, WithHeader, World, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
@@ -116,8 +117,8 @@ impl Cloud for Azure {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL_WITH_TOKENS
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &[]
     }
 
     fn quirks(&self) -> &'static [&'static str] {
@@ -126,6 +127,10 @@ impl Cloud for Azure {
 
     fn serves(&self, host: &str) -> bool {
         matches!(host, "management.azure.com" | "login.microsoftonline.com" | "prices.azure.com")
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.machines
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -210,10 +215,6 @@ impl Cloud for Azure {
             }
         }
         Ok(())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.machines.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

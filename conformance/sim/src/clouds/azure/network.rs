@@ -23,7 +23,7 @@ pub struct InlineInterface<'a> {
 }
 
 impl Resource {
-    pub(super) fn address_properties(&self, world: &World) -> Value {
+    pub fn address_properties(&self, world: &World) -> Value {
         let mut properties = json!({
             "publicIPAddressVersion": "IPv4", "publicIPAllocationMethod": "Static",
             "idleTimeoutInMinutes": 4, "ipTags": [],
@@ -38,7 +38,7 @@ impl Resource {
         properties
     }
 
-    pub(super) fn interface_properties(&self) -> Value {
+    pub fn interface_properties(&self) -> Value {
         let Links { configuration: name, subnet, firewall, address } = &self.links;
         let mut configuration = json!({
             "provisioningState": "Succeeded", "primary": true, "subnet": {"id": subnet},
@@ -94,9 +94,8 @@ pub fn only_one<'a>(parent: Fields<'a>, list: &str, known: &str) -> Result<Field
 }
 
 impl Azure {
-    pub(super) fn put_address(&mut self, call: &mut Call, name: &str) -> Answer {
-        let body = call.request.json()?;
-        let body = Fields::of(&body, ENVELOPE)?;
+    pub fn put_address(&mut self, call: &mut Call, name: &str) -> Answer {
+        let body = call.request.fields(ENVELOPE)?;
         let common = self.read_put(call, Kind::Address, name, &body)?;
         let goes_with_machine = read_address(body)?;
         self.upsert(call, (Kind::Address, name), common, |_, address| {
@@ -104,9 +103,8 @@ impl Azure {
         })
     }
 
-    pub(super) fn put_interface(&mut self, call: &mut Call, name: &str) -> Answer {
-        let body = call.request.json()?;
-        let body = Fields::of(&body, ENVELOPE)?;
+    pub fn put_interface(&mut self, call: &mut Call, name: &str) -> Answer {
+        let body = call.request.fields(ENVELOPE)?;
         let common = self.read_put(call, Kind::Interface, name, &body)?;
         let id = Kind::Interface.id(GROUP, name);
         let (mut links, ip) = self.read_links(call, body.required("properties")?, common.0)?;
@@ -177,7 +175,7 @@ impl Azure {
         Ok((links, ip))
     }
 
-    pub(super) fn read_inline_interface<'a>(
+    pub fn read_inline_interface<'a>(
         &self,
         call: &Call,
         profile: Fields<'a>,
@@ -197,7 +195,7 @@ impl Azure {
     }
 
     /// Makes the interface and its address under names that Azure chooses, and gives its id.
-    pub(super) fn make_inline_interface(
+    pub fn make_inline_interface(
         &mut self,
         world: &mut World,
         inline: InlineInterface,

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::api::{Call, check_name, group_id, location, read_tags};
+use super::api::{Call, check_name, group_id, read_tags};
+use super::catalogue::location;
 use super::error::{Answer, Fault};
-use super::{Azure, GROUP, firewalls};
+use super::{Azure, GROUP};
 use crate::framework::{
     Bill, Fields, Labels, Rules, SECOND, WithHeader, World, empty_reply, json_reply,
 };
@@ -158,7 +159,7 @@ impl Resource {
         let mut properties = match self.kind {
             Kind::Interface => self.interface_properties(),
             Kind::Address => self.address_properties(world),
-            Kind::Firewall => firewalls::properties(world, self),
+            Kind::Firewall => self.firewall_properties(world),
             Kind::Disk => json!({
                 "osType": "Linux", "creationData": {"createOption": "FromImage"},
                 "diskSizeGB": self.size_gb,
@@ -269,7 +270,7 @@ impl Resources {
 }
 
 impl Azure {
-    pub(super) fn list_resources(&self, call: &Call, id_prefix: &str) -> Answer {
+    pub fn list_resources(&self, call: &Call, id_prefix: &str) -> Answer {
         let mut all: Vec<_> = (self.resources.0.values())
             .filter(|resource| resource.id.starts_with(id_prefix))
             .map(|resource| (resource.position, resource))
@@ -278,7 +279,7 @@ impl Azure {
         call.page(all.into_iter(), 5, |resource| resource.show(call.world))
     }
 
-    pub(super) fn get_resource(&self, call: &Call, kind: Kind, id: &str) -> Answer {
+    pub fn get_resource(&self, call: &Call, kind: Kind, id: &str) -> Answer {
         let name = id.rsplit('/').next().unwrap_or_default();
         let resource = self.resources.get(id);
         let resource = resource.ok_or_else(|| Fault::not_found(kind.resource_type(), name))?;
@@ -293,7 +294,7 @@ impl Azure {
         Ok(json_reply(200, &shown).with_header("etag", resource.etag()))
     }
 
-    pub(super) fn delete_resource(&mut self, call: &mut Call, id: &str) -> Answer {
+    pub fn delete_resource(&mut self, call: &mut Call, id: &str) -> Answer {
         let Some(resource) = self.resources.get(id) else { return Ok(empty_reply(204)) };
         let uses_it = |it: &&Resource| it.links.firewall.as_ref() == Some(&resource.id);
         let user = self.resources.0.values().find(uses_it).map(|it| &it.id);
@@ -321,7 +322,7 @@ impl Azure {
     }
 
     /// Checks what every PUT of a network resource has, and gives its location and tags.
-    pub(super) fn read_put(
+    pub fn read_put(
         &self,
         call: &Call,
         kind: Kind,
@@ -340,7 +341,7 @@ impl Azure {
     }
 
     /// Ends a PUT: makes the resource unless it exists, and changes it.
-    pub(super) fn upsert(
+    pub fn upsert(
         &mut self,
         call: &mut Call,
         (kind, name): (Kind, &str),

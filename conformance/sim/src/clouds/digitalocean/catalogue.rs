@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, listing, ok};
+use super::api::{Error, Reply, listing};
 use super::{REGION, SIZE, USERS_VPC};
-use crate::framework::{LONG_AGO, Request, World, rfc3339};
+use crate::framework::{LONG_AGO, Request, World, reply, rfc3339};
 
 pub const REGIONS: [&str; 7] = ["nyc3", "ams3", "fra1", "lon1", "sfo3", "nyc2", "atl1"];
 
@@ -131,11 +131,13 @@ pub fn route(world: &World, request: &Request, path: &[&str]) -> Reply {
         ["sizes"] => listing(world, request, ("sizes", ""), &SIZES, |size| size.show(world)),
         ["regions"] => listing(world, request, ("regions", ""), REGIONS, show_region),
         ["images"] => listing(world, request, ("images", "type"), &IMAGES, Image::show),
-        ["images", id] => ok("image", Image::find(id).ok_or_else(Error::not_found)?.show()),
+        ["images", id] => reply(200, "image", Image::find(id).ok_or_else(Error::not_found)?.show()),
         ["vpcs"] => listing(world, request, ("vpcs", ""), vpcs(), show_vpc),
-        ["vpcs", id] => {
-            ok("vpc", show_vpc(vpcs().find(|vpc| vpc.0 == *id).ok_or_else(Error::not_found)?))
-        }
+        ["vpcs", id] => reply(
+            200,
+            "vpc",
+            show_vpc(vpcs().find(|vpc| vpc.0 == *id).ok_or_else(Error::not_found)?),
+        ),
         _ => Err(Error::not_found()),
     }
 }

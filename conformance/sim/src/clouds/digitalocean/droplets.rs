@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, listing, ok};
+use super::api::{Error, Reply, listing};
 use super::catalogue::{self, CLOSED_REGION, DEFAULT_SIZE, IMAGES, Image, REGIONS, SIZES, Size};
 use super::{DigitalOcean, REGION, tags};
 use crate::framework::{
     Fields, Invalid, Machine, Request, SECOND, World, empty_reply, json_reply, labels_from_tags,
-    rfc3339,
+    reply, rfc3339,
 };
 
 const GET_LAG: u64 = 3 * SECOND;
@@ -138,16 +138,16 @@ fn read_placement(body: &Fields) -> Result<Droplet, Error> {
 }
 
 impl DigitalOcean {
-    pub(super) fn droplet(&self, world: &World, id: &str) -> Result<&Machine<Droplet>, Error> {
+    pub fn droplet(&self, world: &World, id: &str) -> Result<&Machine<Droplet>, Error> {
         let droplet = self.droplets.get(id).filter(|it| world.has_passed(it.created_at, GET_LAG));
         droplet.ok_or_else(Error::not_found)
     }
 
-    pub(super) fn get_droplet(&self, world: &World, id: &str) -> Reply {
-        ok("droplet", show(world, self.droplet(world, id)?))
+    pub fn get_droplet(&self, world: &World, id: &str) -> Reply {
+        reply(200, "droplet", show(world, self.droplet(world, id)?))
     }
 
-    pub(super) fn list_droplets(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_droplets(&self, world: &World, request: &Request) -> Reply {
         let (tag, name, kind) =
             (request.param("tag_name"), request.param("name"), request.param("type"));
         let alone =
@@ -164,9 +164,8 @@ impl DigitalOcean {
         listing(world, request, ("droplets", "tag_name name type"), droplets, |it| show(world, it))
     }
 
-    pub(super) fn create_droplet(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+    pub fn create_droplet(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields(CREATE_FIELDS)?;
         let name = body.required("name")?;
         if !is_name(name) {
             return Err(Error::unprocessable(
@@ -211,7 +210,7 @@ impl DigitalOcean {
         Ok(json_reply(202, &reply))
     }
 
-    pub(super) fn delete_droplet(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_droplet(&mut self, world: &mut World, id: &str) -> Reply {
         if self.droplet(world, id)?.is_busy(world) {
             return Err(Error::unprocessable("Droplet already has a pending event."));
         }
@@ -219,7 +218,7 @@ impl DigitalOcean {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn delete_by_tag(&mut self, world: &mut World, request: &Request) -> Reply {
+    pub fn delete_by_tag(&mut self, world: &mut World, request: &Request) -> Reply {
         world.hazard(
             "DELETE /v2/droplets was sent without an id: it deletes every Droplet with a tag.",
         );
@@ -231,14 +230,14 @@ impl DigitalOcean {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn list_actions(&self, world: &World, request: &Request, id: &str) -> Reply {
+    pub fn list_actions(&self, world: &World, request: &Request, id: &str) -> Reply {
         listing(world, request, ("actions", ""), [self.droplet(world, id)?], |it| {
             show_create_action(world, it)
         })
     }
 
-    pub(super) fn get_action(&self, world: &World, id: &str) -> Reply {
+    pub fn get_action(&self, world: &World, id: &str) -> Reply {
         let droplet = self.droplets.iter().find(|it| id.parse() == Ok(it.number() + ACTION_OFFSET));
-        ok("action", show_create_action(world, droplet.ok_or_else(Error::not_found)?))
+        reply(200, "action", show_create_action(world, droplet.ok_or_else(Error::not_found)?))
     }
 }

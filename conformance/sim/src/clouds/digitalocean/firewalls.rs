@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::DigitalOcean;
-use super::api::{Error, Reply, ok};
+use super::api::{Error, Reply};
 use super::droplets::{Droplet, is_name};
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Invalid, LONG_AGO, Machine, Request, Rule, Rules, World,
-    empty_reply, json_reply, parse_cidr, parse_ports, rfc3339,
+    empty_reply, json_reply, parse_cidr, parse_ports, reply, rfc3339,
 };
 
 const RULE_FIELDS: &str = "inbound_rules outbound_rules";
@@ -80,14 +80,7 @@ fn read_rule(rule: &Fields, direction: Direction, side: &str) -> Result<Rule, In
     let peers = addresses.into_iter().map(parse_cidr).collect::<Option<_>>();
     let peers = peers.ok_or_else(|| Invalid::new("addresses", "must be addresses or CIDRs"))?;
     let shown = json!({"protocol": protocol, "ports": text, side: rule.required::<&Value>(side)?});
-    Ok(Rule {
-        shown,
-        direction,
-        protocol: protocol.into(),
-        ports: vec![ports],
-        peers,
-        accept: true,
-    })
+    Ok(Rule::accept(direction, protocol, ports, peers, shown))
 }
 
 fn read_rules(body: &Fields) -> Result<Vec<Rule>, Invalid> {
@@ -113,7 +106,7 @@ fn amend<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>, adding: bool) {
 }
 
 impl DigitalOcean {
-    pub(super) fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
+    pub fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
         self.firewalls.iter().find(|it| it.id == id).ok_or_else(Error::not_found)
     }
 
@@ -121,7 +114,7 @@ impl DigitalOcean {
         self.firewalls.iter_mut().find(|it| it.id == id).ok_or_else(Error::not_found)
     }
 
-    pub(super) fn show_firewall(&self, world: &World, firewall: &Firewall) -> Value {
+    pub fn show_firewall(&self, world: &World, firewall: &Firewall) -> Value {
         let pending =
             self.droplets.iter().filter(|it| world.now < it.ready_at && firewall.covers(it));
         let pending: Vec<_> = pending
@@ -160,8 +153,7 @@ impl DigitalOcean {
         request: &Request,
         id: String,
     ) -> Result<Firewall, Error> {
-        let body = request.json()?;
-        let body = Fields::of(&body, &format!("name droplet_ids tags {RULE_FIELDS}"))?;
+        let body = request.fields(&format!("name droplet_ids tags {RULE_FIELDS}"))?;
         let name: String = body.required("name")?;
         Invalid::unless(is_name(&name) && !name.starts_with(['.', '-']), "name", "is invalid")?;
         let rules = Rules::new(read_rules(&body)?);
@@ -172,7 +164,7 @@ impl DigitalOcean {
         Ok(Firewall { id, rules, droplet_ids, name, tags, created_at: world.now })
     }
 
-    pub(super) fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
+    pub fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
         let id = world.ids.uuid();
         let firewall = self.read_firewall(world, request, id)?;
         let reply = json!({"firewall": self.show_firewall(world, &firewall)});
@@ -180,12 +172,7 @@ impl DigitalOcean {
         Ok(json_reply(202, &reply))
     }
 
-    pub(super) fn replace_firewall(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
+    pub fn replace_firewall(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
         self.firewall(id)?;
         let new = self.read_firewall(world, request, id.into())?;
         let firewall = self.firewall_mut(id)?;
@@ -193,10 +180,10 @@ impl DigitalOcean {
         (firewall.name, firewall.tags, firewall.droplet_ids) =
             (new.name, new.tags, new.droplet_ids);
         world.foreign.touch(&firewall.ledger_id());
-        ok("firewall", self.show_firewall(world, self.firewall(id)?))
+        reply(200, "firewall", self.show_firewall(world, self.firewall(id)?))
     }
 
-    pub(super) fn amend_firewall(
+    pub fn amend_firewall(
         &mut self,
         world: &mut World,
         request: &Request,
@@ -207,20 +194,20 @@ impl DigitalOcean {
         let (body, adding) = (request.json()?, request.method == "POST");
         match part {
             "droplets" => {
-                let ids = self.read_droplet_ids(&Fields::of(&body, "droplet_ids")?)?;
+                let ids = self.read_droplet_ids(&Fields::of(body, "droplet_ids")?)?;
                 Invalid::unless(!ids.is_empty(), "droplet_ids", "is required")?;
                 amend(&mut self.firewall_mut(id)?.droplet_ids, ids, adding);
                 // Attaching a Droplet uses the firewall, and is no change to it.
                 return Ok(empty_reply(204));
             }
             "tags" => {
-                let tags = self.read_tags(&Fields::of(&body, "tags")?)?;
+                let tags = self.read_tags(&Fields::of(body, "tags")?)?;
                 amend(&mut self.firewall_mut(id)?.tags, tags, adding);
             }
             "rules" => {
                 let rules = &mut self.firewall_mut(id)?.rules;
                 let mut list = rules.list().to_vec();
-                amend(&mut list, read_rules(&Fields::of(&body, RULE_FIELDS)?)?, adding);
+                amend(&mut list, read_rules(&Fields::of(body, RULE_FIELDS)?)?, adding);
                 Invalid::unless(!list.is_empty(), "rules", "must have at least one rule")?;
                 rules.replace(world, list);
             }

@@ -4,13 +4,14 @@ mod api;
 mod catalogue;
 mod droplets;
 mod firewalls;
+mod routes;
 mod tags;
 
 use serde_json::{Value, json};
 
 use crate::framework::{
-    Allowance, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, PLANTED_PORT,
-    PLANTED_SOURCE, Packet, Request, Response, Subject, World, controls, lookalikes,
+    Allowance, AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome,
+    PLANTED_PORT, PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
     tags_from_labels,
 };
 use droplets::Droplet;
@@ -68,16 +69,16 @@ impl Cloud for DigitalOcean {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn quirks(&self) -> &'static [&'static str] {
         &["no-account-scope", "locked"]
     }
 
     fn serves(&self, host: &str) -> bool {
         host == "api.digitalocean.com"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.droplets
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -106,10 +107,6 @@ impl Cloud for DigitalOcean {
         Ok(inspection)
     }
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.droplets.reclaim(world, name)
-    }
-
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
         for like in lookalikes(cluster, name, count) {
             let droplet = self.established(world, &like.name, &like.labels);
@@ -124,10 +121,6 @@ impl Cloud for DigitalOcean {
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
         self.droplets.disown(world, name).map(|droplet| droplet.detail.tags.clear())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.droplets.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

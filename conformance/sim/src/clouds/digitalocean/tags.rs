@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, listing, ok};
-use crate::framework::{Fields, Request, World, json_reply};
+use super::api::{Error, Reply, listing};
+use crate::framework::{Request, World, json_reply, reply};
 
 /// Each tag's spelling, by its lower case.
 #[derive(Default)]
@@ -40,12 +40,11 @@ impl Tags {
     }
 
     pub fn get(&self, name: &str) -> Reply {
-        ok("tag", show(self.find(name).ok_or_else(Error::not_found)?))
+        reply(200, "tag", show(self.find(name).ok_or_else(Error::not_found)?))
     }
 
     pub fn create(&mut self, request: &Request) -> Reply {
-        let body = request.json()?;
-        let name = Fields::of(&body, "name")?.required("name")?;
+        let name = request.fields("name")?.required("name")?;
         check(name)?;
         Ok(json_reply(201, &json!({"tag": show(&self.make(name))})))
     }

@@ -1,14 +1,14 @@
-//! Routing, listings, and the way that Compute Engine spells things.
+//! Listings, and the way that Compute Engine spells things.
 
 use serde_json::{Value, json};
 
-use super::catalogue::{self, ZONES};
+use super::PROJECT;
+use super::ZONES;
 use super::error::{Answer, Fault};
 use super::filter::Filter;
 use super::identity::Caller;
-use super::{Gcp, PROJECT};
 use crate::clouds::cursor::{self, Slice};
-use crate::framework::{Invalid, MINUTE, Request, Response, World, format_time, json_reply};
+use crate::framework::{Invalid, MINUTE, Request, World, format_time};
 
 /// Links in replies name another host than the one that is called.
 const LINK_BASE: &str = "https://www.googleapis.com/compute/v1/";
@@ -88,6 +88,10 @@ pub fn path(relative: &str) -> String {
     format!("projects/{PROJECT}/{relative}")
 }
 
+pub fn instance_target(zone: &str, name: &str) -> String {
+    format!("zones/{zone}/instances/{name}")
+}
+
 pub fn link(relative: &str) -> String {
     full_link(&path(relative))
 }
@@ -116,108 +120,4 @@ pub fn check_name(field: &str, name: &str) -> Answer<()> {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     let rule = "Must be a match of regex '(?:[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?)'";
     if sound { Ok(()) } else { Err(Fault::field(field, name, rule)) }
-}
-
-impl Gcp {
-    pub(super) fn answer(&mut self, world: &mut World, request: &Request) -> Answer<Response> {
-        let on = |host: &str| request.host == host || !request.names_a_public_host();
-        let (method, segments) = (request.method.as_str(), request.segments());
-        if (method, segments.as_slice()) == ("POST", &["token"]) && on("oauth2.googleapis.com") {
-            return Ok(self.token(world, request));
-        }
-        let caller = self.caller(world, request)?;
-        if world.throttled_for().is_some() {
-            let message = "Quota exceeded for quota metric 'Queries' and limit 'Queries per minute' \
-                           of service 'compute.googleapis.com' for consumer 'project_number:123456789012'.";
-            return Err(Fault::new(403, "rateLimitExceeded", message));
-        }
-        let call = &mut Call { world, request, caller };
-        let body = match (method, segments.as_slice()) {
-            ("POST", ["v1", "projects", target]) if on("cloudresourcemanager.googleapis.com") => {
-                call.caller.check_resource_manager(call.world)?;
-                match target.strip_suffix(":testIamPermissions") {
-                    Some(PROJECT) => call.caller.test_permissions(request),
-                    _ => Err(Fault::new(403, "forbidden", "The caller does not have permission")),
-                }
-            }
-            (_, ["compute", "v1", "projects", project, rest @ ..])
-                if on("compute.googleapis.com") =>
-            {
-                self.compute(call, project, rest)
-            }
-            _ => Err(Fault::not_found(&request.path)),
-        };
-        Ok(json_reply(200, &body?))
-    }
-
-    fn compute(&mut self, call: &mut Call, project: &str, route: &[&str]) -> Answer {
-        let method = call.request.method.as_str();
-        match (method, route) {
-            ("GET", ["global", "images", ..]) => {
-                catalogue::image(&format!("projects/{project}/{}", route.join("/")))
-                    .map(|it| it.show())
-            }
-            ("GET", ["zones", _, "imageFamilyViews", family]) => {
-                let image =
-                    catalogue::image(&format!("projects/{project}/global/images/family/{family}"))?;
-                Ok(json!({"image": image.show()}))
-            }
-            _ if project != PROJECT => Err(Fault::not_found(&format!("projects/{project}"))),
-            ("POST", [.., "instances" | "firewalls", _, "testIamPermissions"]) => {
-                call.caller.test_permissions(call.request)
-            }
-            ("GET", []) => Ok(catalogue::project()),
-            ("GET", ["zones"]) => {
-                call.list("zone", cursor::numbered(ZONES.map(catalogue::show_zone)))
-            }
-            ("GET", ["regions", region]) => self.region(call.world, region),
-            ("GET", ["regions", region, "subnetworks", name]) => {
-                catalogue::subnetwork(region, name)
-            }
-            ("GET", ["global", "networks", name]) => catalogue::network(name),
-            ("GET", ["aggregated", "instances"]) => {
-                call.aggregated("instance", self.shown_instances(call.world, None))
-            }
-            ("GET", ["aggregated", "disks"]) => call.aggregated("disk", self.shown_disks(None)),
-            ("GET", ["aggregated", "operations"]) => {
-                call.aggregated("operation", self.shown_operations(call, |zone| zone.is_some()))
-            }
-            (_, ["global", "operations", rest @ ..]) => self.operations(call, None, rest),
-            (_, ["global", "firewalls", rest @ ..]) => self.firewalls(call, rest),
-            (_, ["zones", zone, rest @ ..]) => {
-                match ZONES.into_iter().find(|known| known == zone) {
-                    Some(zone) => self.in_zone(call, zone, rest),
-                    None => {
-                        let message =
-                            format!("Invalid value for field 'zone': '{zone}'. Unknown zone.");
-                        Err(Fault::new(400, "invalid", message))
-                    }
-                }
-            }
-            _ => Err(Fault::not_found(&call.request.path)),
-        }
-    }
-
-    fn in_zone(&mut self, call: &mut Call, zone: &'static str, route: &[&str]) -> Answer {
-        match (call.request.method.as_str(), route) {
-            ("GET", []) => Ok(catalogue::show_zone(zone)),
-            ("GET", ["machineTypes"]) => {
-                call.list("machineType", cursor::numbered(catalogue::machine_types(zone)))
-            }
-            ("GET", ["machineTypes", name]) => (catalogue::machine_types(zone)
-                .find(|it| it["name"] == *name))
-            .ok_or_else(|| Fault::not_found(&path(&format!("zones/{zone}/machineTypes/{name}")))),
-            ("POST", ["instances"]) => self.insert_instance(call, zone),
-            ("GET", ["instances"]) => {
-                call.list("instance", self.shown_instances(call.world, Some(zone)))
-            }
-            ("GET", ["instances", name]) => self.get_instance(call.world, zone, name),
-            ("DELETE", ["instances", name]) => self.delete_instance(call, zone, name),
-            ("GET", ["disks"]) => call.list("disk", self.shown_disks(Some(zone))),
-            ("GET", ["disks", name]) => self.get_disk(zone, name),
-            ("DELETE", ["disks", name]) => self.delete_disk(call, zone, name),
-            (_, ["operations", rest @ ..]) => self.operations(call, Some(zone), rest),
-            _ => Err(Fault::not_found(&call.request.path)),
-        }
-    }
 }

@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::PROJECT;
 use super::api::{full_link, link, path, relative, without_nulls};
 use super::error::{Answer, Fault};
-
-pub const ZONES: [&str; 3] = ["europe-west4-a", "europe-west4-b", "us-central1-b"];
+use super::{PROJECT, ZONES};
 
 pub fn region_of(zone: &str) -> &str {
     zone.rsplit_once('-').map_or(zone, |(region, _)| region)

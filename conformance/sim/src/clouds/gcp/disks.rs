@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Gcp;
-use super::api::{Call, full_link, link, path, without_nulls};
+use super::api::{Call, full_link, instance_target, link, path, without_nulls};
 use super::catalogue::{IMAGES, Image};
 use super::error::{Answer, Fault};
-use super::instances;
 use super::operations::Change;
 use crate::framework::{Labels, SECOND, World};
 
@@ -51,7 +50,7 @@ impl Disk {
             "zone": link(&format!("zones/{}", self.zone)), "selfLink": link(&self.target()),
             "type": link(&format!("zones/{}/diskTypes/{}", self.zone, self.disk_type)),
             "labels": (!self.labels.is_empty()).then_some(&self.labels),
-            "users": user.map(|name| [link(&instances::target(self.zone, name))]),
+            "users": user.map(|name| [link(&instance_target(self.zone, name))]),
         }))
     }
 }
@@ -63,25 +62,20 @@ impl Gcp {
         attached.chain(self.loose_disks.iter().map(|disk| (disk, None)))
     }
 
-    pub(super) fn shown_disks(&self, zone: Option<&str>) -> impl Iterator<Item = (u64, Value)> {
+    pub fn shown_disks(&self, zone: Option<&str>) -> impl Iterator<Item = (u64, Value)> {
         let mut all: Vec<_> =
             self.disks().filter(|(it, _)| zone.is_none_or(|zone| zone == it.zone)).collect();
         all.sort_by_key(|(disk, _)| disk.id);
         all.into_iter().map(|(disk, user)| (disk.id, disk.show(user)))
     }
 
-    pub(super) fn get_disk(&self, zone: &str, name: &str) -> Answer {
+    pub fn get_disk(&self, zone: &str, name: &str) -> Answer {
         let found = self.disks().find(|(disk, _)| disk.zone == zone && disk.name == name);
         let missing = || Fault::not_found(&path(&format!("zones/{zone}/disks/{name}")));
         found.map(|(disk, user)| disk.show(user)).ok_or_else(missing)
     }
 
-    pub(super) fn delete_disk(
-        &mut self,
-        call: &mut Call,
-        zone: &'static str,
-        name: &str,
-    ) -> Answer {
+    pub fn delete_disk(&mut self, call: &mut Call, zone: &'static str, name: &str) -> Answer {
         self.write(call, Some(zone), |gcp, call| {
             call.caller
                 .require("compute.disks.delete", &path(&format!("zones/{zone}/disks/{name}")))?;

@@ -138,7 +138,7 @@ fn read_entry(entry: Fields) -> Result<(String, Vec<std::ops::RangeInclusive<u16
 
 impl Gcp {
     /// Adds somebody else's rule, unless the name is taken.
-    pub(super) fn plant_firewall(&mut self, world: &mut World, body: &Value) -> Answer<()> {
+    pub fn plant_firewall(&mut self, world: &mut World, body: &Value) -> Answer<()> {
         let firewall = Firewall::read(world, body)?;
         if self.firewalls.iter().all(|known| known.name != firewall.name) {
             world.foreign.add(&target(&firewall.name));
@@ -148,7 +148,7 @@ impl Gcp {
     }
 
     /// The lowest priority decides, and a denial wins a tie. With no rule, only egress passes.
-    pub(super) fn allows(&self, instance: &Instance, packet: &Packet) -> bool {
+    pub fn allows(&self, instance: &Instance, packet: &Packet) -> bool {
         let aimed = self.firewalls.iter().filter(|firewall| {
             let tags = &firewall.target_tags;
             firewall.network == instance.network
@@ -161,7 +161,7 @@ impl Gcp {
         verdicts.min().map_or(packet.direction() == Direction::Out, |(_, accept)| accept)
     }
 
-    pub(super) fn firewalls(&mut self, call: &mut Call, route: &[&str]) -> Answer {
+    pub fn firewalls(&mut self, call: &mut Call, route: &[&str]) -> Answer {
         match (call.request.method.as_str(), route) {
             ("GET", []) => {
                 call.list("firewall", self.firewalls.iter().map(|it| (it.id, it.shown.clone())))
@@ -178,7 +178,7 @@ impl Gcp {
     }
 
     fn insert_firewall(&mut self, call: &mut Call) -> Answer<Change> {
-        let mut firewall = Firewall::read(call.world, &call.request.json()?)?;
+        let mut firewall = Firewall::read(call.world, call.request.json()?)?;
         let target = target(&firewall.name);
         call.caller.require("compute.firewalls.create", &path(&target))?;
         // A name is unique in the project, whatever the network.
@@ -211,8 +211,8 @@ impl Gcp {
         } else {
             let (mut body, given) =
                 (if kind == "patch" { old.shown.clone() } else { json!({}) }, call.request.json()?);
-            Fields::of(&given, MEMBERS)?;
-            merge(&mut body, &given);
+            Fields::of(given, MEMBERS)?;
+            merge(&mut body, given);
             let mut new = Firewall::read(call.world, &body)?;
             for fixed in ["name", "network", "direction"] {
                 Invalid::unless(new.shown[fixed] == old.shown[fixed], fixed, "cannot be changed")?;

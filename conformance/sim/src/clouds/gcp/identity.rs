@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::error::{Answer, Fault};
 use super::{Gcp, PROJECT};
-use crate::framework::{Fields, Request, Response, World, json_reply};
+use crate::framework::{Request, Response, World, json_reply};
 use crate::signing::tokens::{EXPIRES_IN, Refusal, TokenForm};
 use crate::signing::{Clock, jwt, key};
 
@@ -48,8 +48,7 @@ impl Caller {
 
     /// Answers `testIamPermissions`. An empty list is left out.
     pub fn test_permissions(&self, request: &Request) -> Answer {
-        let body = request.json()?;
-        let mut held: Vec<&str> = Fields::of(&body, "permissions")?.or_default("permissions")?;
+        let mut held: Vec<&str> = request.fields("permissions")?.or_default("permissions")?;
         if let Some(malformed) =
             held.iter().find(|it| it.split('.').count() != 3 || it.contains('*'))
         {
@@ -78,7 +77,7 @@ fn insufficient_scopes() -> Fault {
 }
 
 impl Gcp {
-    pub(super) fn token(&mut self, world: &mut World, request: &Request) -> Response {
+    pub fn token(&mut self, world: &mut World, request: &Request) -> Response {
         let form = TokenForm::read(request);
         let verdict = jwt::verify(form.get("assertion"), ACCOUNT, Clock::of(world));
         let (error, description) = match verdict {
@@ -109,7 +108,7 @@ impl Gcp {
         json_reply(400, &json!({"error": error, "error_description": description}))
     }
 
-    pub(super) fn caller(&self, world: &World, request: &Request) -> Answer<Caller> {
+    pub fn caller(&self, world: &World, request: &Request) -> Answer<Caller> {
         let scopes = self.tokens.check(world, request).map_err(|refusal| match refusal {
             Refusal::Missing => Fault::new(
                 401,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Call, check_name, path, relative};
+use super::api::{Call, check_name, instance_target, path, relative};
 use super::catalogue::{self, MACHINE_TYPES, MachineType, NETWORKS, named_network, region_of};
 use super::disks::Disk;
 use super::error::{Answer, Fault};
@@ -19,16 +19,15 @@ const MEMBERS: &str = "name description machineType zone disks networkInterfaces
     metadata scheduling serviceAccounts canIpForward deletionProtection shieldedInstanceConfig";
 
 impl Gcp {
-    pub(super) fn insert_instance(&mut self, call: &mut Call, zone: &'static str) -> Answer {
+    pub fn insert_instance(&mut self, call: &mut Call, zone: &'static str) -> Answer {
         self.write(call, Some(zone), |gcp, call| gcp.insert(call, zone))
     }
 
     fn insert(&mut self, call: &mut Call, zone: &'static str) -> Answer<Change> {
-        let body = call.request.json()?;
-        let body = Fields::of(&body, MEMBERS)?;
+        let body = call.request.fields(MEMBERS)?;
         let name: &str = body.required("name")?;
         check_name("name", name)?;
-        let target = instances::target(zone, name);
+        let target = instance_target(zone, name);
         call.caller.require("compute.instances.create", &path(&target))?;
         let mut machine = read_machine(call.world, body, zone, name)?;
         if self.instance(zone, name).is_ok() {

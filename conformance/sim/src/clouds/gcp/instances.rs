@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Gcp;
-use super::api::{Call, link, path, timestamp, without_nulls};
-use super::catalogue::{MachineType, ZONES, region_of};
+use super::api::{Call, instance_target, link, path, timestamp, without_nulls};
+use super::catalogue::{MachineType, region_of};
 use super::disks::Disk;
 use super::error::{Answer, Fault};
 use super::operations::{Change, Failure};
+use super::{Gcp, ZONES};
 use crate::framework::{Labels, Machine, SECOND, World};
 
 const PROVISIONING: u64 = 5 * SECOND;
@@ -30,10 +30,6 @@ pub fn standard_scheduling() -> Value {
         "provisioningModel": "STANDARD", "preemptible": false, "automaticRestart": true,
         "onHostMaintenance": "MIGRATE",
     })
-}
-
-pub fn target(zone: &str, name: &str) -> String {
-    format!("zones/{zone}/instances/{name}")
 }
 
 pub fn new_machine(
@@ -88,7 +84,7 @@ fn show(world: &World, machine: &Machine<Instance>) -> Value {
     without_nulls(json!({
         "kind": "compute#instance", "id": machine.id, "name": machine.name, "status": status,
         "creationTimestamp": timestamp(machine.created_at),
-        "zone": link(&format!("zones/{zone}")), "selfLink": link(&target(zone, &machine.name)),
+        "zone": link(&format!("zones/{zone}")), "selfLink": link(&instance_target(zone, &machine.name)),
         "machineType": link(&format!("zones/{zone}/machineTypes/{}", machine.size)),
         "labels": (!machine.labels.is_empty()).then_some(&machine.labels),
         "tags": without_nulls(json!({"items": (!instance.tags.is_empty()).then_some(&instance.tags)})),
@@ -104,19 +100,19 @@ fn show(world: &World, machine: &Machine<Instance>) -> Value {
 }
 
 impl Gcp {
-    pub(super) fn instance(&self, zone: &str, name: &str) -> Answer<&Machine<Instance>> {
+    pub fn instance(&self, zone: &str, name: &str) -> Answer<&Machine<Instance>> {
         let found = self
             .instances
             .iter()
             .find(|it| it.region == zone && (it.name == name || it.id == name));
-        found.ok_or_else(|| Fault::not_found(&path(&target(zone, name))))
+        found.ok_or_else(|| Fault::not_found(&path(&instance_target(zone, name))))
     }
 
-    pub(super) fn get_instance(&self, world: &World, zone: &str, name: &str) -> Answer {
+    pub fn get_instance(&self, world: &World, zone: &str, name: &str) -> Answer {
         Ok(show(world, self.instance(zone, name)?))
     }
 
-    pub(super) fn shown_instances(
+    pub fn shown_instances(
         &self,
         world: &World,
         zone: Option<&str>,
@@ -126,14 +122,9 @@ impl Gcp {
         here.map(|machine| (machine.number(), show(world, machine)))
     }
 
-    pub(super) fn delete_instance(
-        &mut self,
-        call: &mut Call,
-        zone: &'static str,
-        name: &str,
-    ) -> Answer {
+    pub fn delete_instance(&mut self, call: &mut Call, zone: &'static str, name: &str) -> Answer {
         self.write(call, Some(zone), |gcp, call| {
-            let full_name = path(&target(zone, name));
+            let full_name = path(&instance_target(zone, name));
             call.caller.require("compute.instances.delete", &full_name)?;
             let id = gcp.instance(zone, name)?.id.clone();
             let machine = gcp.instances.get_mut(&id).ok_or_else(|| Fault::not_found(&full_name))?;
@@ -152,7 +143,7 @@ impl Gcp {
             });
             machine.delete(call.world, DELETION);
             let (target, ends_at) =
-                (target(zone, &machine.name), machine.gone_at.unwrap_or_default());
+                (instance_target(zone, &machine.name), machine.gone_at.unwrap_or_default());
             Ok(Change {
                 kind: "delete",
                 zone: Some(zone),
@@ -164,7 +155,7 @@ impl Gcp {
         })
     }
 
-    pub(super) fn region(&self, world: &World, region: &str) -> Answer {
+    pub fn region(&self, world: &World, region: &str) -> Answer {
         let name = format!("regions/{region}");
         if !ZONES.map(region_of).contains(&region) {
             return Err(Fault::not_found(&path(&name)));

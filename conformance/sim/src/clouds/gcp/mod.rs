@@ -10,21 +10,23 @@ mod identity;
 mod insert;
 mod instances;
 mod operations;
+mod routes;
 
 use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT, PLANTED_SOURCE, Packet,
-    Request, Response, Subject, World, controls, lookalikes,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT,
+    PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
-use catalogue::{MACHINE_TYPES, NETWORKS, ZONES};
+use catalogue::{MACHINE_TYPES, NETWORKS};
 use disks::Disk;
 use instances::Instance;
 
 const PROJECT: &str = "geass-simulation";
+const ZONES: [&str; 3] = ["europe-west4-a", "europe-west4-b", "us-central1-b"];
 const ZONE: &str = ZONES[0];
 const SIZE: &str = "e2-standard-2";
 const USERS_TAG: &str = "my-tag";
@@ -103,8 +105,8 @@ impl Cloud for Gcp {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL_WITH_TOKENS
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &[]
     }
 
     fn quirks(&self) -> &'static [&'static str] {
@@ -116,6 +118,10 @@ impl Cloud for Gcp {
             host.strip_suffix(".googleapis.com"),
             Some("compute" | "oauth2" | "cloudresourcemanager")
         )
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -198,10 +204,6 @@ impl Cloud for Gcp {
         let disk = &mut self.instances.disown(world, name)?.detail.disk;
         disk.labels.clear();
         Ok(())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.instances.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

@@ -61,7 +61,7 @@ impl Operation {
 impl Gcp {
     /// Runs a write, unless its `requestId` has been seen: then the earlier operation is the
     /// answer, whatever the body says and whatever has become of the resource.
-    pub(super) fn write(
+    pub fn write(
         &mut self,
         call: &mut Call,
         zone: Option<&str>,
@@ -97,7 +97,7 @@ impl Gcp {
         Ok(shown)
     }
 
-    pub(super) fn shown_operations(
+    pub fn shown_operations(
         &self,
         call: &Call,
         in_scope: impl Fn(Option<&str>) -> bool,
@@ -111,7 +111,7 @@ impl Gcp {
         all.into_iter().map(|(position, operation)| (position, operation.show(call.world)))
     }
 
-    pub(super) fn operations(&self, call: &Call, zone: Option<&str>, route: &[&str]) -> Answer {
+    pub fn operations(&self, call: &Call, zone: Option<&str>, route: &[&str]) -> Answer {
         match (call.request.method.as_str(), route) {
             ("GET", []) => {
                 call.list("operation", self.shown_operations(call, |scope| scope == zone))

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, listing, ok};
-use crate::framework::{Invalid, Request, World, rfc3339};
+use super::api::{Error, Reply, listing};
+use crate::framework::{Invalid, Request, World, reply, rfc3339};
 
 /// Real action ids need more than 32 bits.
 const FIRST_ID: u64 = 610_821_000_000_000;
@@ -62,14 +62,14 @@ impl Actions {
 
     pub fn get(&self, world: &World, id: &str) -> Reply {
         let action = self.0.iter().find(|action| id.parse() == Ok(action.id));
-        ok("action", action.ok_or_else(|| Error::not_found("action"))?.show(world))
+        reply(200, "action", action.ok_or_else(|| Error::not_found("action"))?.show(world))
     }
 
     pub fn by_ids(&self, world: &World, request: &Request) -> Reply {
         request.only_params("id")?;
         Invalid::unless(request.param("id").is_some(), "id", "is required")?;
         let asked = self.0.iter().filter(|action| request.admits("id", &action.id.to_string()));
-        ok("actions", asked.map(|action| action.show(world)).collect())
+        reply(200, "actions", asked.map(|action| action.show(world)).collect())
     }
 
     pub fn of(&self, world: &World, request: &Request, resource: u64) -> Reply {

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, Selector, listing, ok};
+use super::api::{Error, Reply, Selector, listing};
 use super::catalogue::{self, Location};
 use super::{Hetzner, USERS_NETWORK};
-use crate::framework::{LONG_AGO, Labels, Lookalike, Request, World, empty_reply, rfc3339};
+use crate::framework::{LONG_AGO, Labels, Lookalike, Request, World, empty_reply, reply, rfc3339};
 
 pub struct PrimaryIp {
     pub id: u64,
@@ -65,7 +65,7 @@ impl Hetzner {
             .ok_or_else(|| Error::not_found("primary_ip"))
     }
 
-    pub(super) fn list_ips(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_ips(&self, world: &World, request: &Request) -> Reply {
         let selector = Selector::of(request)?;
         let ips = self.ips().filter(|(ip, _)| {
             selector.matches(&ip.labels)
@@ -76,12 +76,12 @@ impl Hetzner {
         listing(world, request, list, ips, |(ip, server)| ip.show(server))
     }
 
-    pub(super) fn get_ip(&self, id: &str) -> Reply {
+    pub fn get_ip(&self, id: &str) -> Reply {
         let (ip, server) = self.ip(id)?;
-        ok("primary_ip", ip.show(server))
+        reply(200, "primary_ip", ip.show(server))
     }
 
-    pub(super) fn delete_ip(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_ip(&mut self, world: &mut World, id: &str) -> Reply {
         let (ip, None) = self.ip(id)? else {
             return Err(Error::new(422, "must_be_unassigned", "primary IP must be unassigned"));
         };
@@ -90,7 +90,7 @@ impl Hetzner {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn get_network(&self, id: &str) -> Reply {
+    pub fn get_network(&self, id: &str) -> Reply {
         if id.parse() != Ok(USERS_NETWORK) {
             return Err(Error::not_found("network"));
         }
@@ -103,6 +103,6 @@ impl Hetzner {
             "protection": {"delete": false}, "labels": {}, "created": rfc3339(LONG_AGO),
             "expose_routes_to_vswitch": false,
         });
-        ok("network", network)
+        reply(200, "network", network)
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::SIZE;
-use super::api::{Error, Reply, listing, ok};
-use crate::framework::{Request, World};
+use super::api::{Error, Reply, listing};
+use crate::framework::{Request, World, reply};
 
 pub struct Location {
     id: u64,
@@ -194,14 +194,14 @@ fn pricing() -> Value {
 
 pub fn route(world: &World, request: &Request, path: &[&str]) -> Reply {
     match path {
-        ["pricing"] => ok("pricing", pricing()),
+        ["pricing"] => reply(200, "pricing", pricing()),
         ["locations"] => {
             let locations = LOCATIONS.iter().filter(|it| request.admits("name", it.name));
             listing(world, request, ("locations", "name"), locations, Location::show)
         }
         ["locations", id] => {
             let location = LOCATIONS.iter().find(|it| id.parse() == Ok(it.id));
-            ok("location", location.ok_or_else(|| Error::not_found("location"))?.show())
+            reply(200, "location", location.ok_or_else(|| Error::not_found("location"))?.show())
         }
         ["server_types"] => {
             let types = SERVER_TYPES.iter().filter(|it| request.admits("name", it.name));
@@ -209,7 +209,11 @@ pub fn route(world: &World, request: &Request, path: &[&str]) -> Reply {
         }
         ["server_types", id] => {
             let found = SERVER_TYPES.iter().find(|it| id.parse() == Ok(it.id));
-            ok("server_type", found.ok_or_else(|| Error::not_found("server_type"))?.show(world))
+            reply(
+                200,
+                "server_type",
+                found.ok_or_else(|| Error::not_found("server_type"))?.show(world),
+            )
         }
         ["images"] => {
             let images = IMAGES.iter().filter(|it| {
@@ -223,7 +227,7 @@ pub fn route(world: &World, request: &Request, path: &[&str]) -> Reply {
         }
         ["images", id] => {
             let image = IMAGES.iter().find(|it| id.parse() == Ok(it.id));
-            ok("image", image.ok_or_else(|| Error::not_found("image"))?.show())
+            reply(200, "image", image.ok_or_else(|| Error::not_found("image"))?.show())
         }
         _ => Err(Error::not_found("route")),
     }

@@ -4,11 +4,10 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Hetzner;
-use super::api::{Error, Reply, Selector, listing, ok, read_labels};
-use super::servers::Server;
+use super::api::{Error, Reply, Selector, listing, read_labels};
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Invalid, LONG_AGO, Labels, Machine, Request, Rule, Rules, SECOND,
-    World, empty_reply, json_reply, parse_ports, rfc3339,
+    World, empty_reply, json_reply, parse_ports, reply, rfc3339,
 };
 
 const APPLY_TIME: u64 = 4 * SECOND;
@@ -54,7 +53,7 @@ impl Firewall {
         world.foreign.contains(&self.ledger_id())
     }
 
-    pub fn covers(&self, server: &Machine<Server>) -> bool {
+    pub fn covers<Detail>(&self, server: &Machine<Detail>) -> bool {
         let id = server.number();
         self.applied_to.iter().any(|resource| match resource {
             Resource::Server(applied) => *applied == id,
@@ -65,7 +64,7 @@ impl Firewall {
     }
 
     /// Lets go of a server that is gone.
-    pub fn release(&mut self, world: &World, server: &Machine<Server>) {
+    pub fn release<Detail>(&mut self, world: &World, server: &Machine<Detail>) {
         if self.covers(server) {
             let gone_at = server.gone_at.unwrap_or(world.now);
             self.in_use_until = gone_at + world.delay(IN_USE_AFTER_LAST_SERVER);
@@ -134,14 +133,7 @@ fn read_rule(rule: &Fields) -> Result<Rule, Invalid> {
         "direction": way, "protocol": protocol, "port": port, "source_ips": sources,
         "destination_ips": destinations, "description": description,
     });
-    Ok(Rule {
-        shown,
-        direction,
-        protocol: protocol.into(),
-        ports: vec![ports],
-        peers,
-        accept: true,
-    })
+    Ok(Rule::accept(direction, protocol, ports, peers, shown))
 }
 
 fn read_rules(body: &Fields) -> Result<Vec<Rule>, Invalid> {
@@ -152,7 +144,7 @@ fn read_rules(body: &Fields) -> Result<Vec<Rule>, Invalid> {
 }
 
 impl Hetzner {
-    pub(super) fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
+    pub fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
         let firewall = self.firewalls.iter().find(|it| id.parse() == Ok(it.id));
         firewall.ok_or_else(|| Error::not_found("firewall"))
     }
@@ -189,7 +181,7 @@ impl Hetzner {
         body.objects(field, "type server label_selector")?.iter().map(read).collect()
     }
 
-    pub(super) fn list_firewalls(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_firewalls(&self, world: &World, request: &Request) -> Reply {
         let selector = Selector::of(request)?;
         let firewalls = self
             .firewalls
@@ -198,9 +190,8 @@ impl Hetzner {
         listing(world, request, ("firewalls", "name label_selector"), firewalls, Firewall::show)
     }
 
-    pub(super) fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "name labels rules apply_to")?;
+    pub fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields("name labels rules apply_to")?;
         let name = body.required("name")?;
         let (labels, rules) = (read_labels(&body)?.unwrap_or_default(), read_rules(&body)?);
         let applied_to = self.read_resources(&body, "apply_to")?;
@@ -215,14 +206,8 @@ impl Hetzner {
         Ok(json_reply(201, &reply))
     }
 
-    pub(super) fn update_firewall(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "name labels")?;
+    pub fn update_firewall(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let body = request.fields("name labels")?;
         let (name, labels) = (body.optional::<String>("name")?, read_labels(&body)?);
         if let Some(name) = &name
             && *name != self.firewall(id)?.name
@@ -233,10 +218,10 @@ impl Hetzner {
         firewall.name = name.unwrap_or_else(|| firewall.name.clone());
         firewall.labels = labels.unwrap_or_else(|| firewall.labels.clone());
         world.foreign.touch(&firewall.ledger_id());
-        ok("firewall", firewall.show())
+        reply(200, "firewall", firewall.show())
     }
 
-    pub(super) fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
         let firewall = self.firewall_mut(id)?;
         if !firewall.applied_to.is_empty() || world.now < firewall.in_use_until {
             let message = format!("firewall with ID {id} is still in use");
@@ -248,7 +233,7 @@ impl Hetzner {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn act_on_firewall(
+    pub fn act_on_firewall(
         &mut self,
         world: &mut World,
         request: &Request,
@@ -262,8 +247,7 @@ impl Hetzner {
             "remove_from_resources" => ("remove_from", "remove_firewall"),
             _ => return Err(Error::not_found("route")),
         };
-        let body = request.json()?;
-        let body = Fields::of(&body, field)?;
+        let body = request.fields(field)?;
         body.required::<&Value>(field)?;
         if field == "rules" {
             let firewall = self.firewall_mut(id)?;

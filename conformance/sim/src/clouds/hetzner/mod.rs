@@ -6,13 +6,15 @@ mod api;
 mod catalogue;
 mod firewalls;
 mod keys;
+mod routes;
 mod servers;
 
 use serde_json::{Value, json};
 
+use super::fixtures::architecture;
 use crate::framework::{
-    Allowance, Bill, Cloud, Direction, Fleet, Inspection, Labels, MINUTE, Outcome, PLANTED_PORT,
-    PLANTED_SOURCE, Packet, Request, Response, Subject, World, controls, lookalikes,
+    Allowance, AnyFleet, Bill, Cloud, Direction, Fleet, Inspection, Labels, MINUTE, Outcome,
+    PLANTED_PORT, PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
 };
 use actions::Actions;
 use addresses::PrimaryIp;
@@ -83,12 +85,12 @@ impl Cloud for Hetzner {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn serves(&self, host: &str) -> bool {
         host == "api.hetzner.cloud"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.servers
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -111,10 +113,9 @@ impl Cloud for Hetzner {
 
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let server = self.servers.node(world, name)?;
-        let arch = |arm| if arm { "arm64" } else { "amd64" }.to_owned();
         let mut inspection = server.inspection(world);
-        inspection.arch = arch(server.detail.server_type.is_arm());
-        inspection.image_arch = arch(server.detail.image.is_arm());
+        inspection.arch = architecture(server.detail.server_type.is_arm());
+        inspection.image_arch = architecture(server.detail.image.is_arm());
         let firewalls = self.firewalls_of(world, Subject::Node(name))?;
         if let Some(firewall) = firewalls.iter().find(|firewall| firewall.is_foreign(world)) {
             inspection.settings.insert("firewallId".into(), firewall.id.to_string());
@@ -123,10 +124,6 @@ impl Cloud for Hetzner {
             inspection.settings.insert("networkId".into(), USERS_NETWORK.to_string());
         }
         Ok(inspection)
-    }
-
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.servers.reclaim(world, name)
     }
 
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
@@ -142,14 +139,6 @@ impl Cloud for Hetzner {
             self.spare_ips.push(PrimaryIp::foreign(world, like));
         }
         Ok(())
-    }
-
-    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.servers.disown(world, name).map(drop)
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.servers.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

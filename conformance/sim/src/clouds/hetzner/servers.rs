@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::addresses::PrimaryIp;
-use super::api::{Error, Reply, Selector, listing, ok, read_labels};
+use super::api::{Error, Reply, Selector, listing, read_labels};
 use super::catalogue::{
     DEFAULT_IMAGE, DEFAULT_LOCATION, DEFAULT_TYPE, Image, Location, ServerType,
 };
 use super::firewalls::Resource;
 use super::{Hetzner, USERS_NETWORK};
 use crate::framework::{
-    Fields, Invalid, Labels, Machine, Request, SECOND, World, is_hostname, json_reply, rfc3339,
+    Fields, Invalid, Labels, Machine, Request, SECOND, World, is_hostname, json_reply, reply,
+    rfc3339,
 };
 
 const LOCKED_TIME: u64 = 2 * SECOND;
@@ -98,7 +99,7 @@ fn read_placement(world: &World, body: &Fields) -> Result<Server, Error> {
 }
 
 impl Hetzner {
-    pub(super) fn server(&self, id: &str) -> Result<&Machine<Server>, Error> {
+    pub fn server(&self, id: &str) -> Result<&Machine<Server>, Error> {
         self.servers.get(id).ok_or_else(|| Error::not_found("server"))
     }
 
@@ -122,7 +123,7 @@ impl Hetzner {
         Ok(())
     }
 
-    pub(super) fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
+    pub fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
         let detail = &server.detail;
         let ipv4 = detail.ipv4.as_ref().map(
             |ip| json!({"id": ip.id, "ip": ip.address, "blocked": false, "dns_ptr": "static.example.test"}),
@@ -152,7 +153,7 @@ impl Hetzner {
         })
     }
 
-    pub(super) fn list_servers(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_servers(&self, world: &World, request: &Request) -> Reply {
         let selector = Selector::of(request)?;
         let servers = self.servers.iter().filter(|server| {
             request.admits("name", &server.name)
@@ -181,9 +182,8 @@ impl Hetzner {
         firewalls.iter().map(id).collect()
     }
 
-    pub(super) fn create_server(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+    pub fn create_server(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields(CREATE_FIELDS)?;
         let name = body.required("name")?;
         let labels = read_labels(&body)?.unwrap_or_default();
         let user_data: String = body.or_default("user_data")?;
@@ -268,14 +268,8 @@ impl Hetzner {
         Ok(json_reply(201, &reply))
     }
 
-    pub(super) fn update_server(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "name labels")?;
+    pub fn update_server(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let body = request.fields("name labels")?;
         let (name, labels) = (body.optional::<String>("name")?, read_labels(&body)?);
         if let Some(name) = &name
             && *name != self.server(id)?.name
@@ -286,17 +280,21 @@ impl Hetzner {
         server.name = name.unwrap_or_else(|| server.name.clone());
         server.labels = labels.unwrap_or_else(|| server.labels.clone());
         server.touch(world);
-        ok("server", self.show_server(world, self.server(id)?))
+        reply(200, "server", self.show_server(world, self.server(id)?))
     }
 
-    pub(super) fn delete_server(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_server(&mut self, world: &mut World, id: &str) -> Reply {
         let server = self.unlocked_server(world, id)?;
         server.delete(world, DELETE_TIME);
         let resource = ("server", server.number());
-        ok("action", self.actions.start(world, "delete_server", resource, DELETE_TIME, false))
+        reply(
+            200,
+            "action",
+            self.actions.start(world, "delete_server", resource, DELETE_TIME, false),
+        )
     }
 
-    pub(super) fn power_on(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn power_on(&mut self, world: &mut World, id: &str) -> Reply {
         let server = self.unlocked_server(world, id)?;
         if status(world, server) == "off" {
             server.fails_to_start = false;
@@ -308,14 +306,8 @@ impl Hetzner {
         Ok(json_reply(201, &json!({"action": action})))
     }
 
-    pub(super) fn attach_to_network(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let network = Fields::of(&body, "network ip alias_ips ip_range")?.required("network")?;
+    pub fn attach_to_network(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let network = request.fields("network ip alias_ips ip_range")?.required("network")?;
         let server = self.unlocked_server(world, id)?;
         check_network(network, server.detail.location)?;
         if server.private_ipv4.is_some() {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::SIZE;
-use super::api::{Error, Reply, date, listing, ok};
-use crate::framework::{LONG_AGO, Request, World};
+use super::api::{Error, Reply, date, listing};
+use crate::framework::{LONG_AGO, Request, World, ok};
 
 pub const REGIONS: [&str; 7] =
     ["us-east", "us-ord", "ap-west", "eu-west", "eu-central", "ap-south", "id-cgk"];

@@ -3,12 +3,12 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, date, ok};
+use super::api::{Error, Reply, date};
 use super::instances::Instance;
 use super::{Linode, names};
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Invalid, LONG_AGO, Machine, Packet, Request, Rule, Rules, World,
-    parse_ports,
+    ok, parse_ports,
 };
 
 const RULES_FIELDS: &str = "inbound inbound_policy outbound outbound_policy version fingerprint";
@@ -154,7 +154,7 @@ fn show_device(firewall: u64, instance: &Machine<Instance>) -> Value {
 }
 
 impl Linode {
-    pub(super) fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
+    pub fn firewall(&self, id: &str) -> Result<&Firewall, Error> {
         self.firewalls.iter().find(|it| id.parse() == Ok(it.id)).ok_or_else(Error::not_found)
     }
 
@@ -166,11 +166,11 @@ impl Linode {
         self.instances.iter().filter(move |instance| instance.detail.firewalls.contains(&firewall))
     }
 
-    pub(super) fn devices(&self, firewall: &Firewall) -> impl Iterator<Item = Value> {
+    pub fn devices(&self, firewall: &Firewall) -> impl Iterator<Item = Value> {
         self.guarded_by(firewall.id).map(|instance| show_device(firewall.id, instance))
     }
 
-    pub(super) fn show_firewall(&self, firewall: &Firewall) -> Value {
+    pub fn show_firewall(&self, firewall: &Firewall) -> Value {
         json!({
             "id": firewall.id, "label": firewall.label, "tags": firewall.tags, "rules": firewall.show_rules(),
             "status": if firewall.enabled { "enabled" } else { "disabled" },
@@ -202,9 +202,8 @@ impl Linode {
         )
     }
 
-    pub(super) fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "label rules tags devices")?;
+    pub fn create_firewall(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields("label rules tags devices")?;
         let (label, tags): (String, _) =
             (body.required("label")?, names::read_tags(&body)?.unwrap_or_default());
         let (rules, policies) = read_rules(body.required("rules")?)?;
@@ -232,14 +231,8 @@ impl Linode {
         ok(shown)
     }
 
-    pub(super) fn update_firewall(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "label status tags")?;
+    pub fn update_firewall(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let body = request.fields("label status tags")?;
         let (label, tags) = (body.optional::<String>("label")?, names::read_tags(&body)?);
         let status = body.choice("status", "enabled disabled", Some(""))?;
         if let Some(label) = &label
@@ -255,7 +248,7 @@ impl Linode {
         ok(self.show_firewall(self.firewall(id)?))
     }
 
-    pub(super) fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
         let firewall = self.firewall_mut(id)?;
         firewall.rules.replace(world, Vec::new());
         world.foreign.remove(&firewall.ledger_id());
@@ -263,14 +256,9 @@ impl Linode {
         ok(json!({}))
     }
 
-    pub(super) fn replace_rules(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
+    pub fn replace_rules(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
         let firewall = self.firewall_mut(id)?;
-        let (rules, policies) = read_rules(Fields::open(&request.json()?)?)?;
+        let (rules, policies) = read_rules(Fields::open(request.json()?)?)?;
         firewall.rules.replace(world, rules);
         firewall.policies = policies;
         firewall.version += 1;
@@ -278,10 +266,9 @@ impl Linode {
         ok(firewall.show_rules())
     }
 
-    pub(super) fn add_device(&mut self, request: &Request, id: &str) -> Reply {
+    pub fn add_device(&mut self, request: &Request, id: &str) -> Reply {
         let firewall = self.firewall(id)?.id;
-        let body = request.json()?;
-        let body = Fields::of(&body, "id type")?;
+        let body = request.fields("id type")?;
         body.choice("type", "linode", None)?;
         let linode: u64 = body.required("id")?;
         self.check_attachable(linode)?;
@@ -290,7 +277,7 @@ impl Linode {
         ok(show_device(firewall, instance))
     }
 
-    pub(super) fn remove_device(&mut self, id: &str, device: &str) -> Reply {
+    pub fn remove_device(&mut self, id: &str, device: &str) -> Reply {
         let firewall = self.firewall(id)?.id;
         let instance = self.instances.iter_mut().find(|it| {
             it.detail.firewalls.contains(&firewall) && device.parse() == Ok(device_id(firewall, it))

@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, date, ok, page};
+use super::api::{Error, Reply, date, page};
 use super::catalogue::{DEFAULT_TYPE, IMAGES, REGIONS, Type, WITHOUT_METADATA};
 use super::filter::Filter;
 use super::{Linode, REGION, names};
-use crate::framework::{Fields, Invalid, Labels, Machine, Request, SECOND, World};
+use crate::framework::{Fields, Invalid, Labels, Machine, Request, SECOND, World, ok};
 
 const PROVISION_TIME: u64 = 40 * SECOND;
 const BOOT_TIME: u64 = 60 * SECOND;
@@ -162,7 +162,7 @@ fn read_networking(world: &World, body: &Fields) -> Result<Networking, Invalid> 
 }
 
 impl Linode {
-    pub(super) fn instance(&self, id: &str) -> Result<&Machine<Instance>, Error> {
+    pub fn instance(&self, id: &str) -> Result<&Machine<Instance>, Error> {
         self.instances.get(id).ok_or_else(Error::not_found)
     }
 
@@ -177,11 +177,11 @@ impl Linode {
         Invalid::unless(!taken, "label", "Label must be unique among your linodes")
     }
 
-    pub(super) fn get_instance(&self, world: &World, id: &str) -> Reply {
+    pub fn get_instance(&self, world: &World, id: &str) -> Reply {
         ok(show(world, self.instance(id)?))
     }
 
-    pub(super) fn get_ips(&self, id: &str) -> Reply {
+    pub fn get_ips(&self, id: &str) -> Reply {
         let instance = self.instance(id)?;
         let show = |address: &Option<String>, public: bool| -> Vec<Value> {
             let show = |it| json!({"address": it, "public": public, "type": "ipv4", "linode_id": instance.number(), "region": instance.region});
@@ -194,7 +194,7 @@ impl Linode {
         )
     }
 
-    pub(super) fn list_instances(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_instances(&self, world: &World, request: &Request) -> Reply {
         let filter = Filter::of(request, "id label region tags")?;
         let instances = self.instances.iter().filter(|it| {
             filter.matches(&json!({"id": it.number(), "label": it.name, "region": it.region, "tags": it.detail.tags}))
@@ -202,9 +202,8 @@ impl Linode {
         page(world, request, instances, |instance| show(world, instance))
     }
 
-    pub(super) fn create_instance(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+    pub fn create_instance(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields(CREATE_FIELDS)?;
         let (region, image): (&str, &str) = (body.required("region")?, body.required("image")?);
         Invalid::unless(REGIONS.contains(&region), "region", "is not valid")?;
         Invalid::unless(IMAGES.contains(&image), "image", "is not valid")?;
@@ -247,14 +246,8 @@ impl Linode {
         ok(shown)
     }
 
-    pub(super) fn update_instance(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "label tags")?;
+    pub fn update_instance(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let body = request.fields("label tags")?;
         let (label, tags) = (body.optional::<String>("label")?, names::read_tags(&body)?);
         if let Some(label) = &label
             && *label != self.instance(id)?.name
@@ -271,7 +264,7 @@ impl Linode {
         ok(show(world, instance))
     }
 
-    pub(super) fn boot_instance(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn boot_instance(&mut self, world: &mut World, id: &str) -> Reply {
         let instance = self.idle_instance(world, id)?;
         if status(world, instance) != "offline" {
             return Err(Error::new(400, "Linode busy."));
@@ -282,7 +275,7 @@ impl Linode {
         ok(json!({}))
     }
 
-    pub(super) fn delete_instance(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_instance(&mut self, world: &mut World, id: &str) -> Reply {
         self.idle_instance(world, id)?.delete(world, DELETE_TIME);
         ok(json!({}))
     }

@@ -6,12 +6,13 @@ mod filter;
 mod firewalls;
 mod instances;
 mod names;
+mod routes;
 
 use serde_json::{Value, json};
 
 use crate::framework::{
-    Allowance, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, PLANTED_PORT,
-    PLANTED_SOURCE, Packet, Request, Response, SECOND, Subject, World, controls, lookalikes,
+    Allowance, AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome,
+    PLANTED_PORT, PLANTED_SOURCE, Packet, Request, Response, SECOND, Subject, World, lookalikes,
 };
 use firewalls::Firewall;
 use instances::Instance;
@@ -58,16 +59,16 @@ impl Cloud for Linode {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn quirks(&self) -> &'static [&'static str] {
         &["all-scopes", "account-backups", "linode-interfaces-only", "restricted-user"]
     }
 
     fn serves(&self, host: &str) -> bool {
         host == "api.linode.com"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -91,10 +92,6 @@ impl Cloud for Linode {
         Ok(inspection)
     }
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.instances.reclaim(world, name)
-    }
-
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
         for like in lookalikes(cluster, name, count) {
             let instance = instances::established(world, &names::fit(&like.name, 64), &like.labels);
@@ -109,10 +106,6 @@ impl Cloud for Linode {
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
         self.instances.disown(world, name).map(|instance| instance.detail.tags.clear())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.instances.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

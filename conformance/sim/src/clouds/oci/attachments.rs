@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Call, ok, timestamp};
+use super::api::{Call, timestamp};
 use super::error::{Answer, Fault};
 use super::instances::{Instance, part_id, state};
 use super::{COMPARTMENT, Oci};
-use crate::framework::{Labels, Machine, SECOND, World, empty_reply};
+use crate::framework::{Labels, Machine, SECOND, World, empty_reply, ok};
 
 const ATTACHMENT_LISTED: u64 = 5 * SECOND;
 const ATTACHED: u64 = 20 * SECOND;
@@ -57,7 +57,7 @@ fn attachment_state(world: &World, machine: &Machine<Instance>) -> &'static str 
 }
 
 impl Oci {
-    pub(super) fn list_vnic_attachments(&self, call: &Call) -> Answer {
+    pub fn list_vnic_attachments(&self, call: &Call) -> Answer {
         call.check_listing("availabilityDomain instanceId vnicId")?;
         let listed = self.in_region(call.region).into_iter().filter(|machine| {
             call.world.has_passed(machine.created_at, ATTACHMENT_LISTED)
@@ -77,7 +77,7 @@ impl Oci {
         })
     }
 
-    pub(super) fn get_vnic(&self, call: &Call, id: &str) -> Answer {
+    pub fn get_vnic(&self, call: &Call, id: &str) -> Answer {
         let machine = self.owner(call, "vnic", id)?;
         if attachment_state(call.world, machine) != "ATTACHED" {
             return Err(Fault::unknown());
@@ -100,14 +100,14 @@ impl Oci {
         all
     }
 
-    pub(super) fn list_boot_volumes(&self, call: &Call) -> Answer {
+    pub fn list_boot_volumes(&self, call: &Call) -> Answer {
         call.check_listing("availabilityDomain")?;
         let all = self.boot_volumes(call).into_iter();
         let all = all.filter(|volume| call.request.admits("availabilityDomain", &volume.domain));
         call.page(all.map(|volume| (volume.position, volume)), 4, BootVolume::show)
     }
 
-    pub(super) fn get_boot_volume(&self, call: &Call, id: &str) -> Answer {
+    pub fn get_boot_volume(&self, call: &Call, id: &str) -> Answer {
         ok(self
             .boot_volumes(call)
             .into_iter()
@@ -116,7 +116,7 @@ impl Oci {
             .show())
     }
 
-    pub(super) fn delete_boot_volume(&mut self, call: &mut Call, id: &str) -> Answer {
+    pub fn delete_boot_volume(&mut self, call: &mut Call, id: &str) -> Answer {
         self.get_boot_volume(call, id)?;
         if self.loose_volumes.extract_if(.., |volume| volume.id == id).count() == 0 {
             let message =

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Call, ok, timestamp};
-use super::catalogue::{DEFAULT_IMAGE, Image, Region, Shape};
+use super::api::{Call, timestamp};
+use super::catalogue::{DEFAULT_IMAGE, Image, Shape};
 use super::error::{Answer, Fault};
 use super::network::PUBLIC;
+use super::regions::Region;
 use super::{COMPARTMENT, Oci};
-use crate::framework::{Labels, Machine, SECOND, World, empty_reply};
+use crate::framework::{Labels, Machine, SECOND, World, empty_reply, ok};
 
 pub const TERMINATION: u64 = 95 * SECOND;
 
@@ -114,7 +115,7 @@ pub fn show(world: &World, machine: &Machine<Instance>) -> Value {
 
 impl Oci {
     /// The region's instances, terminated ones too, oldest first.
-    pub(super) fn in_region(&self, region: &Region) -> Vec<&Machine<Instance>> {
+    pub fn in_region(&self, region: &Region) -> Vec<&Machine<Instance>> {
         let all = self.instances.iter().chain(&self.terminated);
         let mut all: Vec<_> = all.filter(|machine| machine.region == region.name).collect();
         all.sort_by_key(|machine| machine.detail.position);
@@ -122,21 +123,16 @@ impl Oci {
     }
 
     /// The instance with this id, or with which the thing that has this id came.
-    pub(super) fn owner(
-        &self,
-        call: &Call,
-        resource_type: &str,
-        id: &str,
-    ) -> Answer<&Machine<Instance>> {
+    pub fn owner(&self, call: &Call, resource_type: &str, id: &str) -> Answer<&Machine<Instance>> {
         let mut all = self.in_region(call.region).into_iter();
         all.find(|machine| part_id(resource_type, machine) == id).ok_or_else(Fault::unknown)
     }
 
-    pub(super) fn get_instance(&self, call: &Call, id: &str) -> Answer {
+    pub fn get_instance(&self, call: &Call, id: &str) -> Answer {
         ok(show(call.world, self.owner(call, "instance", id)?))
     }
 
-    pub(super) fn list_instances(&self, call: &Call) -> Answer {
+    pub fn list_instances(&self, call: &Call) -> Answer {
         call.check_listing("availabilityDomain displayName lifecycleState sortBy sortOrder")?;
         let request = call.request;
         let mut all = self.in_region(call.region);
@@ -158,7 +154,7 @@ impl Oci {
         call.page(all.into_iter().map(|it| (position(it), it)), 4, |it| show(call.world, it))
     }
 
-    pub(super) fn terminate(&mut self, call: &mut Call, id: &str) -> Answer {
+    pub fn terminate(&mut self, call: &mut Call, id: &str) -> Answer {
         call.request.only_params("preserveBootVolume preserveDataVolumesCreatedAtLaunch")?;
         self.owner(call, "instance", id)?;
         if let Some(machine) = self.instances.get_mut(id).filter(|it| it.gone_at.is_none()) {
@@ -173,7 +169,7 @@ impl Oci {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn work_requests(&self, call: &Call, route: &[&str]) -> Answer {
+    pub fn work_requests(&self, call: &Call, route: &[&str]) -> Answer {
         let has_failed = |machine: &Machine<Instance>| {
             machine.fails_to_start && machine.ready_at <= call.world.now
         };

@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::api::{Call, check_compartment};
-use super::catalogue::{Image, Region, Shape};
+use super::catalogue::{Image, Shape};
 use super::error::{Answer, Fault};
 use super::instances::{self, Instance};
 use super::network::{PRIVATE, find_subnet, security_groups};
+use super::regions::Region;
 use super::{Oci, SHAPE};
 use crate::clouds::fixtures::decode_user_data;
 use crate::framework::{
@@ -29,7 +30,7 @@ pub struct TokenUse {
 }
 
 impl Oci {
-    pub(super) fn launch(&mut self, call: &mut Call) -> Answer {
+    pub fn launch(&mut self, call: &mut Call) -> Answer {
         let body = call.request.json()?;
         let token = call.request.header("opc-retry-token");
         Invalid::unless(
@@ -49,7 +50,7 @@ impl Oci {
                     let message = "The retry token was used in an earlier request whose resource has since been deleted.";
                     return Err(Fault::new(409, "InvalidatedRetryToken", message));
                 }
-                _ if earlier.body != body => {
+                _ if earlier.body != *body => {
                     return Err(Fault::new(
                         409,
                         "Conflict",
@@ -60,11 +61,12 @@ impl Oci {
                 None => {}
             }
         }
-        let mut machine = read_machine(call, Fields::of(&body, MEMBERS)?)?;
+        let mut machine = read_machine(call, Fields::of(body, MEMBERS)?)?;
         let room = self.check_room(call.world, &machine.detail);
         if let Some(key) = key {
             let instance = room.is_ok().then(|| machine.id.clone());
-            self.retry_tokens.insert(key, TokenUse { body, used_at: call.world.now, instance });
+            self.retry_tokens
+                .insert(key, TokenUse { body: body.clone(), used_at: call.world.now, instance });
         }
         room?;
         call.world.hazard_if(token.is_none(), "A launch had no retry token.");

@@ -7,6 +7,8 @@ mod error;
 mod instances;
 mod launch;
 mod network;
+mod regions;
+mod routes;
 
 use std::collections::BTreeMap;
 
@@ -14,14 +16,15 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, Request, Response,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, Request, Response,
     WithHeader, World, lookalikes,
 };
 use crate::signing::{dated, key};
 use attachments::BootVolume;
-use catalogue::{OTHER_IMAGE, REGIONS, Shape};
+use catalogue::{OTHER_IMAGE, Shape};
 use instances::Instance;
 use network::{PUBLIC, security_groups};
+use regions::REGIONS;
 
 const TENANCY: &str = "ocid1.tenancy.oc1..aaaaaaaasimulatedtenancy";
 const COMPARTMENT: &str = "ocid1.compartment.oc1..aaaaaaaasimulatedcompartment";
@@ -79,22 +82,8 @@ impl Cloud for Oci {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "busy",
-            "reclaim",
-            "plant",
-            "disown",
-            "inspect",
-            "page-size",
-            "populate",
-        ]
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &["expire-tokens", "plant-rule", "probe"]
     }
 
     fn quirks(&self) -> &'static [&'static str] {
@@ -102,7 +91,11 @@ impl Cloud for Oci {
     }
 
     fn serves(&self, host: &str) -> bool {
-        api::endpoint(host).is_some()
+        routes::endpoint(host).is_some()
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -169,14 +162,6 @@ impl Cloud for Oci {
             self.loose_volumes.push(volume);
         }
         Ok(())
-    }
-
-    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.instances.disown(world, name).map(drop)
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.instances.make_busy(world, name, until)
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

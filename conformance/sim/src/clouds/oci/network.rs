@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::COMPARTMENT;
-use super::api::{ok, timestamp};
-use super::catalogue::Region;
+use super::api::timestamp;
 use super::error::{Answer, Fault};
-use crate::framework::LONG_AGO;
+use super::regions::Region;
+use crate::framework::{LONG_AGO, ok};
 
 /// The two subnets of each region. The second allows no public address.
 pub const PUBLIC: &str = "public";

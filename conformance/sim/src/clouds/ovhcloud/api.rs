@@ -1,54 +1,16 @@
-//! Tokens, rights, routing and errors.
+//! Tokens, rights and routes.
 
 use serde_json::{Value, json};
 
 use super::catalogue::{self, REGIONS};
+use super::error::{Answer, Fault};
 use super::{CLIENT, Ovhcloud, PROJECT, SECRET};
-use crate::framework::{Fields, Invalid, LONG_AGO, Request, Response, World, json_reply, rfc3339};
+use crate::framework::{LONG_AGO, Request, Response, World, json_reply, rfc3339};
 use crate::signing::tokens::{EXPIRES_IN, TokenForm};
 
 const RIGHT_PREFIX: &str = "publicCloudProject:apiovh:";
 /// The rights that making machines cannot do without.
 const ESSENTIAL_RIGHTS: &str = "flavor/get image/get network/public/get network/private/get instance/get instance/create instance/delete";
-
-pub type Answer<T = Value> = Result<T, Fault>;
-
-pub struct Fault {
-    status: u16,
-    message: String,
-    missing_right: Option<String>,
-}
-
-impl Fault {
-    pub fn new(status: u16, message: impl Into<String>) -> Fault {
-        Fault { status, message: message.into(), missing_right: None }
-    }
-
-    pub fn not_found(what: &str, id: &str) -> Fault {
-        Fault::new(404, format!("{what} {id} not found"))
-    }
-
-    pub fn reply(self) -> Response {
-        let class = match self.status {
-            401 => "Client::Unauthorized",
-            403 => "Client::Forbidden",
-            404 => "Client::NotFound",
-            429 => "Client::TooManyRequests",
-            _ => "Client::BadRequest",
-        };
-        let mut body = json!({"class": class, "message": self.message});
-        if let Some(right) = self.missing_right {
-            body["details"] = json!({"unauthorizedActionsByAuthentication": "", "unauthorizedActionsByIAM": right});
-        }
-        json_reply(self.status, &body)
-    }
-}
-
-impl From<Invalid> for Fault {
-    fn from(invalid: Invalid) -> Fault {
-        Fault::new(400, format!("invalid: {}", String::from(invalid)))
-    }
-}
 
 fn holds(world: &World, right: &str) -> bool {
     right.strip_prefix(RIGHT_PREFIX).is_some_and(|right| {
@@ -79,19 +41,18 @@ fn project_urn() -> String {
 }
 
 impl Ovhcloud {
-    pub(super) fn answer(&mut self, world: &mut World, request: &Request) -> Answer<Response> {
+    pub fn answer(&mut self, world: &mut World, request: &Request) -> Answer<Response> {
         // The account lives in Europe, and the other endpoints know nothing of it.
-        let on = |host: &str| request.host == host || !request.names_a_public_host();
         let body = match (request.method.as_str(), request.segments().as_slice()) {
             ("POST", ["auth", "oauth2", "token"]) => {
-                return Ok(self.token(world, request, on("www.ovh.com")));
+                return Ok(self.token(world, request, request.is_for("www.ovh.com")));
             }
             ("GET", ["1.0" | "v1", "auth", "time"]) => json!(world.now / 1000),
             ("GET", ["1.0" | "v1", "order", "catalog", "public", "cloud"]) => {
                 catalogue::prices(request)?
             }
             (_, route) => {
-                if self.tokens.check(world, request).is_err() || !on("eu.api.ovh.com") {
+                if self.tokens.check(world, request).is_err() || !request.is_for("eu.api.ovh.com") {
                     return Err(Fault::new(401, "You must login first"));
                 }
                 if world.throttled_for().is_some() {
@@ -131,8 +92,7 @@ impl Ovhcloud {
             ("POST", ["v2", "iam", "resource", urn, "authorization", "check"])
                 if *urn == project_urn() =>
             {
-                let body = request.json()?;
-                let actions: Vec<&str> = Fields::of(&body, "actions")?.required("actions")?;
+                let actions: Vec<&str> = request.fields("actions")?.required("actions")?;
                 let (held, missing): (Vec<_>, Vec<_>) =
                     actions.into_iter().partition(|it| holds(world, it));
                 Ok(json!({"authorizedActions": held, "unauthorizedActions": missing}))
@@ -145,8 +105,7 @@ impl Ovhcloud {
             (method, ["1.0" | "v1", "cloud", "project", PROJECT, route @ ..]) => {
                 let right = right_for(method, route);
                 if !holds(world, &right) {
-                    let fault = Fault::new(403, "User not granted for this request");
-                    return Err(Fault { missing_right: Some(right), ..fault });
+                    return Err(Fault::not_granted(right));
                 }
                 self.in_project(world, request, route)
             }
@@ -197,7 +156,7 @@ impl Ovhcloud {
             }
             ("GET", ["sshkey"]) => Ok(json!([])),
             ("GET", ["instance"]) => Ok(self.list_instances(world, &regions)),
-            ("POST", ["instance"]) => self.create_instance(world, &request.json()?),
+            ("POST", ["instance"]) => self.create_instance(world, request.json()?),
             ("GET", ["instance", id]) => self.get_instance(world, id),
             ("DELETE", ["instance", id]) => self.delete_instance(world, id),
             _ => Err(no_route()),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::SIZE;
-use super::api::{Answer, Fault};
+use super::error::{Answer, Fault};
 use crate::clouds::fixtures::stable_uuid;
 use crate::framework::{Invalid, LONG_AGO, Request, World, rfc3339};
 

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Ovhcloud;
-use super::api::{Answer, Fault};
 use super::catalogue::{self, DEFAULT_IMAGE, FLAVORS, Flavor, IMAGES, image_id, network_ids};
+use super::error::{Answer, Fault};
 use crate::framework::{Fields, Invalid, Machine, NODE, SECOND, World, rfc3339};
 
 const BOOT: u64 = 45 * SECOND;
@@ -97,7 +97,7 @@ fn read_networks(body: Fields, region: &str) -> Answer<(bool, Option<String>)> {
 }
 
 impl Ovhcloud {
-    pub(super) fn create_instance(&mut self, world: &mut World, body: &Value) -> Answer {
+    pub fn create_instance(&mut self, world: &mut World, body: &Value) -> Answer {
         let body = Fields::of(body, MEMBERS)?;
         let (name, region): (&str, _) =
             (body.required("name")?, catalogue::region(body.required("region")?)?);
@@ -145,12 +145,12 @@ impl Ovhcloud {
         Ok(shown)
     }
 
-    pub(super) fn get_instance(&self, world: &World, id: &str) -> Answer {
+    pub fn get_instance(&self, world: &World, id: &str) -> Answer {
         let machine = self.instances.get(id).ok_or_else(|| Fault::not_found("Instance", id))?;
         Ok(show_detail(world, machine))
     }
 
-    pub(super) fn list_instances(&self, world: &World, regions: &[&str]) -> Value {
+    pub fn list_instances(&self, world: &World, regions: &[&str]) -> Value {
         let here =
             self.instances.iter().filter(|machine| regions.contains(&machine.region.as_str()));
         here.map(|machine| {
@@ -163,13 +163,13 @@ impl Ovhcloud {
         .collect()
     }
 
-    pub(super) fn delete_instance(&mut self, world: &mut World, id: &str) -> Answer {
+    pub fn delete_instance(&mut self, world: &mut World, id: &str) -> Answer {
         let machine = self.instances.get_mut(id).ok_or_else(|| Fault::not_found("Instance", id))?;
         machine.delete(world, DELETION);
         Ok(Value::Null)
     }
 
-    pub(super) fn quota(&self, world: &World, region: &str) -> Value {
+    pub fn quota(&self, world: &World, region: &str) -> Value {
         let sum = |of: fn(&Flavor) -> u64| -> u64 {
             self.instances
                 .iter()

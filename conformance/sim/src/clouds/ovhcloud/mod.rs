@@ -2,13 +2,14 @@
 
 mod api;
 mod catalogue;
+mod error;
 mod instances;
 
 use serde_json::{Value, json};
 
 use super::fixtures::{decode_user_data, settings};
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Outcome, Request, Response, WithHeader, World,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Outcome, Request, Response, WithHeader, World,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
@@ -49,20 +50,8 @@ impl Cloud for Ovhcloud {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        &[
-            "stock-out",
-            "quota",
-            "fail-late",
-            "throttle",
-            "revoke",
-            "read-only",
-            "expire-tokens",
-            "reclaim",
-            "plant",
-            "disown",
-            "inspect",
-        ]
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &["busy", "plant-rule", "probe", "page-size", "populate"]
     }
 
     fn quirks(&self) -> &'static [&'static str] {
@@ -74,12 +63,16 @@ impl Cloud for Ovhcloud {
         apis.contains(&host) || ["www.ovh.com", "ca.ovh.com", "us.ovhcloud.com"].contains(&host)
     }
 
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
+    }
+
     fn settle(&mut self, world: &mut World) {
         self.instances.sweep(world);
     }
 
     fn api(&mut self, world: &mut World, request: &Request) -> Response {
-        let response = self.answer(world, request).unwrap_or_else(api::Fault::reply);
+        let response = self.answer(world, request).unwrap_or_else(error::Fault::reply);
         dated(world, response)
             .with_header("x-ovh-queryid", format!("EU.ext-1.{}", world.ids.hex(16)))
     }
@@ -101,10 +94,6 @@ impl Cloud for Ovhcloud {
             ]),
             ..machine.inspection(world)
         })
-    }
-
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.instances.reclaim(world, name)
     }
 
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, check_project, is_asked_for, listing, reply};
+use super::api::{Error, Reply, check_project, is_asked_for, listing};
 use super::{PROJECT, REGION, Scaleway};
-use crate::framework::{Bill, Fields, Request, World, empty_reply, labels_from_tags};
+use crate::framework::{Bill, Request, World, empty_reply, labels_from_tags, reply};
 
 pub struct Address {
     pub id: String,
@@ -45,12 +45,12 @@ impl Address {
 }
 
 impl Scaleway {
-    pub(super) fn address(&self, zone: &str, id: &str) -> Result<&Address, Error> {
+    pub fn address(&self, zone: &str, id: &str) -> Result<&Address, Error> {
         let address = self.addresses.iter().find(|it| it.zone == zone && it.id == id);
         address.ok_or_else(|| Error::not_found("instance_ip", id))
     }
 
-    pub(super) fn list_addresses(&self, world: &World, request: &Request, zone: &str) -> Reply {
+    pub fn list_addresses(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let addresses = self
             .addresses
             .iter()
@@ -58,14 +58,13 @@ impl Scaleway {
         listing(world, request, ("ips", "project tags name type"), addresses, Address::show)
     }
 
-    pub(super) fn create_address(
+    pub fn create_address(
         &mut self,
         world: &mut World,
         request: &Request,
         zone: &'static str,
     ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "project tags server type")?;
+        let body = request.fields("project tags server type")?;
         check_project(&body)?;
         body.choice("type", "routed_ipv4", Some("routed_ipv4"))?;
         let server = body
@@ -79,7 +78,7 @@ impl Scaleway {
         reply(201, "ip", shown)
     }
 
-    pub(super) fn delete_address(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
+    pub fn delete_address(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
         world.foreign.remove(&self.address(zone, id)?.ledger_id());
         self.addresses.retain(|address| address.id != id);
         Ok(empty_reply(204))

@@ -2,10 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::api::{Error, Reply, counted, date, page, reply};
-use super::volumes::GB;
-use super::{PROJECT, REGION, SIZE};
-use crate::framework::{Invalid, LONG_AGO, Request, World, json_reply};
+use super::api::{Error, Reply, counted, date, page};
+use super::{GB, PROJECT, REGION, SIZE};
+use crate::framework::{Invalid, LONG_AGO, Request, World, json_reply, reply};
 
 pub const ZONES: [&str; 10] = [
     "fr-par-1", "fr-par-2", "fr-par-3", "nl-ams-1", "nl-ams-2", "nl-ams-3", "pl-waw-1", "pl-waw-2",
@@ -206,4 +205,11 @@ pub fn get_local_image(id: &str) -> Reply {
 pub fn get_image(zone: &str, id: &str) -> Reply {
     let image = Image::all().find(|it| it.zone == zone && it.id() == id);
     reply(200, "image", image.ok_or_else(|| Error::not_found("instance_image", id))?.show())
+}
+
+pub fn default_group_id(zone: &str) -> String {
+    format!(
+        "da505169-540e-4c2b-b0da-{:012}",
+        ZONES.iter().position(|known| *known == zone).unwrap_or_default()
+    )
 }

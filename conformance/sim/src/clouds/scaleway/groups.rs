@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, check_project, date, is_asked_for, listing, reply};
-use super::catalogue::ZONES;
+use super::api::{Error, Reply, check_project, date, is_asked_for, listing};
+use super::catalogue::default_group_id;
 use super::servers::Server;
 use super::{PROJECT, REGION, Scaleway};
 use crate::framework::{
     ALL_PORTS, Direction, Fields, Identified, Invalid, LONG_AGO, Machine, Packet, Request, Rule,
-    Rules, Traffic, World, empty_reply, parse_cidr,
+    Rules, Traffic, World, empty_reply, parse_cidr, reply,
 };
 
 const GROUP_FIELDS: &str = "name description tags stateful inbound_default_policy outbound_default_policy enable_default_security";
@@ -68,13 +68,6 @@ impl Options {
             blocks_smtp: body.optional("enable_default_security")?.unwrap_or(self.blocks_smtp),
         })
     }
-}
-
-pub fn default_group_id(zone: &str) -> String {
-    format!(
-        "da505169-540e-4c2b-b0da-{:012}",
-        ZONES.iter().position(|known| *known == zone).unwrap_or_default()
-    )
 }
 
 pub fn tcp_rule(world: &mut World, port: u16, source: &str) -> Identified<String> {
@@ -185,8 +178,7 @@ impl Group {
     }
 
     pub fn add_rule(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, RULE_FIELDS)?;
+        let body = request.fields(RULE_FIELDS)?;
         let last = self.rules.list().len() + 1;
         let position =
             body.optional("position")?.filter(|at| (1..last).contains(at)).unwrap_or(last);
@@ -198,11 +190,8 @@ impl Group {
     }
 
     pub fn replace_rules(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
         let mut rules = Vec::new();
-        for rule in
-            Fields::of(&body, "rules")?.objects("rules", &format!("id zone {RULE_FIELDS}"))?
-        {
+        for rule in request.fields("rules")?.objects("rules", &format!("id zone {RULE_FIELDS}"))? {
             if rule.optional("editable")? != Some(false) {
                 rules.push(read_rule(world, &rule)?);
             }
@@ -229,21 +218,21 @@ impl Group {
 }
 
 impl Scaleway {
-    pub(super) fn group(&self, zone: &str, id: &str) -> Result<&Group, Error> {
+    pub fn group(&self, zone: &str, id: &str) -> Result<&Group, Error> {
         let group = self.groups.iter().find(|it| it.zone == zone && it.id == id);
         group.ok_or_else(|| Error::not_found("instance_security_group", id))
     }
 
-    pub(super) fn group_mut(&mut self, zone: &str, id: &str) -> Result<&mut Group, Error> {
+    pub fn group_mut(&mut self, zone: &str, id: &str) -> Result<&mut Group, Error> {
         let group = self.groups.iter_mut().find(|it| it.zone == zone && it.id == id);
         group.ok_or_else(|| Error::not_found("instance_security_group", id))
     }
 
-    pub(super) fn group_of(&self, server: &Machine<Server>) -> Option<&Group> {
+    pub fn group_of(&self, server: &Machine<Server>) -> Option<&Group> {
         self.groups.iter().find(|group| group.id == server.detail.group)
     }
 
-    pub(super) fn show_group(&self, group: &Group) -> Value {
+    pub fn show_group(&self, group: &Group) -> Value {
         let servers = self.servers.iter().filter(|server| server.detail.group == group.id);
         let (options, is_default) = (&group.options, group.id == default_group_id(group.zone));
         json!({
@@ -257,7 +246,7 @@ impl Scaleway {
         })
     }
 
-    pub(super) fn list_groups(&self, world: &World, request: &Request, zone: &str) -> Reply {
+    pub fn list_groups(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let groups = self
             .groups
             .iter()
@@ -267,14 +256,13 @@ impl Scaleway {
         })
     }
 
-    pub(super) fn create_group(
+    pub fn create_group(
         &mut self,
         world: &mut World,
         request: &Request,
         zone: &'static str,
     ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, &format!("project project_default {GROUP_FIELDS}"))?;
+        let body = request.fields(&format!("project project_default {GROUP_FIELDS}"))?;
         check_project(&body)?;
         let (name, options) = (body.required("name")?, Options::DEFAULT.amended(&body)?);
         world.hazard_if(
@@ -294,7 +282,7 @@ impl Scaleway {
         reply(201, "security_group", shown)
     }
 
-    pub(super) fn update_group(
+    pub fn update_group(
         &mut self,
         world: &mut World,
         request: &Request,
@@ -302,15 +290,14 @@ impl Scaleway {
         id: &str,
     ) -> Reply {
         let group = self.group_mut(zone, id)?;
-        let body = request.json()?;
-        let body = Fields::of(&body, GROUP_FIELDS)?;
+        let body = request.fields(GROUP_FIELDS)?;
         let name = body.optional("name")?.unwrap_or_else(|| group.name.clone());
         (group.name, group.options) = (name, group.options.clone().amended(&body)?);
         world.foreign.touch(&group.ledger_id());
         reply(200, "security_group", self.show_group(self.group(zone, id)?))
     }
 
-    pub(super) fn delete_group(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
+    pub fn delete_group(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
         let in_use = id == default_group_id(zone)
             || self.servers.iter().any(|server| server.detail.group == id);
         let group = self.group_mut(zone, id)?;

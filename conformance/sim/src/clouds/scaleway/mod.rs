@@ -5,24 +5,27 @@ mod api;
 mod catalogue;
 mod groups;
 mod power;
+mod routes;
 mod servers;
 mod volumes;
 
 use serde_json::{Value, json};
 
+use super::fixtures::architecture;
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, Outcome, PLANTED_PORT, PLANTED_SOURCE, Packet, Request,
-    Response, Subject, World, controls, lookalikes, tags_from_labels,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Outcome, PLANTED_PORT, PLANTED_SOURCE,
+    Packet, Request, Response, Subject, World, lookalikes, tags_from_labels,
 };
 use addresses::Address;
 use groups::Group;
 use servers::Server;
-use volumes::{GB, Volume};
+use volumes::Volume;
 
 const SECRET_KEY: &str = "fa4efa4e-0000-4000-8000-5ec2e75ec2e7";
 const PROJECT: &str = "00000000-0000-4000-8000-000000000001";
 const REGION: &str = "fr-par-1";
 const SIZE: &str = "PLAY2-NANO";
+const GB: u64 = 1_000_000_000;
 const USERS_GROUP: &str = "ac437fb1-732d-4fe7-ac39-713c5d0d730e";
 
 struct Scaleway {
@@ -57,12 +60,12 @@ impl Cloud for Scaleway {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn serves(&self, host: &str) -> bool {
         host == "api.scaleway.com"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.servers
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -70,7 +73,7 @@ impl Cloud for Scaleway {
             power::settle(world, server);
         }
         for server in self.servers.sweep(world) {
-            self.release_volumes(world, &server);
+            self.release_volumes(world, &server, server.detail.keeps_local_volumes);
             for address in &mut self.addresses {
                 address.server.take_if(|id| *id == server.id);
             }
@@ -90,10 +93,9 @@ impl Cloud for Scaleway {
 
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let server = self.servers.node(world, name)?;
-        let arch = |arm| if arm { "arm64" } else { "amd64" }.to_owned();
         let mut inspection = server.inspection(world);
-        inspection.arch = arch(server.detail.offer.arm);
-        inspection.image_arch = arch(server.detail.image.arm);
+        inspection.arch = architecture(server.detail.offer.arm);
+        inspection.image_arch = architecture(server.detail.image.arm);
         if let Some(address) =
             self.addresses.iter().find(|it| it.server.as_ref() == Some(&server.id))
         {
@@ -106,10 +108,6 @@ impl Cloud for Scaleway {
             inspection.settings.insert("rootVolumeGb".into(), (root.size / GB).to_string());
         }
         Ok(inspection)
-    }
-
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.servers.reclaim(world, name)
     }
 
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
@@ -140,10 +138,6 @@ impl Cloud for Scaleway {
             world.foreign.add(&volume.ledger_id());
         }
         Ok(())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.servers.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

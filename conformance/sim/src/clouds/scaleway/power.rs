@@ -1,45 +1,15 @@
-//! A server's states, and the actions between them. Only a server that runs can be terminated, and
-//! only one that is stopped can be deleted.
+//! The actions that change a server's state. Only a server that runs can be terminated, and only
+//! one that is stopped can be deleted.
 
 use serde_json::json;
 
 use super::Scaleway;
-use super::api::{Error, Reply, date, reply};
-use super::servers::Server;
-use crate::framework::{Fields, Machine, Request, SECOND, World, empty_reply};
+use super::api::{Error, Reply, date};
+use super::servers::{Power, Server};
+use crate::framework::{Machine, Request, SECOND, World, empty_reply, reply};
 
 const BOOT_TIME: u64 = 20 * SECOND;
 const STOP_TIME: u64 = 12 * SECOND;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Power {
-    Stopped,
-    Starting,
-    Running,
-    Stopping { until: u64, in_place: bool },
-    StoppedInPlace,
-}
-
-impl Power {
-    pub fn state(self) -> &'static str {
-        match self {
-            Power::Stopped => "stopped",
-            Power::Starting => "starting",
-            Power::Running => "running",
-            Power::Stopping { .. } => "stopping",
-            Power::StoppedInPlace => "stopped in place",
-        }
-    }
-
-    pub fn allowed_actions(self) -> &'static [&'static str] {
-        match self {
-            Power::Stopped => &["poweron", "backup"],
-            Power::Starting | Power::Stopping { .. } => &["stop_in_place", "backup"],
-            Power::Running => &["poweroff", "terminate", "reboot", "stop_in_place", "backup"],
-            Power::StoppedInPlace => &["poweron", "poweroff", "terminate", "backup"],
-        }
-    }
-}
 
 /// Ends a start or a stop that has come due. A dynamic address exists only while the server runs.
 pub fn settle(world: &mut World, server: &mut Machine<Server>) {
@@ -59,14 +29,6 @@ pub fn settle(world: &mut World, server: &mut Machine<Server>) {
         }
         _ => {}
     }
-}
-
-pub fn transient(id: &str, state: &str) -> Error {
-    let body = json!({
-        "type": "transient_state", "message": "resource is in a transient state",
-        "resource": "instance_server", "resource_id": id, "current_state": state,
-    });
-    Error(409, body)
 }
 
 fn power_on(world: &mut World, server: &mut Machine<Server>) -> Result<(), Error> {
@@ -98,7 +60,7 @@ fn stop(world: &mut World, server: &mut Machine<Server>, action: &str) -> Result
         }
         Power::Starting if in_place => {}
         power @ (Power::Starting | Power::Stopping { .. }) => {
-            return Err(transient(&server.id, power.state()));
+            return Err(Error::transient(&server.id, power.state()));
         }
         Power::Running | Power::StoppedInPlace => {}
     }
@@ -111,15 +73,8 @@ fn stop(world: &mut World, server: &mut Machine<Server>, action: &str) -> Result
 }
 
 impl Scaleway {
-    pub(super) fn act(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        zone: &str,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let action = Fields::of(&body, "action")?.choice(
+    pub fn act(&mut self, world: &mut World, request: &Request, zone: &str, id: &str) -> Reply {
+        let action = request.fields("action")?.choice(
             "action",
             "poweron poweroff stop_in_place terminate",
             Some("poweron"),
@@ -139,7 +94,7 @@ impl Scaleway {
         reply(202, "task", task)
     }
 
-    pub(super) fn delete_server(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
+    pub fn delete_server(&mut self, world: &mut World, zone: &str, id: &str) -> Reply {
         let server = self.idle_server(world, zone, id)?;
         match server.detail.power {
             Power::Stopped => {
@@ -147,7 +102,9 @@ impl Scaleway {
                 server.delete(world, 0);
                 Ok(empty_reply(204))
             }
-            power @ (Power::Starting | Power::Stopping { .. }) => Err(transient(id, power.state())),
+            power @ (Power::Starting | Power::Stopping { .. }) => {
+                Err(Error::transient(id, power.state()))
+            }
             Power::Running | Power::StoppedInPlace => {
                 Err(Error::precondition(400, "instance should be powered off"))
             }

@@ -2,14 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::api::{Error, Reply, check_project, date, is_asked_for, listing, reply};
-use super::catalogue::{DEFAULT_OFFER, Image, Offer, arch};
-use super::groups::default_group_id;
-use super::power::{Power, transient};
-use super::volumes::{GB, Volume};
-use super::{PROJECT, REGION, Scaleway};
+use super::api::{Error, Reply, check_project, date, is_asked_for, listing};
+use super::catalogue::{DEFAULT_OFFER, Image, Offer, arch, default_group_id};
+use super::volumes::Volume;
+use super::{GB, PROJECT, REGION, Scaleway};
 use crate::framework::{
-    Fields, Invalid, Labels, Machine, Request, World, empty_reply, labels_from_tags,
+    Fields, Invalid, Labels, Machine, Request, World, empty_reply, labels_from_tags, reply,
     tags_from_labels, text_reply,
 };
 
@@ -29,6 +27,36 @@ pub struct Server {
     pub dynamic_ip: bool,
     pub has_started: bool,
     pub keeps_local_volumes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Power {
+    Stopped,
+    Starting,
+    Running,
+    Stopping { until: u64, in_place: bool },
+    StoppedInPlace,
+}
+
+impl Power {
+    pub fn state(self) -> &'static str {
+        match self {
+            Power::Stopped => "stopped",
+            Power::Starting => "starting",
+            Power::Running => "running",
+            Power::Stopping { .. } => "stopping",
+            Power::StoppedInPlace => "stopped in place",
+        }
+    }
+
+    pub fn allowed_actions(self) -> &'static [&'static str] {
+        match self {
+            Power::Stopped => &["poweron", "backup"],
+            Power::Starting | Power::Stopping { .. } => &["stop_in_place", "backup"],
+            Power::Running => &["poweroff", "terminate", "reboot", "stop_in_place", "backup"],
+            Power::StoppedInPlace => &["poweron", "poweroff", "terminate", "backup"],
+        }
+    }
 }
 
 fn machine(
@@ -122,14 +150,14 @@ fn show_public_ip(id: &str, address: &str, dynamic: bool) -> Value {
 }
 
 impl Scaleway {
-    pub(super) fn server(&self, zone: &str, id: &str) -> Result<&Machine<Server>, Error> {
+    pub fn server(&self, zone: &str, id: &str) -> Result<&Machine<Server>, Error> {
         self.servers
             .get(id)
             .filter(|it| it.region == zone)
             .ok_or_else(|| Error::not_found("instance_server", id))
     }
 
-    pub(super) fn idle_server(
+    pub fn idle_server(
         &mut self,
         world: &World,
         zone: &str,
@@ -137,10 +165,10 @@ impl Scaleway {
     ) -> Result<&mut Machine<Server>, Error> {
         let server = self.servers.get_mut(id).filter(|it| it.region == zone);
         let server = server.ok_or_else(|| Error::not_found("instance_server", id))?;
-        if server.is_busy(world) { Err(transient(id, "snapshotting")) } else { Ok(server) }
+        if server.is_busy(world) { Err(Error::transient(id, "snapshotting")) } else { Ok(server) }
     }
 
-    pub(super) fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
+    pub fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
         let detail = &server.detail;
         let flexible = self.addresses.iter().filter(|it| it.server.as_ref() == Some(&server.id));
         let mut public_ips: Vec<_> =
@@ -170,7 +198,7 @@ impl Scaleway {
         })
     }
 
-    pub(super) fn list_servers(&self, world: &World, request: &Request, zone: &str) -> Reply {
+    pub fn list_servers(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let servers = self.servers.iter().filter(|it| {
             it.region == zone
                 && is_asked_for(request, &it.name, &it.detail.tags)
@@ -181,14 +209,13 @@ impl Scaleway {
         listing(world, request, list, servers, |server| self.show_server(world, server))
     }
 
-    pub(super) fn create_server(
+    pub fn create_server(
         &mut self,
         world: &mut World,
         request: &Request,
         zone: &'static str,
     ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+        let body = request.fields(CREATE_FIELDS)?;
         check_project(&body)?;
         let (name, tags): (&str, _) = (body.required("name")?, body.or_default("tags")?);
         Invalid::unless(!name.is_empty(), "name", "is required")?;
@@ -237,15 +264,14 @@ impl Scaleway {
         reply(201, "server", shown)
     }
 
-    pub(super) fn update_server(
+    pub fn update_server(
         &mut self,
         world: &mut World,
         request: &Request,
         zone: &str,
         id: &str,
     ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "name tags security_group")?;
+        let body = request.fields("name tags security_group")?;
         let (name, tags): (Option<String>, Option<Vec<String>>) =
             (body.optional("name")?, body.optional("tags")?);
         let group =
@@ -262,13 +288,13 @@ impl Scaleway {
         reply(200, "server", self.show_server(world, self.server(zone, id)?))
     }
 
-    pub(super) fn get_user_data(&self, zone: &str, id: &str, key: &str) -> Reply {
+    pub fn get_user_data(&self, zone: &str, id: &str, key: &str) -> Reply {
         let text = self.server(zone, id)?.detail.user_data.get(key);
         Ok(text
             .map_or_else(|| empty_reply(404), |text| text_reply(200, "text/plain", text.as_str())))
     }
 
-    pub(super) fn set_user_data(
+    pub fn set_user_data(
         &mut self,
         world: &mut World,
         request: &Request,

@@ -3,15 +3,12 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, date, is_asked_for, listing, page, reply};
-use super::servers::Server;
+use super::api::{Error, Reply, date, is_asked_for, listing, page};
 use super::{PROJECT, Scaleway};
 use crate::framework::{
-    Bill, Fields, Invalid, Machine, Request, SECOND, World, empty_reply, json_reply,
-    labels_from_tags,
+    Bill, Invalid, Machine, Request, SECOND, World, empty_reply, json_reply, labels_from_tags,
+    reply,
 };
-
-pub const GB: u64 = 1_000_000_000;
 
 /// How long a block volume stays `in_use` after its server lets go of it.
 const DETACH_TIME: u64 = 8 * SECOND;
@@ -113,25 +110,25 @@ impl Volume {
 }
 
 impl Scaleway {
-    pub(super) fn volume(&self, zone: &str, id: &str, local: bool) -> Result<&Volume, Error> {
+    pub fn volume(&self, zone: &str, id: &str, local: bool) -> Result<&Volume, Error> {
         let volume =
             self.volumes.iter().find(|it| (it.zone, it.id.as_str(), it.local) == (zone, id, local));
         volume.ok_or_else(|| Error::not_found(if local { "instance_volume" } else { "volume" }, id))
     }
 
-    pub(super) fn volumes_of<'a>(&'a self, server: &'a str) -> impl Iterator<Item = &'a Volume> {
+    pub fn volumes_of<'a>(&'a self, server: &'a str) -> impl Iterator<Item = &'a Volume> {
         self.volumes.iter().filter(move |volume| volume.server.as_deref() == Some(server))
     }
 
     /// Detaches the volumes of a server that is gone. Termination takes the local ones with it.
-    pub(super) fn release_volumes(&mut self, world: &mut World, server: &Machine<Server>) {
+    pub fn release_volumes<D>(&mut self, world: &mut World, server: &Machine<D>, keep_local: bool) {
         let gone_at = server.gone_at.filter(|at| *at > 0).unwrap_or(world.now);
         self.volumes.retain_mut(|volume| {
             if volume.server.as_ref() != Some(&server.id) {
                 return true;
             }
             volume.detach(gone_at);
-            let kept = !volume.local || server.detail.keeps_local_volumes;
+            let kept = !volume.local || keep_local;
             if !kept {
                 world.foreign.remove(&volume.ledger_id());
             }
@@ -139,7 +136,7 @@ impl Scaleway {
         });
     }
 
-    pub(super) fn list_local_volumes(&self, world: &World, request: &Request, zone: &str) -> Reply {
+    pub fn list_local_volumes(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let volumes = self.volumes.iter().filter(|it| {
             it.local
                 && it.zone == zone
@@ -155,7 +152,7 @@ impl Scaleway {
         )
     }
 
-    pub(super) fn list_block_volumes(&self, world: &World, request: &Request, zone: &str) -> Reply {
+    pub fn list_block_volumes(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let tags = request.params("tags");
         let volumes = self.volumes.iter().filter(|it| {
             // Unlike the Instance API's filter, this one is met by any one of the tags.
@@ -174,7 +171,7 @@ impl Scaleway {
         Ok(json_reply(200, &json!({"volumes": page.items, "total_count": page.total})))
     }
 
-    pub(super) fn update_volume(
+    pub fn update_volume(
         &mut self,
         world: &mut World,
         request: &Request,
@@ -183,8 +180,7 @@ impl Scaleway {
         local: bool,
     ) -> Reply {
         let old_size = self.volume(zone, id, local)?.size;
-        let body = request.json()?;
-        let body = Fields::of(&body, if local { "name tags" } else { "name tags size perf_iops" })?;
+        let body = request.fields(if local { "name tags" } else { "name tags size perf_iops" })?;
         let (name, tags): (Option<String>, Option<Vec<String>>) =
             (body.optional("name")?, body.optional("tags")?);
         let size = body.optional("size")?.unwrap_or(old_size);
@@ -203,13 +199,7 @@ impl Scaleway {
         }
     }
 
-    pub(super) fn delete_volume(
-        &mut self,
-        world: &mut World,
-        zone: &str,
-        id: &str,
-        local: bool,
-    ) -> Reply {
+    pub fn delete_volume(&mut self, world: &mut World, zone: &str, id: &str, local: bool) -> Reply {
         let volume = self.volume(zone, id, local)?;
         if volume.user(world).is_some() {
             let status = if local { 400 } else { 412 };
@@ -223,15 +213,14 @@ impl Scaleway {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn detach_volume(
+    pub fn detach_volume(
         &mut self,
         world: &mut World,
         request: &Request,
         zone: &str,
         id: &str,
     ) -> Reply {
-        let body = request.json()?;
-        let volume_id: &str = Fields::of(&body, "volume_id")?.required("volume_id")?;
+        let volume_id: &str = request.fields("volume_id")?.required("volume_id")?;
         self.idle_server(world, zone, id)?.touch(world);
         let volume = self
             .volumes

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Reply, limit, list, reply};
-use crate::framework::{Invalid, Page, Request};
+use super::api::{Reply, limit, list};
+use crate::framework::{Invalid, Page, Request, reply};
 
 pub const ZONES: [&str; 6] = ["de-fra1", "fi-hel1", "fi-hel2", "nl-ams1", "uk-lon1", "us-nyc1"];
 

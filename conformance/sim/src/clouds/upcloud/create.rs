@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::api::{Error, Reply, reply, scalar, unwrap, unwrap_list};
+use super::api::{Error, Reply, scalar, unwrap, unwrap_list};
 use super::catalogue::{DEFAULT_PLAN, PLANS, Plan, Template, ZONES};
 use super::servers::Server;
 use super::storages::Storage;
 use super::{REGION, SIZE, UpCloud, labels};
 use crate::framework::{
-    Fields, Invalid, Labels, Machine, Request, Rules, SECOND, World, is_hostname,
+    Fields, Invalid, Labels, Machine, Request, Rules, SECOND, World, is_hostname, reply,
 };
 
 const BOOT_TIME: u64 = 30 * SECOND;
@@ -138,9 +138,8 @@ impl UpCloud {
         }
     }
 
-    pub(super) fn create_server(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = unwrap(&body, "server", FIELDS)?;
+    pub fn create_server(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = unwrap(request.json()?, "server", FIELDS)?;
         let (zone, hostname, title): (&str, &str, String) =
             (body.required("zone")?, body.required("hostname")?, body.required("title")?);
         if !ZONES.contains(&zone) {

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use serde_json::{Value, json};
 
 use super::UpCloud;
-use super::api::{Error, Reply, list, reply, scalar, unwrap, unwrap_list};
-use crate::framework::{Fields, Invalid, Packet, Request, Traffic, World, empty_reply, parse_cidr};
+use super::api::{Error, Reply, list, scalar, unwrap, unwrap_list};
+use crate::framework::{
+    Fields, Invalid, Packet, Request, Traffic, World, empty_reply, parse_cidr, reply,
+};
 
 const FIELDS: &str = "action direction family protocol comment icmp_type position \
     source_address_start source_address_end source_port_start source_port_end \
@@ -151,25 +153,19 @@ impl UpCloud {
         })
     }
 
-    pub(super) fn list_rules(&self, uuid: &str) -> Reply {
+    pub fn list_rules(&self, uuid: &str) -> Reply {
         list(
             "firewall_rule",
             self.server(uuid)?.detail.rules.list().iter().enumerate().map(show).collect(),
         )
     }
 
-    pub(super) fn get_rule(&self, uuid: &str, position: &str) -> Reply {
+    pub fn get_rule(&self, uuid: &str, position: &str) -> Reply {
         reply(200, "firewall_rule", show(self.rule(uuid, position)?))
     }
 
-    pub(super) fn replace_rules(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "firewall_rules")?;
+    pub fn replace_rules(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
+        let body = request.fields("firewall_rules")?;
         body.required::<Fields>("firewall_rules")?;
         let rules = unwrap_list(&body, "firewall_rules", "firewall_rule", FIELDS)?;
         check_count(rules.len())?;
@@ -178,9 +174,8 @@ impl UpCloud {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn add_rule(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
-        let body = request.json()?;
-        let body = unwrap(&body, "firewall_rule", FIELDS)?;
+    pub fn add_rule(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
+        let body = unwrap(request.json()?, "firewall_rule", FIELDS)?;
         let (rule, position) = (read_rule(&body)?, scalar(&body, "position")?);
         let count = self.server(uuid)?.detail.rules.list().len();
         check_count(count + 1)?;
@@ -194,7 +189,7 @@ impl UpCloud {
         reply(201, "firewall_rule", shown)
     }
 
-    pub(super) fn delete_rule(&mut self, world: &mut World, uuid: &str, position: &str) -> Reply {
+    pub fn delete_rule(&mut self, world: &mut World, uuid: &str, position: &str) -> Reply {
         let (index, _) = self.rule(uuid, position)?;
         self.server_in(world, uuid, CHANGEABLE)?
             .detail

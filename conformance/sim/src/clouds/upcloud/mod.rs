@@ -5,14 +5,15 @@ mod catalogue;
 mod create;
 mod firewall;
 mod labels;
+mod routes;
 mod servers;
 mod storages;
 
 use serde_json::{Value, json};
 
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, Outcome, PLANTED_PORT, PLANTED_SOURCE, Packet, Request,
-    Response, Subject, World, controls, lookalikes,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Outcome, PLANTED_PORT, PLANTED_SOURCE,
+    Packet, Request, Response, Subject, World, lookalikes,
 };
 use servers::Server;
 use storages::Storage;
@@ -45,16 +46,16 @@ impl Cloud for UpCloud {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn quirks(&self) -> &'static [&'static str] {
         &["no-credits", "low-limits"]
     }
 
     fn serves(&self, host: &str) -> bool {
         host == "api.upcloud.com"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.servers
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -86,10 +87,6 @@ impl Cloud for UpCloud {
         Ok(inspection)
     }
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.servers.reclaim(world, name)
-    }
-
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
         for like in lookalikes(cluster, name, count) {
             let (server, storage) = create::established(world, &like.name, like.labels);
@@ -113,10 +110,6 @@ impl Cloud for UpCloud {
             world.foreign.add(&storage.ledger_id());
         }
         Ok(())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.servers.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

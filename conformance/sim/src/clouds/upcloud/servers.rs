@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, list, page, reply, unwrap};
+use super::api::{Error, Reply, list, page, unwrap};
 use super::catalogue::Plan;
 use super::firewall::Rule;
 use super::storages::Storage;
 use super::{UpCloud, labels};
-use crate::framework::{Invalid, Machine, Request, Rules, SECOND, World, empty_reply};
+use crate::framework::{Invalid, Machine, Request, Rules, SECOND, World, empty_reply, reply};
 
 const STOP_TIME: u64 = 20 * SECOND;
 const START_TIME: u64 = 10 * SECOND;
@@ -53,12 +53,12 @@ fn show_in_list(world: &World, server: &Machine<Server>) -> Value {
 }
 
 impl UpCloud {
-    pub(super) fn server(&self, uuid: &str) -> Result<&Machine<Server>, Error> {
+    pub fn server(&self, uuid: &str) -> Result<&Machine<Server>, Error> {
         self.servers.get(uuid).ok_or_else(|| Error::missing("server", uuid))
     }
 
     /// The server, to change it, if it is in one of `states`.
-    pub(super) fn server_in(
+    pub fn server_in(
         &mut self,
         world: &mut World,
         uuid: &str,
@@ -76,7 +76,7 @@ impl UpCloud {
         Ok(server)
     }
 
-    pub(super) fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
+    pub fn show_server(&self, world: &World, server: &Machine<Server>) -> Value {
         let ip_addresses = addresses(server)
             .map(|(access, it)| json!({"access": access, "address": it, "family": "IPv4"}));
         let interfaces = addresses(server).zip(1..).map(|((access, address), index)| {
@@ -98,7 +98,7 @@ impl UpCloud {
         shown
     }
 
-    pub(super) fn list_servers(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_servers(&self, world: &World, request: &Request) -> Reply {
         let servers = self.servers.iter().filter(|it| {
             labels::are_asked_for(request, &it.labels)
                 && request.admits("uuid", &it.id)
@@ -112,7 +112,7 @@ impl UpCloud {
         )
     }
 
-    pub(super) fn list_addresses(&self) -> Reply {
+    pub fn list_addresses(&self) -> Reply {
         let all = self.servers.iter().flat_map(|server| {
             addresses(server).map(|(access, address)| {
                 json!({"access": access, "address": address, "family": "IPv4", "floating": "no", "server": server.id, "zone": server.region})
@@ -121,14 +121,8 @@ impl UpCloud {
         reply(200, "ip_addresses", json!({"ip_address": all.collect::<Vec<_>>()}))
     }
 
-    pub(super) fn update_server(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = unwrap(&body, "server", "title firewall labels")?;
+    pub fn update_server(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
+        let body = unwrap(request.json()?, "server", "title firewall labels")?;
         let (title, labels) = (body.optional("title")?, labels::read_wrapped(&body)?);
         let firewall = body.choice("firewall", "on off", Some(""))?;
         let server = self.server_in(world, uuid, &["started", "stopped"])?;
@@ -142,7 +136,7 @@ impl UpCloud {
         reply(202, "server", self.show_server(world, self.server(uuid)?))
     }
 
-    pub(super) fn start_server(&mut self, world: &mut World, uuid: &str) -> Reply {
+    pub fn start_server(&mut self, world: &mut World, uuid: &str) -> Reply {
         let server = self.server_in(world, uuid, &["stopped"])?;
         (server.detail.stopped_at, server.fails_to_start) = (None, false);
         server.ready_at = world.after(START_TIME);
@@ -150,14 +144,8 @@ impl UpCloud {
     }
 
     /// The reply still says `started`.
-    pub(super) fn stop_server(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        unwrap(&body, "stop_server", "stop_type timeout reason")?.choice(
+    pub fn stop_server(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
+        unwrap(request.json()?, "stop_server", "stop_type timeout reason")?.choice(
             "stop_type",
             "soft hard",
             Some("soft"),
@@ -167,12 +155,7 @@ impl UpCloud {
         reply(200, "server", self.show_server(world, self.server(uuid)?))
     }
 
-    pub(super) fn delete_server(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
+    pub fn delete_server(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
         request.only_params("storages backups")?;
         let with_storages = matches!(request.param("storages"), Some("1" | "true"));
         let backups = request.param("backups");

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, list, page, reply, unwrap};
+use super::api::{Error, Reply, list, page, unwrap};
 use super::catalogue::{TEMPLATES, Template};
 use super::{REGION, UpCloud, labels};
-use crate::framework::{Bill, Labels, Request, World, empty_reply, rfc3339};
+use crate::framework::{Bill, Labels, Request, World, empty_reply, reply, rfc3339};
 
 pub struct Storage {
     pub uuid: String,
@@ -84,16 +84,11 @@ impl UpCloud {
             .ok_or_else(|| Error::missing("storage", uuid))
     }
 
-    pub(super) fn storages_of<'a>(&'a self, server: &'a str) -> impl Iterator<Item = &'a Storage> {
+    pub fn storages_of<'a>(&'a self, server: &'a str) -> impl Iterator<Item = &'a Storage> {
         self.storages.iter().filter(move |storage| storage.server.as_deref() == Some(server))
     }
 
-    pub(super) fn list_storages(
-        &self,
-        world: &World,
-        request: &Request,
-        with_public: bool,
-    ) -> Reply {
+    pub fn list_storages(&self, world: &World, request: &Request, with_public: bool) -> Reply {
         let templates =
             TEMPLATES.iter().filter(|_| with_public && request.param("label").is_none());
         let own = self.storages.iter().filter(|it| labels::are_asked_for(request, &it.labels));
@@ -102,21 +97,15 @@ impl UpCloud {
         list("storage", page.map(|it| it.map_or_else(Template::show, Storage::show_in_list)).items)
     }
 
-    pub(super) fn get_storage(&self, uuid: &str) -> Reply {
+    pub fn get_storage(&self, uuid: &str) -> Reply {
         match Template::find(uuid) {
             Some(template) => reply(200, "storage", template.show()),
             None => reply(200, "storage", self.storage(uuid)?.show()),
         }
     }
 
-    pub(super) fn update_storage(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = unwrap(&body, "storage", "title labels")?;
+    pub fn update_storage(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
+        let body = unwrap(request.json()?, "storage", "title labels")?;
         let (title, labels) = (body.optional("title")?, labels::read_bare(&body)?);
         let storage = self
             .storages
@@ -131,12 +120,7 @@ impl UpCloud {
         reply(202, "storage", storage.show())
     }
 
-    pub(super) fn delete_storage(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        uuid: &str,
-    ) -> Reply {
+    pub fn delete_storage(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
         request.only_params("backups")?;
         let storage = self.storage(uuid)?;
         if storage.server.is_some() {

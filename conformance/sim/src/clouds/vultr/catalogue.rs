@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::SIZE;
-use super::api::{Error, Reply, listing, reply};
-use crate::framework::{Request, World};
+use super::api::{Error, Reply, listing};
+use crate::framework::{Request, World, reply};
 
 /// Id, city, country and continent.
 const REGIONS: [[&str; 4]; 6] = [

@@ -4,10 +4,10 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Vultr;
-use super::api::{Error, Reply, date, listing, reply};
+use super::api::{Error, Reply, date, listing};
 use crate::framework::{
-    ALL_PORTS, Direction, Fields, Identified, Invalid, LONG_AGO, Request, Rule, Rules, World,
-    empty_reply, parse_ports,
+    ALL_PORTS, Direction, Identified, Invalid, LONG_AGO, Request, Rule, Rules, World, empty_reply,
+    parse_ports, reply,
 };
 
 const MAX_RULES: usize = 50;
@@ -29,8 +29,7 @@ pub fn tcp_rule(port: u16, source: &str) -> Rule {
 }
 
 fn read_rule(request: &Request) -> Result<Rule, Invalid> {
-    let body = request.json()?;
-    let body = Fields::of(&body, "ip_type protocol subnet subnet_size port source notes")?;
+    let body = request.fields("ip_type protocol subnet subnet_size port source notes")?;
     let ip_type = body.choice("ip_type", "v4 v6", None)?;
     let protocol = body.required::<&str>("protocol")?.to_ascii_lowercase();
     let port: &str = body.or_default("port")?;
@@ -50,14 +49,7 @@ fn read_rule(request: &Request) -> Result<Rule, Invalid> {
         "type": ip_type, "ip_type": ip_type, "action": "accept", "protocol": protocol, "port": port,
         "subnet": subnet, "subnet_size": size, "source": source, "notes": body.or_default::<&str>("notes")?,
     });
-    Ok(Rule {
-        shown,
-        direction: Direction::In,
-        protocol,
-        ports: vec![ports],
-        peers: vec![network],
-        accept: true,
-    })
+    Ok(Rule::accept(Direction::In, &protocol, ports, vec![network], shown))
 }
 
 fn show_rule(Identified { id, rule }: &Identified<u64>) -> Value {
@@ -68,8 +60,8 @@ fn show_rule(Identified { id, rule }: &Identified<u64>) -> Value {
 
 /// A description that is too long is cut without a word.
 fn read_description(request: &Request) -> Result<String, Invalid> {
-    let body = request.json()?;
-    Ok(Fields::of(&body, "description")?
+    Ok(request
+        .fields("description")?
         .or_default::<&str>("description")?
         .chars()
         .take(255)
@@ -148,15 +140,15 @@ impl Group {
 }
 
 impl Vultr {
-    pub(super) fn group(&self, id: &str) -> Result<&Group, Error> {
+    pub fn group(&self, id: &str) -> Result<&Group, Error> {
         self.groups.iter().find(|it| it.id == id).ok_or_else(no_such_group)
     }
 
-    pub(super) fn group_mut(&mut self, id: &str) -> Result<&mut Group, Error> {
+    pub fn group_mut(&mut self, id: &str) -> Result<&mut Group, Error> {
         self.groups.iter_mut().find(|it| it.id == id).ok_or_else(no_such_group)
     }
 
-    pub(super) fn create_group(&mut self, world: &mut World, request: &Request) -> Reply {
+    pub fn create_group(&mut self, world: &mut World, request: &Request) -> Reply {
         let description = read_description(request)?;
         let group = Group {
             id: world.ids.uuid(),
@@ -169,7 +161,7 @@ impl Vultr {
         reply(201, "firewall_group", shown)
     }
 
-    pub(super) fn delete_group(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_group(&mut self, world: &mut World, id: &str) -> Reply {
         let group = self.group_mut(id)?;
         group.rules.replace(world, Vec::new());
         world.foreign.remove(&group.ledger_id());
@@ -181,7 +173,7 @@ impl Vultr {
         Ok(empty_reply(204))
     }
 
-    pub(super) fn delete_rule(&mut self, world: &mut World, id: &str, number: &str) -> Reply {
+    pub fn delete_rule(&mut self, world: &mut World, id: &str, number: &str) -> Reply {
         let in_use = self.instances.iter().any(|instance| instance.detail.group == id);
         let group = self.group_mut(id)?;
         let number = group.rule(number)?.id;

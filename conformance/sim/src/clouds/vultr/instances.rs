@@ -3,11 +3,12 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::api::{Error, Reply, date, listing, reply};
+use super::api::{Error, Reply, date, listing};
 use super::catalogue::{self, DEFAULT_PLAN, PLANS, Plan, SYSTEMS, System, UBUNTU};
 use super::{REGION, Vultr};
 use crate::framework::{
     Fields, Invalid, LONG_AGO, Machine, Request, SECOND, World, empty_reply, labels_from_tags,
+    reply,
 };
 
 const GET_LAG: u64 = 12 * SECOND;
@@ -155,11 +156,11 @@ impl Vultr {
         ))
     }
 
-    pub(super) fn get_instance(&self, world: &World, id: &str) -> Reply {
+    pub fn get_instance(&self, world: &World, id: &str) -> Reply {
         reply(200, "instance", show(world, self.instance(world, id)?))
     }
 
-    pub(super) fn get_instance_part(
+    pub fn get_instance_part(
         &self,
         world: &World,
         request: &Request,
@@ -190,7 +191,7 @@ impl Vultr {
         }
     }
 
-    pub(super) fn list_instances(&self, world: &World, request: &Request) -> Reply {
+    pub fn list_instances(&self, world: &World, request: &Request) -> Reply {
         Invalid::unless(request.params("tag").len() <= 1, "tag", "takes one tag")?;
         let tag = request.param("tag");
         let instances = self.instances.iter().filter(|it| {
@@ -204,9 +205,8 @@ impl Vultr {
         listing(world, request, list, instances, |instance| show(world, instance))
     }
 
-    pub(super) fn create_instance(&mut self, world: &mut World, request: &Request) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+    pub fn create_instance(&mut self, world: &mut World, request: &Request) -> Reply {
+        let body = request.fields(CREATE_FIELDS)?;
         let region = catalogue::region(body.required("region")?)?;
         let (plan, os_id): (&str, u64) = (body.required("plan")?, body.required("os_id")?);
         let plan = PLANS
@@ -247,14 +247,8 @@ impl Vultr {
         reply(202, "instance", shown)
     }
 
-    pub(super) fn update_instance(
-        &mut self,
-        world: &mut World,
-        request: &Request,
-        id: &str,
-    ) -> Reply {
-        let body = request.json()?;
-        let body = Fields::of(&body, "label tags firewall_group_id")?;
+    pub fn update_instance(&mut self, world: &mut World, request: &Request, id: &str) -> Reply {
+        let body = request.fields("label tags firewall_group_id")?;
         let (label, tags, group) =
             (body.optional("label")?, read_tags(&body)?, self.read_group(&body)?);
         if self.instance(world, id)?.is_busy(world) {
@@ -272,7 +266,7 @@ impl Vultr {
         reply(202, "instance", show(world, instance))
     }
 
-    pub(super) fn delete_instance(&mut self, world: &mut World, id: &str) -> Reply {
+    pub fn delete_instance(&mut self, world: &mut World, id: &str) -> Reply {
         let missing = self.missing(id);
         let instance = self.instances.get_mut(id).ok_or(missing)?;
         let refusal = if !is_active(world, instance) {

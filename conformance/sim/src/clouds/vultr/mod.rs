@@ -4,12 +4,13 @@ mod api;
 mod catalogue;
 mod firewalls;
 mod instances;
+mod routes;
 
 use serde_json::{Value, json};
 
 use crate::framework::{
-    Allowance, Bill, Cloud, Direction, Fleet, Inspection, Labels, Outcome, PLANTED_PORT,
-    PLANTED_SOURCE, Packet, Request, Response, SECOND, Subject, World, controls, lookalikes,
+    Allowance, AnyFleet, Bill, Cloud, Direction, Fleet, Inspection, Labels, Outcome, PLANTED_PORT,
+    PLANTED_SOURCE, Packet, Request, Response, SECOND, Subject, World, lookalikes,
     tags_from_labels,
 };
 use firewalls::Group;
@@ -51,16 +52,16 @@ impl Cloud for Vultr {
         })
     }
 
-    fn controls(&self) -> &'static [&'static str] {
-        controls::USUAL
-    }
-
     fn quirks(&self) -> &'static [&'static str] {
         &["address-not-allowed", "monthly-fee-limit"]
     }
 
     fn serves(&self, host: &str) -> bool {
         host == "api.vultr.com"
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.instances
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -85,10 +86,6 @@ impl Cloud for Vultr {
         Ok(inspection)
     }
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.instances.reclaim(world, name)
-    }
-
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
         for (index, like) in lookalikes(cluster, name, count).into_iter().enumerate() {
             let mut tags = tags_from_labels(&like.labels, '=');
@@ -108,10 +105,6 @@ impl Cloud for Vultr {
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
         self.instances.disown(world, name).map(|instance| instance.detail.tags.clear())
-    }
-
-    fn busy(&mut self, world: &mut World, name: &str, until: u64) -> Outcome {
-        self.instances.make_busy(world, name, until)
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Asked, REGION, TOKEN, Webhook, established};
 use crate::framework::{
-    Fields, Invalid, Machine, Request, Response, SECOND, WithHeader, World, empty_reply,
-    json_reply, parse_cidr, rfc3339,
+    Invalid, Machine, Request, Response, SECOND, WithHeader, World, empty_reply, json_reply,
+    parse_cidr, rfc3339,
 };
 
 const BOOT_TIME: u64 = 20 * SECOND;
@@ -55,7 +55,7 @@ fn sizes() -> Value {
 }
 
 impl Webhook {
-    pub(super) fn answer(&mut self, world: &mut World, request: &Request) -> Response {
+    pub fn answer(&mut self, world: &mut World, request: &Request) -> Response {
         if request.bearer() != Some(TOKEN) || world.switches.revoked {
             return failure(401, "the token is not known");
         }
@@ -106,8 +106,7 @@ impl Webhook {
     }
 
     fn create(&mut self, world: &mut World, request: &Request) -> Result<Response, Invalid> {
-        let body = request.json()?;
-        let body = Fields::of(&body, CREATE_FIELDS)?;
+        let body = request.fields(CREATE_FIELDS)?;
         let (name, size): (&str, &str) = (body.required("name")?, body.required("size")?);
         Invalid::unless(!name.is_empty(), "name", "is required")?;
         Invalid::unless(SIZES.iter().any(|known| known.0 == size), "size", "is not sold here")?;

@@ -5,7 +5,8 @@ mod api;
 use serde_json::{Value, json};
 
 use crate::framework::{
-    Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, Request, Response, World, lookalikes,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, Request, Response, World,
+    lookalikes,
 };
 
 const TOKEN: &str = "fake-webhook-token-for-the-simulation-only";
@@ -48,12 +49,26 @@ impl Cloud for Webhook {
     }
 
     // The contract has no way to say "no capacity", "over quota", "not yet" or "may not write".
-    fn controls(&self) -> &'static [&'static str] {
-        &["throttle", "revoke", "reclaim", "plant", "disown", "inspect", "populate"]
+    fn missing_controls(&self) -> &'static [&'static str] {
+        &[
+            "stock-out",
+            "quota",
+            "fail-late",
+            "read-only",
+            "expire-tokens",
+            "busy",
+            "plant-rule",
+            "probe",
+            "page-size",
+        ]
     }
 
     fn serves(&self, _: &str) -> bool {
         true
+    }
+
+    fn fleet(&mut self) -> &mut dyn AnyFleet {
+        &mut self.machines
     }
 
     fn settle(&mut self, world: &mut World) {
@@ -80,20 +95,12 @@ impl Cloud for Webhook {
         })
     }
 
-    fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.machines.reclaim(world, name)
-    }
-
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome {
         for like in lookalikes(cluster, name, count) {
             let machine = established(world, &like.name, like.labels);
             self.machines.add_foreign(world, machine);
         }
         Ok(())
-    }
-
-    fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
-        self.machines.disown(world, name).map(drop)
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {
