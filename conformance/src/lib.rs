@@ -16,11 +16,14 @@
 
 mod bench;
 mod cloud;
+mod info;
+mod message;
 mod options;
 mod recording;
 mod report;
 mod runner;
 mod scenarios;
+mod stand_ins;
 mod sweep;
 mod vendor;
 mod verdict;

@@ -51,7 +51,7 @@ impl FromStr for Layer {
     fn from_str(text: &str) -> Result<Self, Error> {
         let all = || Self::ALL.iter().copied();
         all()
-            .find(|layer| layer.as_str().eq_ignore_ascii_case(text))
+            .find(|layer| layer.as_str() == text)
             .ok_or_else(|| unknown_name("layer", text, all().map(Self::as_str)))
     }
 }
@@ -147,9 +147,7 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn selects(&self, layer: Layer, check: &str) -> bool {
-        let named = |name: &String| {
-            name.eq_ignore_ascii_case(check) || name.eq_ignore_ascii_case(layer.as_str())
-        };
+        let named = |name: &String| name == check || name == layer.as_str();
         self.only.is_empty() || self.only.iter().any(named)
     }
 }

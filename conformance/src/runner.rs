@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use geass_host::transport::HttpTransport;
 use geass_host::{Driver, DriverFile, Host};
-use geass_model::{Error, Manifest, Result, unknown_name};
+use geass_model::{Error, Result, unknown_name};
 
 use crate::bench::{Run, Setup, Site};
-use crate::cloud::{Remote, Sockets};
+use crate::cloud::{Remote, Sockets, takes_any_service};
 use crate::recording::{self, Recording};
 use crate::scenarios::{self, Replay, Scenario};
 use crate::sweep::{self, Sweep};
@@ -146,11 +146,6 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
     Ok(remote)
 }
 
-/// Whether the driver talks only to a service of the user's own, whose address a connection gives.
-pub(crate) fn takes_any_service(manifest: &Manifest) -> bool {
-    manifest.hosts.iter().all(|host| host.origin_field().is_some())
-}
-
 fn unmet_requirements(drivers: &[DriverFile], layers: &[Layer], checks: &[Check]) -> Vec<Check> {
     let mut unmet = Vec::new();
     for (file, layer) in drivers.iter().flat_map(|file| layers.iter().map(move |it| (file, *it))) {
@@ -228,11 +223,8 @@ impl Runner<'_> {
                 .map(|job| job.name.as_str())
                 .chain(Layer::ALL.iter().map(|layer| layer.as_str()))
         };
-        if let Some(unknown) = self
-            .options
-            .only
-            .iter()
-            .find(|name| !known().any(|known| known.eq_ignore_ascii_case(name)))
+        if let Some(unknown) =
+            self.options.only.iter().find(|name| !known().any(|known| known == name.as_str()))
         {
             return Err(unknown_name(
                 "scenario",
@@ -331,7 +323,7 @@ impl Runner<'_> {
     }
 
     fn record(&self, scenario: &Scenario, run: &Run) -> Verdict {
-        let by_name = self.options.only.iter().any(|name| name.eq_ignore_ascii_case(scenario.name));
+        let by_name = self.options.only.iter().any(|name| name == scenario.name);
         let wanted = match scenario.replay {
             Replay::Main => true,
             Replay::Possible => by_name || matches!(self.site, Site::Live(_)),
@@ -339,7 +331,7 @@ impl Runner<'_> {
         };
         match (&self.options.record, &run.bench) {
             (Some(directory), Some(bench)) if wanted => {
-                Recording::write(bench, scenario.name, directory).or_else(|error| {
+                bench.record(scenario.name, directory).or_else(|error| {
                     failed(format!("a recording is written to {}", directory.display()), error)
                 })
             }

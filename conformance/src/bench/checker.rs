@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Bench;
-use crate::cloud::Ledger;
+use crate::info::Ledger;
 use crate::verdict::{Verdict, ensure};
 
 fn foreign_of(ledger: &Ledger) -> BTreeMap<String, String> {

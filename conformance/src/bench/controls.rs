@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Bench, Node};
-use crate::cloud::{Cloud, Inspected};
+use crate::cloud::Cloud;
+use crate::info::Inspected;
 use crate::verdict::{Verdict, ensure, failed, skipped};
 
 impl Bench {

@@ -5,6 +5,7 @@ mod checker;
 mod controls;
 mod fault;
 mod node;
+mod output;
 mod secrets;
 mod wire;
 
@@ -22,7 +23,8 @@ pub(crate) use self::caller::names_and_ids;
 pub(crate) use self::fault::Fault;
 pub(crate) use self::node::Node;
 pub(crate) use self::wire::Wire;
-use crate::cloud::{BuiltIn, Cloud, DocumentationAddress, Info, Remote};
+use crate::cloud::{BuiltIn, Cloud, DocumentationAddress, Remote};
+use crate::info::Info;
 use crate::recording::{Player, Recording};
 use crate::report::Step;
 use crate::verdict::{Expect, Stop, Verdict, failed, skipped};
@@ -237,7 +239,7 @@ impl Bench {
     }
 
     pub(crate) fn is_users_own_service(&self) -> bool {
-        crate::runner::takes_any_service(self.manifest())
+        crate::cloud::takes_any_service(self.manifest())
     }
 
     pub(crate) fn manifest(&self) -> &Manifest {

@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 use super::Fault;
 use crate::cloud::Cloud;
 use crate::locked;
-use crate::vendor::{Message, StandIns};
+use crate::message::Message;
+use crate::stand_ins::StandIns;
 
 /// The host sends a failed read twice more, and a fault that ended sooner would never reach the driver.
 const TRIES_OF_A_READ: u32 = 3;

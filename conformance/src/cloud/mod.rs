@@ -1,17 +1,16 @@
 //! What stands at the far end of a bench's requests.
 
 mod built_in;
-mod info;
 mod remote;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use geass_host::transport::{Failure, HttpTransport, Request, Response, Transport};
+use geass_model::Manifest;
 use serde_json::Value;
 
 pub(crate) use self::built_in::{BuiltIn, DocumentationAddress};
-pub(crate) use self::info::{Info, Inspected, Ledger};
 pub(crate) use self::remote::Remote;
 use crate::recording::Player;
 
@@ -55,6 +54,11 @@ impl Cloud {
             remote.wait_really(duration).await;
         }
     }
+}
+
+/// Whether the driver talks only to a service of the user's own, whose address a connection gives.
+pub(crate) fn takes_any_service(manifest: &Manifest) -> bool {
+    manifest.hosts.iter().all(|host| host.origin_field().is_some())
 }
 
 fn sim_request(base: &str, route: &str, body: Option<&Value>) -> Request {

@@ -8,7 +8,8 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Info, Sockets, read_answer, sim_request};
+use super::{Sockets, read_answer, sim_request};
+use crate::info::Info;
 
 /// Somebody's own simulation or service, reached over HTTP.
 pub(crate) struct Remote {

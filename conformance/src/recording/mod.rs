@@ -8,25 +8,25 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use geass_host::transport::{Exchange, Response};
 use geass_model::{Timestamp, decode_text};
 use serde::{Deserialize, Serialize};
 
 use self::har::{Creator, Entry, Har, Log, Outline};
 pub(crate) use self::player::Player;
-use crate::bench::Bench;
-use crate::cloud::Info;
+use crate::info::Info;
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
 
 /// What a replay needs to ask the same questions again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Context {
-    format: u32,
+    pub format: u32,
     pub driver: String,
     pub scenario: String,
     /// As text: JSON tools round a large number.
-    seed: String,
+    pub seed: String,
     pub started: Timestamp,
     /// What the driver could read of the credentials.
     pub fields: BTreeMap<String, String>,
@@ -83,18 +83,21 @@ impl Recording {
         Ok(Self { context: log.context, seed, entries: log.entries })
     }
 
-    /// Writes what a bench sent. Token exchanges are left out: a replay has no credentials to trade.
-    /// So a run in which a token was refused cannot be replayed, and is not written.
-    pub(crate) fn write(bench: &Bench, scenario: &str, directory: &Path) -> std::io::Result<()> {
-        let driver = bench.manifest().id.clone();
-        let directory = directory.join(&driver);
-        let exchanges = bench.wire.exchanges();
-        let refused = |reply: &geass_host::transport::Response| reply.status >= 300;
-        if exchanges.iter().any(|(it, _)| it.for_token && it.outcome.as_ref().is_ok_and(refused)) {
+    /// Token exchanges are left out: a replay has no credentials to trade. So a run in which a
+    /// token was refused cannot be replayed, and is not written.
+    pub(crate) fn write(
+        context: Context,
+        exchanges: &[Exchange],
+        directory: &Path,
+    ) -> std::io::Result<()> {
+        let directory = directory.join(&context.driver);
+        let path = directory.join(format!("{}.har", context.scenario));
+        let refused = |reply: &Response| reply.status >= 300;
+        if exchanges.iter().any(|it| it.for_token && it.outcome.as_ref().is_ok_and(refused)) {
             return Ok(());
         }
         let mut entries: Vec<Entry> = Vec::new();
-        let mut exchanges = exchanges.iter().map(|(exchange, _)| exchange).peekable();
+        let mut exchanges = exchanges.iter().peekable();
         while let Some(exchange) = exchanges.next() {
             // The host answers a refused token by itself, and a replay would show it to the driver.
             let renewed = exchange.outcome.as_ref().is_ok_and(|reply| reply.status == 401)
@@ -105,19 +108,9 @@ impl Recording {
                 entries.push(Entry::new(exchange));
             }
         }
-        let context = Context {
-            format: FORMAT,
-            driver,
-            scenario: scenario.into(),
-            seed: bench.seed.to_string(),
-            started: bench.started,
-            fields: bench.connection().fields().clone(),
-            info: bench.info.clone(),
-        };
         let creator = Creator { name: "geass".into(), version: FORMAT.to_string() };
         let har = Har { log: Log { version: "1.2".into(), creator, context, entries } };
         fs::create_dir_all(&directory)?;
-        let path = directory.join(format!("{scenario}.har"));
         let partial = path.with_extension("partial");
         fs::write(&partial, one_message_a_line(&har)?)?;
         fs::rename(partial, path)

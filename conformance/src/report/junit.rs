@@ -1,54 +1,38 @@
-use std::fmt::Write;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::markup::escape;
-use super::{Check, Outcome, Report};
-
-fn totals<'a>(checks: impl Iterator<Item = &'a Check> + Clone) -> String {
-    let count = |outcome| checks.clone().filter(|check| check.outcome == outcome).count();
-    let seconds: f64 = checks.clone().map(|check| check.duration.as_secs_f64()).sum();
-    let (tests, failures, skipped) =
-        (checks.clone().count(), count(Outcome::Failed), count(Outcome::Skipped));
-    format!(
-        r#"tests="{tests}" failures="{failures}" errors="0" skipped="{skipped}" time="{:.3}""#,
-        seconds.abs()
-    )
-}
+use super::{Check, Outcome, Report, printable};
 
 impl Report {
     /// JUnit XML, with a test suite for each driver.
     pub fn junit(&self) -> String {
-        let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-        let _ = writeln!(
-            xml,
-            r#"<testsuites name="geass conformance" {}>"#,
-            totals(self.checks.iter())
-        );
+        let mut report = quick_junit::Report::new("geass conformance");
+        report.set_time(self.checks.iter().map(|check| check.duration).sum());
         for driver in self.drivers() {
-            let checks = self.checks.iter().filter(|check| check.driver == driver);
-            let driver = escape(driver);
-            let _ = writeln!(xml, r#"  <testsuite name="{driver}" {}>"#, totals(checks.clone()));
-            for check in checks {
-                let said = |text: &Option<String>| escape(text.as_deref().unwrap_or_default());
-                let content = match check.outcome {
-                    Outcome::Passed => String::new(),
-                    Outcome::Skipped => format!(r#"<skipped message="{}"/>"#, said(&check.reason)),
-                    Outcome::Failed => {
-                        format!(
-                            r#"<failure message="expected: {}">{}</failure>"#,
-                            said(&check.expected),
-                            escape(&check.failure_text())
-                        )
-                    }
-                };
-                let (name, layer, seconds) =
-                    (escape(&check.name), check.layer, check.duration.as_secs_f64());
-                let _ = writeln!(
-                    xml,
-                    r#"    <testcase classname="{driver}.{layer}" name="{name}" time="{seconds:.3}">{content}</testcase>"#
-                );
-            }
-            xml.push_str("  </testsuite>\n");
+            let checks = || self.checks.iter().filter(|check| check.driver == driver);
+            let mut suite = TestSuite::new(printable(driver));
+            suite.set_time(checks().map(|check| check.duration).sum());
+            suite.add_test_cases(checks().map(test_case));
+            report.add_test_suite(suite);
         }
-        xml + "</testsuites>\n"
+        report.to_string().expect("writing to memory cannot fail")
     }
+}
+
+fn test_case(check: &Check) -> TestCase {
+    let said = |text: &Option<String>| printable(text.as_deref().unwrap_or_default());
+    let mut status = match check.outcome {
+        Outcome::Passed => TestCaseStatus::success(),
+        Outcome::Skipped => TestCaseStatus::skipped(),
+        Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+    };
+    if check.outcome == Outcome::Failed {
+        status.set_message(format!("expected: {}", said(&check.expected)));
+        status.set_description(printable(&check.failure_text()));
+    } else {
+        status.set_message(said(&check.reason));
+    }
+    let mut case = TestCase::new(printable(&check.name), status);
+    case.set_classname(printable(&format!("{}.{}", check.driver, check.layer)));
+    case.set_time(check.duration);
+    case
 }

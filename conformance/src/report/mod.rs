@@ -2,7 +2,6 @@
 
 mod html;
 mod junit;
-mod markup;
 mod matrix;
 mod step;
 
@@ -19,6 +18,15 @@ use crate::verdict::{Stop, Verdict};
 const STEPS_OF_A_FAILURE: usize = 40;
 const STEPS_OF_A_PASS: usize = 25;
 const STEPS_IN_TEXT: usize = 16;
+
+/// Blanks what XML cannot hold. Otherwise `quick-junit` would take an escape character for the
+/// start of a terminal sequence, and drop the text after it.
+fn printable(text: &str) -> String {
+    text.replace(
+        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}'),
+        " ",
+    )
+}
 
 /// How a check ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

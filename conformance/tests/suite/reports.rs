@@ -13,7 +13,7 @@ fn mixed() -> Report {
     let mut report =
         run_with(&options("quota-as-credentials", &["verify", "error-quota", "arm64"]));
     report.checks.iter_mut().for_each(|check| {
-        check.happened = check.happened.take().map(|it| it + "<script>\"&\u{1b}")
+        check.happened = check.happened.take().map(|it| it + "<script>\"&\u{1b}]\0\u{ffff}kept")
     });
     report
 }
@@ -43,6 +43,10 @@ fn every_form_keeps_the_three_outcomes_apart_and_text_as_text() {
     let totals =
         ["tests", "failures", "skipped"].map(|name| junit.root_element().attribute(name).unwrap());
     assert_eq!(totals, ["3", "1", "1"]);
+    let skipped = junit.descendants().find(|node| node.has_tag_name("skipped")).unwrap();
+    let (case, reason) = (skipped.parent().unwrap(), skipped.attribute("message"));
+    assert_eq!(case.attribute("classname"), Some("upcloud.scenarios"));
+    assert_eq!(reason, report.with_outcome(Outcome::Skipped).next().unwrap().reason.as_deref());
     assert!(
         junit
             .descendants()
@@ -50,11 +54,13 @@ fn every_form_keeps_the_three_outcomes_apart_and_text_as_text() {
             .unwrap()
             .text()
             .unwrap()
-            .contains("<script>\"&")
+            .contains("<script>\"& ]  kept")
     );
 
     let html = report.html();
-    assert!(html.contains("&lt;script&gt;") && !html.contains("<script") && !html.contains("src="));
+    assert!(html.contains("&#60;script&#62;&#34;&#38; ]  kept"));
+    assert!(!html.contains("<script") && !html.contains("src="));
+    assert_eq!(html.matches(r#"scope="rowgroup""#).count(), 1);
     assert!(html.contains(r##"<a class="skipped" href="#upcloud.arm64">skipped</a>"##));
     assert!(html.contains("SERVER_CORE_LIMIT_REACHED"));
 }

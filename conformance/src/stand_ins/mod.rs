@@ -1,14 +1,15 @@
 //! Puts real replies in the place of the simulation's.
 
+mod patch;
+
 use std::collections::BTreeSet;
 
 use geass_host::transport::Response;
 
-use super::patch;
-use crate::vendor::Message;
-use crate::vendor::calls::Calls;
+use crate::message::Message;
+use crate::message::calls::Calls;
 
-pub(super) struct StandIn {
+pub(crate) struct StandIn {
     /// Where it is recorded.
     pub place: String,
     /// The manifest's call that it answers.
@@ -23,14 +24,14 @@ pub(super) struct StandIn {
 pub(crate) struct StandIns {
     calls: Calls,
     patch: Vec<String>,
-    pub(super) replies: Vec<StandIn>,
-    pub(super) patches_used: BTreeSet<String>,
+    pub(crate) replies: Vec<StandIn>,
+    pub(crate) patches_used: BTreeSet<String>,
     /// What the driver sent after the first real reply.
-    pub(super) sent: Vec<String>,
+    pub(crate) sent: Vec<String>,
 }
 
 impl StandIns {
-    pub(super) fn new(calls: Calls, patch: Vec<String>, replies: Vec<StandIn>) -> Self {
+    pub(crate) fn new(calls: Calls, patch: Vec<String>, replies: Vec<StandIn>) -> Self {
         Self { calls, patch, replies, patches_used: BTreeSet::new(), sent: Vec::new() }
     }
 

@@ -6,7 +6,7 @@ use geass_model::manifest::Call;
 use super::Message;
 
 /// The name of any request that the host sends for a token.
-pub(super) const TOKEN: &str = "token";
+pub(crate) const TOKEN: &str = "token";
 
 struct Declared {
     /// As the manifest spells it.
@@ -18,10 +18,10 @@ struct Declared {
     any_prefix: bool,
 }
 
-pub(super) struct Calls(Vec<Declared>);
+pub(crate) struct Calls(Vec<Declared>);
 
 impl Calls {
-    pub(super) fn of(manifest: &Manifest) -> Self {
+    pub(crate) fn of(manifest: &Manifest) -> Self {
         let declared = manifest.hosts.iter().flat_map(|host| {
             let address = host.url.as_str().trim_start_matches("https://").trim_end_matches('/');
             let base = address.find('/').map_or("", |start| address.split_at(start).1);
@@ -38,16 +38,16 @@ impl Calls {
         Self(declared.collect())
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|declared| declared.name.as_str())
     }
 
     /// The host lets nothing else out, so a request that is no declared call asks for a token.
-    pub(super) fn sent(&self, message: &Message) -> &str {
+    pub(crate) fn sent(&self, message: &Message) -> &str {
         self.find(message).unwrap_or(TOKEN)
     }
 
-    pub(super) fn recorded(&self, message: &Message) -> Option<&str> {
+    pub(crate) fn recorded(&self, message: &Message) -> Option<&str> {
         self.find(message).or_else(|| self.find(&message.in_plain_form()))
     }
 
