@@ -25,6 +25,8 @@ pub use quantity::{Quantity, QuantityError};
 pub use reason::{Anchor, NodeCause, Obstacle, PodCause, Reason};
 pub use upgrade::upgrade_under_way;
 
+use std::collections::HashSet;
+
 use geass_model::Timestamp;
 
 use crate::clock::Clock;
@@ -35,9 +37,36 @@ use crate::pool::Pool;
 pub fn plan(snapshot: &Snapshot<'_>, now: Timestamp) -> Vec<Plan> {
     let clock = Clock::new(now);
     let mut layout = Layout::new(snapshot);
-    let mut pools = Pool::all(snapshot, &mut layout, &clock);
+    let mut pools = prepare_pools(snapshot, &mut layout, &clock);
     let unsettled = grow::grow(&mut pools, &mut layout, &clock);
     shrink::shrink(snapshot, &mut pools, &mut layout, &unsettled, &clock);
     pools.sort_by_key(|pool| pool.position);
     pools.into_iter().map(|pool| pool.into_plan(clock.next_deadline())).collect()
+}
+
+/// In the order in which they are asked for a node: servers that are paid for anyway, then by
+/// price, then by name.
+fn prepare_pools<'a>(
+    snapshot: &Snapshot<'a>,
+    layout: &mut Layout<'a>,
+    clock: &Clock,
+) -> Vec<Pool<'a>> {
+    let upgrading = upgrade::under_way(&snapshot.nodes, clock);
+    let taken: HashSet<_> =
+        snapshot.members.iter().filter_map(|it| it.metadata.name.as_deref()).collect();
+    let mut pools = Vec::new();
+    for (position, resource) in snapshot.pools.iter().enumerate() {
+        let mut pool = Pool::new(position, resource, snapshot, layout, clock);
+        pool.upgrading = upgrading;
+        pool.prepare_blanks(&taken, layout);
+        pool.allow_for_startup(layout, clock);
+        shrink::reconsider(&mut pool, snapshot, layout, clock);
+        pools.push(pool);
+    }
+    let price = |pool: &Pool<'_>| match pool.resource.spec.inventory {
+        Some(_) => f64::NEG_INFINITY,
+        None => pool.choice().and_then(|it| it.hourly_price).unwrap_or(f64::INFINITY),
+    };
+    pools.sort_by(|one, other| price(one).total_cmp(&price(other)).then(one.name.cmp(other.name)));
+    pools
 }

@@ -73,7 +73,7 @@ impl From<&core::Node> for Node {
             labels: node.metadata.labels.clone().unwrap_or_default(),
             taints: taints.into_iter().map(taint).collect(),
             created_at,
-            ready: ready.is_some_and(|condition| condition.status.eq_ignore_ascii_case("True")),
+            ready: ready.is_some_and(|condition| condition.status == "True"),
             ready_changed_at: ready
                 .and_then(|condition| condition.last_transition_time.as_ref().map(timestamp))
                 .or(created_at),

@@ -127,7 +127,7 @@ impl Pod {
         let mut conditions = status.into_iter().flat_map(|it| it.conditions.iter().flatten());
         let refusal = conditions.find(|it| {
             it.type_ == "PodScheduled"
-                && it.status.eq_ignore_ascii_case("False")
+                && it.status == "False"
                 && matches!(it.reason.as_deref(), None | Some("Unschedulable"))
         });
         let nominated = status.and_then(|status| status.nominated_node_name.clone());

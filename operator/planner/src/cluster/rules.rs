@@ -6,9 +6,9 @@ use geass_resources::Taint;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::Labels;
 use super::requests::is_sidecar;
 use super::selector::{Operator, Requirement};
-use super::{Labels, Pod};
 
 /// The one label of a namespace that is known without reading the namespace.
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -178,16 +178,12 @@ impl PeerTerm {
     }
 
     /// A condition on a namespace's other labels is taken to hold: that keeps pods apart.
-    pub fn selects(&self, pod: &Pod) -> bool {
-        let by_name =
-            |it: &Requirement| it.key != NAMESPACE_NAME || it.accepts(Some(&pod.namespace));
-        let in_namespace = self.namespaces.contains(&pod.namespace)
+    pub fn selects(&self, namespace: &str, labels: &Labels) -> bool {
+        let by_name = |it: &Requirement| it.key != NAMESPACE_NAME || it.accepts(Some(namespace));
+        let in_namespace = self.namespaces.iter().any(|it| it == namespace)
             || self.namespace_selector.as_ref().is_some_and(|all| all.iter().all(by_name));
         in_namespace
-            && self
-                .selector
-                .as_ref()
-                .is_some_and(|all| all.iter().all(|it| it.holds_of(&pod.labels)))
+            && self.selector.as_ref().is_some_and(|all| all.iter().all(|it| it.holds_of(labels)))
     }
 }
 

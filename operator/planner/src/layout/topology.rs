@@ -268,7 +268,8 @@ impl<'q, 'a> QuestionIndex<'q, 'a> {
         let likely = labels.filter_map(|label| self.by_label.get(&label)).flatten();
         let counts = |number: &usize| {
             let Question { terms, scope, .. } = &self.questions[*number];
-            !(scope.is_some() && pod.terminating) && terms.iter().all(|term| term.selects(pod))
+            !(scope.is_some() && pod.terminating)
+                && terms.iter().all(|term| term.selects(&pod.namespace, &pod.labels))
         };
         let mut numbers: Vec<_> = likely.chain(&self.others).copied().filter(counts).collect();
         numbers.sort_unstable();

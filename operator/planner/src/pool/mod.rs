@@ -19,7 +19,6 @@ use crate::layout::{Layout, SlotId};
 use crate::plan::Plan;
 use crate::reason::PodCause;
 use crate::resources::Resources;
-use crate::{shrink, upgrade};
 
 /// The scheduler may take this long to use a node that has turned Ready.
 pub(crate) const FRESH: Duration = minutes(3);
@@ -85,32 +84,7 @@ pub(crate) struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    /// In the order in which they are asked for a node: servers that are paid for anyway, then by
-    /// price, then by name.
-    pub fn all(snapshot: &Snapshot<'a>, layout: &mut Layout<'a>, clock: &Clock) -> Vec<Self> {
-        let upgrading = upgrade::under_way(&snapshot.nodes, clock);
-        let taken: HashSet<_> =
-            snapshot.members.iter().filter_map(|it| it.metadata.name.as_deref()).collect();
-        let mut pools = Vec::new();
-        for (position, resource) in snapshot.pools.iter().enumerate() {
-            let mut pool = Self::new(position, resource, snapshot, layout, clock);
-            pool.upgrading = upgrading;
-            pool.prepare_blanks(&taken, layout);
-            pool.allow_for_startup(layout, clock);
-            shrink::reconsider(&mut pool, snapshot, layout, clock);
-            pools.push(pool);
-        }
-        let price = |pool: &Self| match pool.resource.spec.inventory {
-            Some(_) => f64::NEG_INFINITY,
-            None => pool.choice().and_then(|it| it.hourly_price).unwrap_or(f64::INFINITY),
-        };
-        pools.sort_by(|one, other| {
-            price(one).total_cmp(&price(other)).then(one.name.cmp(other.name))
-        });
-        pools
-    }
-
-    fn new(
+    pub fn new(
         position: usize,
         resource: &'a GeassNodePool,
         snapshot: &Snapshot<'a>,
@@ -190,7 +164,7 @@ impl<'a> Pool<'a> {
         }
     }
 
-    fn prepare_blanks(&mut self, taken: &HashSet<&str>, layout: &mut Layout<'a>) {
+    pub fn prepare_blanks(&mut self, taken: &HashSet<&str>, layout: &mut Layout<'a>) {
         let hosts = self.resource.spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
         for host in hosts.map(|host| host.name.as_str()).filter(|name| !taken.contains(name)) {
             let blank = self.blank(host.to_owned(), host, self.resource.marking(), layout);
@@ -248,7 +222,7 @@ impl<'a> Pool<'a> {
 
     /// Takes a node that has just turned Ready for what it is about to be, so that no second one is
     /// bought while its taints, DaemonSets and devices settle.
-    fn allow_for_startup(&self, layout: &mut Layout<'a>, clock: &Clock) {
+    pub fn allow_for_startup(&self, layout: &mut Layout<'a>, clock: &Clock) {
         for member in &self.members {
             let Some((slot, node)) = member.ready_node() else { continue };
             if clock.within(node.ready_changed_at, DEVICES_APPEAR) {

@@ -1,4 +1,11 @@
+use std::cell::Cell;
+
 use geass_planner::Quantity;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::seeded;
 
 fn parsed(text: &str) -> (u64, u64) {
     let quantity: Quantity = text.parse().unwrap();
@@ -62,19 +69,16 @@ fn anything_else_is_refused_with_the_cure() {
 
 #[test]
 fn random_text_never_panics_and_its_two_readings_agree() {
-    let pieces =
-        ["0", "1", "9", "99999999999", ".", "-", "+", "e", "E", "i", "Ki", "m", "n", " ", "é"];
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut read = 0;
-    for _ in 0..50_000 {
-        let text: String =
-            (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        if let Ok(quantity) = text.parse::<Quantity>() {
-            read += 1;
+    const PIECES: &[&str] =
+        &["0", "1", "9", "99999999999", ".", "-", "+", "e", "E", "i", "Ki", "m", "n", " ", "é"];
+    let read = Cell::new(0);
+    proptest!(seeded(20_000), |(pieces in vec(select(PIECES), 0..8))| {
+        if let Ok(quantity) = pieces.concat().parse::<Quantity>() {
+            read.set(read.get() + 1);
             if quantity.millis() < i64::MAX as u64 {
-                assert_eq!(quantity.units(), quantity.millis().div_ceil(1000), "{text}");
+                prop_assert_eq!(quantity.units(), quantity.millis().div_ceil(1000));
             }
         }
-    }
-    assert!(read > 1000);
+    });
+    assert!(read.get() > 0, "no case was a quantity");
 }

@@ -1,9 +1,13 @@
 //! A scheduler and an operator for property tests. They share no code with the planner.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use fastrand::Rng;
 use geass_planner::Plan;
+use proptest::collection::vec;
+use proptest::sample::select;
+use proptest::strategy::Strategy;
+use proptest::{bool, option};
 use serde_json::json;
 
 use crate::world::*;
@@ -13,7 +17,7 @@ pub const MEMORY: u64 = 8192;
 const BOOT_SECONDS: u64 = 90;
 const POOLS: [&str; 2] = ["a", "b"];
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Default)]
 pub struct Task {
     pub name: String,
     pub cpu: u64,
@@ -26,29 +30,30 @@ pub struct Task {
     pub waiting_since: u64,
 }
 
+/// Tasks that ask only for CPU and memory.
+pub fn plain_tasks(count: Range<usize>) -> impl Strategy<Value = Vec<Task>> {
+    vec(plain_task(), count).prop_map(named)
+}
+
+/// Some have constraints too. They shrink towards fewer and smaller tasks with none.
+pub fn any_tasks(count: Range<usize>) -> impl Strategy<Value = Vec<Task>> {
+    let group = option::weighted(0.25, 0..2_u8);
+    let only_in = option::weighted(0.2, select(&POOLS[..]));
+    let task = (plain_task(), group, bool::weighted(0.125), only_in)
+        .prop_map(|(task, group, needs_port, only_in)| Task { group, needs_port, only_in, ..task });
+    vec(task, count).prop_map(named)
+}
+
+fn plain_task() -> impl Strategy<Value = Task> {
+    (50..=1500_u64, 64..=3072_u64).prop_map(|(cpu, memory)| Task { cpu, memory, ..Task::default() })
+}
+
+fn named(mut tasks: Vec<Task>) -> Vec<Task> {
+    tasks.iter_mut().zip(0..).for_each(|(task, number)| task.name = format!("task-{number}"));
+    tasks
+}
+
 impl Task {
-    pub fn plain(number: usize, random: &mut Rng) -> Self {
-        Self {
-            name: format!("task-{number}"),
-            cpu: random.u64(50..=1500),
-            memory: random.u64(64..=3072),
-            group: None,
-            needs_port: false,
-            only_in: None,
-            node: None,
-            waiting_since: 0,
-        }
-    }
-
-    pub fn any(number: usize, random: &mut Rng) -> Self {
-        Self {
-            group: (random.u8(..4) == 0).then(|| random.u8(..2)),
-            needs_port: random.u8(..8) == 0,
-            only_in: (random.u8(..5) == 0).then(|| POOLS[random.usize(..2)]),
-            ..Self::plain(number, random)
-        }
-    }
-
     pub fn object(&self) -> Object {
         let mut pod = pod(&self.name, &format!("{}m", self.cpu), &format!("{}Mi", self.memory));
         if self.needs_port {
