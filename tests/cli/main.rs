@@ -6,6 +6,8 @@ mod cloud;
 mod conformance;
 mod connections;
 mod crashes;
+#[path = "../released/documented.rs"]
+mod documented;
 mod drivers;
 mod examples;
 mod general;

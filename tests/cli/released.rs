@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::cloud::{Cloud, Moment};
+use crate::documented::names_in;
 use crate::drivers::{acme, make_key, openssl};
 use crate::user::{User, create_line, kill, text, walk};
 
@@ -56,6 +57,35 @@ fn flags(user: &User, command: &str) -> BTreeSet<String> {
         found.extend(flags(user, &format!("{command} {name}")));
     }
     found
+}
+
+fn documented_flags(user: &User) -> BTreeSet<String> {
+    let names = names_in(&["README.md", "docs"]);
+    // The docs give these commands a flag for each field of a pool, and each switch a `--no-` form.
+    let take_fields = ["geass pools create", "geass pools update", "geass nodes add"];
+    let fields =
+        BTreeSet::from_iter(names_in(&["docs/pools.md"]).iter().map(|it| it.to_lowercase()));
+    let mut flags = flags(user, "");
+    flags.retain(|line| {
+        let (command, flag) = line.rsplit_once(' ').unwrap();
+        let is_shown = |flag: &str| {
+            let is_field = flag.starts_with("--") && fields.contains(&flag.replace('-', ""));
+            names.contains(flag) || (take_fields.contains(&command) && is_field)
+        };
+        command.split(' ').all(|word| names.contains(word))
+            && (is_shown(flag) || is_shown(&flag.replacen("--no-", "--", 1)))
+    });
+    flags
+}
+
+#[test]
+fn a_release_keeps_only_documented_flags() {
+    let user = User::new();
+    let (all, kept) = (flags(&user, ""), documented_flags(&user));
+    for flag in ["machines create --size", "pools update --spare-nodes", "pools update --no-spot"] {
+        assert!(kept.contains(&format!("geass {flag}")), "{flag}");
+    }
+    assert!(all.contains("geass sizes -h") && !kept.contains("geass sizes -h"));
 }
 
 #[test]
@@ -148,7 +178,7 @@ fn keep_this_release() {
     copy_store(&user.home(), &folder.join("copy"), (folder.to_str().unwrap(), "/home/user/"));
     copy_store(&folder.join("copy"), &release.join("store"), (&cloud.url, ENDPOINT));
 
-    let flags: String = flags(&user, "").into_iter().map(|flag| flag + "\n").collect();
+    let flags: String = documented_flags(&user).into_iter().map(|flag| flag + "\n").collect();
     fs::write(release.join("flags.txt"), flags).unwrap();
     fs::write(release.join("interfaces.txt"), interfaces()).unwrap();
 }

@@ -2,6 +2,8 @@
 
 mod connections;
 mod crashes;
+#[path = "../../../tests/released/documented.rs"]
+mod documented;
 mod field_failures;
 mod nodes;
 mod outside_drivers;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::documented::names_in;
 use crate::world::{World, minutes, text};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
@@ -48,6 +49,38 @@ fn fields() -> BTreeSet<String> {
         collect(&definition.spec.names.kind, &schema, &mut found);
     }
     found
+}
+
+fn documented_fields() -> BTreeSet<String> {
+    let in_spec = names_in(&["README.md", "docs"]);
+    // Other pages show the same names in other JSON, such as that of the local store.
+    let mut in_status = names_in(&[
+        "docs/operator.md",
+        "docs/nodes.md",
+        "docs/pools.md",
+        "docs/installing-drivers.md",
+    ]);
+    // It heads the tables of phases.
+    in_status.insert("phase".to_owned());
+    let mut fields = fields();
+    fields.retain(|line| {
+        let (path, rest) = line.split_once(' ').unwrap();
+        let names = if path.contains(".spec") { &in_spec } else { &in_status };
+        let mut parts =
+            path.split('.').map(|it| it.trim_end_matches("[]")).chain(rest.strip_prefix("= "));
+        parts.all(|part| names.contains(part))
+    });
+    fields
+}
+
+#[test]
+fn a_release_keeps_only_documented_fields() {
+    let (all, kept) = (fields(), documented_fields());
+    for field in ["GeassNodePool.spec.maxNodes integer", "GeassNode.status.phase = Ready"] {
+        assert!(kept.contains(field), "{field}");
+    }
+    let internal = "GeassNodePool.status.countedFailures array";
+    assert!(all.contains(internal) && !kept.contains(internal));
 }
 
 fn holds_all_of(whole: &Value, part: &Value) -> bool {
@@ -144,7 +177,7 @@ async fn keep_this_release() {
         .unwrap();
     fs::write(
         release.join("fields.txt"),
-        fields().into_iter().map(|it| it + "\n").collect::<String>(),
+        documented_fields().into_iter().map(|it| it + "\n").collect::<String>(),
     )
     .unwrap();
 }
