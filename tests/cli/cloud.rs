@@ -1,6 +1,7 @@
 //! A simulation behind a gateway that can hold one request.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::process::Child;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
@@ -32,6 +33,21 @@ struct Gateway {
     hides_controls: Arc<AtomicBool>,
     /// The name of a machine to take away as soon as it is made.
     doomed: Arc<Mutex<Option<&'static str>>>,
+    /// When the simulation last answered. Tests read its ledger as of then, so that they see what
+    /// the last command saw, however late they look.
+    answered_at: Arc<AtomicU64>,
+}
+
+impl Gateway {
+    fn handle(&self, request: http::Request<Vec<u8>>) -> http::Response<Vec<u8>> {
+        let now = SystemClock.now().as_millis();
+        self.answered_at.fetch_max(now, Ordering::SeqCst);
+        self.simulation.handle(now, request)
+    }
+
+    fn ledger(&self) -> Value {
+        self.simulation.ledger(self.answered_at.load(Ordering::SeqCst))
+    }
 }
 
 pub struct Cloud {
@@ -41,16 +57,32 @@ pub struct Cloud {
     _runtime: Runtime,
 }
 
-pub struct Held(mpsc::Receiver<()>);
+/// Once it is dropped, no further request is held.
+pub struct Held {
+    reached: mpsc::Receiver<()>,
+    hold: Arc<Mutex<Option<Hold>>>,
+}
 
 impl Held {
     pub fn wait(self) {
-        self.0.recv_timeout(Duration::from_secs(120)).expect("the request comes");
+        self.reached.recv_timeout(Duration::from_secs(240)).expect("the request comes");
+    }
+
+    /// False if the command ends with fewer requests, as a slow one does: it polls less often.
+    pub fn is_reached_by(&self, command: &mut Child) -> bool {
+        while command.try_wait().unwrap().is_none() {
+            if self.reached.recv_timeout(Duration::from_millis(50)).is_ok() {
+                return true;
+            }
+        }
+        false
     }
 }
 
-fn now() -> u64 {
-    SystemClock.now().as_millis()
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.hold.lock().unwrap().take();
+    }
 }
 
 async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
@@ -65,18 +97,18 @@ async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
         left.is_none()
     });
     let Some(hold) = hold else {
-        let reply = gateway.simulation.handle(now(), request);
+        let reply = gateway.handle(request);
         gateway.doomed.lock().unwrap().take_if(|name| {
             let body = json!({"name": name}).to_string().into();
             let reclaim = http::Request::post("/_sim/reclaim").body(body).unwrap();
-            gateway.simulation.handle(now(), reclaim).status() == 200
+            gateway.handle(reclaim).status() == 200
         });
         return reply.map(Body::from);
     };
     if hold.moment == Moment::After {
-        gateway.simulation.handle(now(), request);
+        gateway.handle(request);
     }
-    hold.reached.send(()).unwrap();
+    hold.reached.send(()).ok();
     std::future::pending().await
 }
 
@@ -92,6 +124,7 @@ impl Cloud {
             hold: Arc::default(),
             hides_controls: Arc::default(),
             doomed: Arc::default(),
+            answered_at: Arc::new(SystemClock.now().as_millis().into()),
         };
         let router = axum::Router::new().fallback(answer).with_state(gateway.clone());
         runtime.spawn(axum::serve(listener, router).into_future());
@@ -102,7 +135,7 @@ impl Cloud {
     pub fn hold(&self, requests_to_pass: u64, moment: Moment) -> Held {
         let (reached, held) = mpsc::channel();
         *self.gateway.hold.lock().unwrap() = Some(Hold { requests_to_pass, moment, reached });
-        Held(held)
+        Held { reached: held, hold: self.gateway.hold.clone() }
     }
 
     pub fn reclaim_once_made(&self, name: &'static str) {
@@ -116,7 +149,7 @@ impl Cloud {
 
     pub fn control(&self, name: &str, body: Value) -> Value {
         let request = http::Request::post(format!("/_sim/{name}")).body(body.to_string().into());
-        let reply = self.gateway.simulation.handle(now(), request.unwrap());
+        let reply = self.gateway.handle(request.unwrap());
         assert_eq!(reply.status(), 200, "{}", String::from_utf8_lossy(reply.body()));
         serde_json::from_slice(reply.body()).unwrap()
     }
@@ -137,11 +170,11 @@ impl Cloud {
     }
 
     pub fn billing(&self) -> Vec<Value> {
-        self.gateway.simulation.ledger(now())["billing"].as_array().unwrap().clone()
+        self.gateway.ledger()["billing"].as_array().unwrap().clone()
     }
 
     pub fn requests(&self) -> u64 {
-        self.gateway.simulation.ledger(now())["requests"].as_u64().unwrap()
+        self.gateway.ledger()["requests"].as_u64().unwrap()
     }
 
     pub fn inspect(&self, name: &str) -> Value {

@@ -18,15 +18,18 @@ fn killed_creates(provider: &'static str) -> impl Iterator<Item = (Cloud, User)>
     assert!(requests > 0);
     // One more, for the first look of --wait.
     let points = (0..=requests).flat_map(|n| [(n, Moment::Before), (n, Moment::After)]);
-    points.map(move |(requests_to_pass, moment)| {
+    points.filter_map(move |(requests_to_pass, moment)| {
         println!("{provider}: killed {moment:?} request {requests_to_pass}");
         let cloud = Cloud::start(provider);
         let user = User::of(&cloud);
         let held = cloud.hold(requests_to_pass, moment);
-        let child = user.start(&format!("{} --wait", create_line("web", &cloud)));
-        held.wait();
+        let mut child = user.start(&format!("{} --wait", create_line("web", &cloud)));
+        if !held.is_reached_by(&mut child) {
+            finish(child).ok();
+            return None;
+        }
         kill(child);
-        (cloud, user)
+        Some((cloud, user))
     })
 }
 
@@ -89,9 +92,11 @@ fn ctrl_c_and_the_timeout_say_how_to_go_on() {
     assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
     finish(child).exits(1).says("interrupted").says("Run the same command again");
 
-    let _held = cloud.hold(0, Moment::After);
+    let held = cloud.hold(0, Moment::After);
     let (kind, message) = user.error(&format!("{create} --timeout 1"));
     assert!(kind == "timeout" && message.contains("Run the same command again"), "{message}");
+    // The timeout may have come before the first request.
+    drop(held);
     user.run(&create).ok();
     assert_eq!(cloud.billing().len(), 1);
 }

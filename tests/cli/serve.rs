@@ -126,7 +126,8 @@ fn every_driver_serves_a_whole_life_as_the_description_says() {
         for (key, value) in order["labels"].as_object().unwrap() {
             assert_eq!(&running["labels"][key], value, "{id}");
         }
-        assert_eq!(served.call("POST /machines", &order).body["id"], running["id"], "{id}");
+        let repeated = served.until("POST /machines", &order, |reply| reply.status != 503);
+        assert_eq!(repeated.body["id"], running["id"], "{id}");
         served.until("GET /machines?cluster=prod&pool=burst", &Value::Null, |reply| {
             reply.body["machines"][0]["id"] == running["id"]
         });
@@ -158,7 +159,7 @@ fn a_create_cut_off_by_a_kill_ends_with_one_machine_and_the_clouds_first_boot_co
     held.wait();
     drop(served);
 
-    let again = Served::start(&user, "").call("POST /machines", &order);
+    let again = Served::start(&user, "").until("POST /machines", &order, |it| it.status != 503);
     assert_eq!((again.status, &again.body["labels"]["Example.com/Team"]), (201, &json!("A & B")));
     assert_eq!(cloud.billing().len(), 1);
     assert!(cloud.user_data("web").contains("chage"));

@@ -34,7 +34,7 @@ spec:
 #[test]
 fn a_pool_follows_the_load() {
     installed(|cluster, geass| {
-        let _operator = geass.operator("--time-scale 10");
+        let _operator = geass.operator("");
         let cloud = cluster.cloud("Hetzner");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
         cluster.api.apply(POOL).unwrap();

@@ -18,10 +18,6 @@ struct Saboteur {
 }
 
 impl Saboteur {
-    fn start_operator(geass: &Geass) -> Operator {
-        geass.operator("--time-scale 3")
-    }
-
     /// True if it struck, and so the step must not be taken.
     fn strikes_at(&self, step: String) -> bool {
         let is_new = self.steps.lock().unwrap().insert(step);
@@ -49,7 +45,7 @@ impl Saboteur {
             assert_eq!(operator.exit().unwrap().code(), None, "it ended by itself");
             // This only spares the wait for its lease to run out, which `replicas` covers.
             cluster.api.request("DELETE", kind::LEASE.0, None).unwrap();
-            *operator = Self::start_operator(geass);
+            *operator = geass.operator("");
         }
     }
 
@@ -88,7 +84,7 @@ fn the_operator_dies_at_each_step_of_a_node() {
         let (cloud, firewall) = (cluster.cloud("DigitalOcean"), cluster.cloud("Hetzner"));
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
         guard_the_control_plane(cluster, &firewall);
-        let operator = Mutex::new(Saboteur::start_operator(geass));
+        let operator = Mutex::new(geass.operator(""));
         for name in ["cloud", "firewall"] {
             cluster.api.wait(kind::CONNECTION, name, |it| it["status"]["available"] == true);
         }

@@ -13,7 +13,7 @@ use crate::support::*;
 #[test]
 fn the_life_of_a_machine() {
     installed(|cluster, geass| {
-        let _operator = geass.operator("--time-scale 10");
+        let _operator = geass.operator("");
         let cloud = cluster.cloud("Hetzner");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
         guard_the_control_plane(cluster, &cloud);
@@ -33,7 +33,7 @@ fn machines_that_fail() {
     installed(|cluster, geass| {
         let cloud = cluster.cloud("Hetzner");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
-        let _operator = geass.operator("--time-scale 40");
+        let _operator = geass.operator("");
         a_machine_that_never_registers_leaves_its_logs(cluster, geass, &cloud);
         a_machine_with_another_host_key_never_gets_the_token(cluster, &cloud);
     });
@@ -83,7 +83,7 @@ fn a_machine_joins_through_the_firewall(cluster: &TestCluster, cloud: &Cloud) ->
     let advertised = json!({"type": "ExternalIP", "address": address(&member)});
     assert_eq!(node["status"]["addresses"][1], advertised);
 
-    let machine = cloud.machine("web-1").unwrap();
+    let machine = cloud.machine("web-1");
     assert_eq!(machine.run("hostname"), "web-1\n");
     assert_eq!(machine.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
     for name in ["geass-nodepool-ssh", "web-1-hostkey"] {
@@ -104,7 +104,7 @@ fn its_user_data_is_valid_and_holds_no_token(cloud: &Cloud) {
 }
 
 fn a_reclaimed_machine_is_replaced(cluster: &TestCluster, cloud: &Cloud, first: &Value) -> Value {
-    let host_key = || cloud.machine("web-1").unwrap().file("/etc/ssh/ssh_host_ed25519_key.pub");
+    let host_key = || cloud.machine("web-1").file("/etc/ssh/ssh_host_ed25519_key.pub");
     let first_key = host_key();
     cloud.control("reclaim", json!({"name": "web-1"}));
     let second = cluster.api.wait(kind::GEASS_NODE, "web-1", |member| {
@@ -154,6 +154,13 @@ fn a_machine_that_never_registers_leaves_its_logs(
     set_token("FakeTokenThatTheServerRefuses");
     cloud.boot_with("cat /etc/ssh/ssh_host_ed25519_key");
     cluster.api.apply(&cloud_node("late", "cx23")).unwrap();
+    cluster.api.wait(kind::GEASS_NODE, "late", |node| node["status"]["installedAt"].is_string());
+    let machine = cloud.machine("late");
+    wait_until("the agent to be refused", || {
+        machine.file("/var/log/k3s-agent.log").is_some_and(|log| log.contains("not authorized"))
+    });
+    drop(machine);
+    cluster.api.backdate(kind::GEASS_NODE, "late", 15);
     let member = cluster.api.wait_for_phase(kind::GEASS_NODE, "late", "Failed");
     assert_has(message(&member), "not Ready 15 minutes after");
     assert_has(text(&member, "/status/logs/cloudInit"), "[redacted]\nCloud-init finished on late");
@@ -174,7 +181,8 @@ fn a_machine_with_another_host_key_never_gets_the_token(cluster: &TestCluster, c
     cloud.boot_with(&format!("rm {key}*; ssh-keygen -q -t ed25519 -N '' -f {key}"));
     cluster.api.apply(&cloud_node("other", "cx23")).unwrap();
     wait_for_message(cluster, kind::GEASS_NODE, "other", "is not the key that Geass put on");
-    let machine = cloud.machine("other").unwrap();
+    let machine = cloud.machine("other");
+    cluster.api.backdate(kind::GEASS_NODE, "other", 18);
     let member = cluster.api.wait_for_phase(kind::GEASS_NODE, "other", "Failed");
     assert_has(message(&member), "did not accept SSH within 18 minutes");
     wait_until("the machine to be deleted", || cloud.billing().is_empty());

@@ -1,6 +1,6 @@
 //! Pools when something is wrong: with the pool, with the cloud or with its machines.
 
-use geass_test_cluster::{Cloud, Geass, TestCluster, holds_for, kind, text, wait_until};
+use geass_test_cluster::{Cloud, Geass, TestCluster, holds_for, kind, text, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn a_pool_in_trouble() {
     installed(|cluster, geass| {
-        let _operator = geass.operator("--time-scale 20");
+        let _operator = geass.operator("");
         let cloud = cluster.cloud("Hetzner");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
         a_stock_out_moves_to_the_fallback(cluster, &cloud);
@@ -22,6 +22,7 @@ fn a_pool_in_trouble() {
 #[test]
 fn orphans_are_reported_or_deleted_by_policy() {
     installed(|cluster, geass| {
+        // No node is made here, so no time limit can expire too soon.
         let _operator = geass.operator("--time-scale 200");
         let cloud = cluster.cloud("Hetzner");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
@@ -57,13 +58,11 @@ fn orphans_are_reported_or_deleted_by_policy() {
 fn a_stock_out_moves_to_the_fallback(cluster: &TestCluster, cloud: &Cloud) {
     cloud.control("stock-out", json!({"on": true}));
     cluster.api.apply(&fixed_pool("web", "cx23", 1, json!({"fallbackSizes": ["cx33"]}))).unwrap();
-    wait_until("a node that waits for room", || {
-        cluster
-            .api
-            .list(kind::GEASS_NODE)
-            .iter()
-            .any(|node| node["status"]["problem"] == "Capacity")
+    let waiting = wait_for("a node that waits for room", || {
+        let mut nodes = cluster.api.list(kind::GEASS_NODE).into_iter();
+        nodes.find(|node| node["status"]["problem"] == "Capacity")
     });
+    cluster.api.backdate(kind::GEASS_NODE, text(&waiting, "/metadata/name"), 3);
     let pool = wait_for_ready_nodes(cluster, "web", 1);
     assert_eq!(pool["status"]["machine"]["size"], "cx33");
     assert_eq!(cloud.ever_made(), names(&cluster.api.list(kind::GEASS_NODE)));

@@ -19,7 +19,8 @@ fn two_replicas_give_one_node_one_machine() {
         let cloud = cluster.cloud("DigitalOcean");
         cluster.api.apply(&cloud.connection("cloud")).unwrap();
         let replica = |role: &str| {
-            let replica = Arc::new(geass.operator("--time-scale 3 --lease-seconds 10"));
+            // The frozen leader's lease has to run out for real, or it could still lead on waking.
+            let replica = Arc::new(geass.operator("--lease-seconds 30"));
             wait_until(role, || replica.get("/readyz").is_ok_and(|answer| answer.trim() == role));
             replica
         };
@@ -90,8 +91,8 @@ fn grow_while_the_leader_gets(
         None
     });
     cluster.api.patch(kind::POOL, "web", json!({"spec": {"minNodes": nodes, "maxNodes": nodes}}));
+    wait_until("the leader to get its signal", || is_sent.load(Ordering::Relaxed));
     wait_for_ready_nodes(cluster, "web", nodes);
-    assert!(is_sent.load(Ordering::Relaxed));
     assert_eq!(cloud.ever_made(), names(&cluster.api.list(kind::GEASS_NODE)));
 }
 

@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn servers_that_the_user_brings() {
     installed(|cluster, geass| {
-        let _operator = geass.operator("--time-scale 60");
+        let _operator = geass.operator("");
         let server = cluster.server("203.0.113.20", 2222);
         a_wrong_host_key_stops_the_join_before_the_token(cluster, &server);
         a_retry_joins_it_with_its_placement(cluster, &server);
@@ -68,7 +68,7 @@ fn a_wrong_host_key_stops_the_join_before_the_token(cluster: &TestCluster, serve
     assert_has(message(&node), "ssh dial 203.0.113.20: the SSH host key of 203.0.113.20 is not");
     assert_eq!(server.logins(), 0);
     assert_eq!(server.files_holding(join_secret()), [""; 0]);
-    wait_until("an Event", || events(cluster, "Failed").contains("known_hosts"));
+    wait_for_event(cluster, "Failed", "known_hosts");
 }
 
 fn a_retry_joins_it_with_its_placement(cluster: &TestCluster, server: &Machine) {
@@ -125,10 +125,12 @@ fn a_node_that_goes_or_stays_down_is_provisioned_again(cluster: &TestCluster, se
     cluster.api.wait_for_phase(kind::GEASS_NODE, "db-1", "Ready");
 
     server.run("k3s-agent-uninstall.sh");
+    cluster.api.wait(kind::NODE, "db-1", |node| !is_ready(node));
+    cluster.api.backdate(kind::NODE, "db-1", 5);
     wait_until("K3s to be installed again", || server.has_k3s());
     cluster.api.wait(kind::NODE, "db-1", is_ready);
     cluster.api.wait_for_phase(kind::GEASS_NODE, "db-1", "Ready");
-    assert_has(&events(cluster, "Pending"), "node NotReady, re-provisioning");
+    wait_for_event(cluster, "Pending", "node NotReady, re-provisioning");
 }
 
 fn removal_takes_k3s_off(cluster: &TestCluster, server: &Machine) {
@@ -228,7 +230,7 @@ fn servers_join_side_by_side_and_a_lost_one_can_be_removed(cluster: &TestCluster
         delete_and_wait(cluster, kind::GEASS_NODE, name);
         assert_eq!(cluster.api.get(kind::NODE, name), None);
     }
-    assert_has(&events(cluster, "NotUninstalled"), "ssh dial 203.0.113.31");
+    wait_for_event(cluster, "NotUninstalled", "ssh dial 203.0.113.31");
 }
 
 fn a_loopback_server_url_gives_way_to_the_control_planes_address(cluster: &TestCluster) {

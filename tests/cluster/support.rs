@@ -173,9 +173,10 @@ pub fn taints(node: &Value) -> Vec<String> {
     taints
 }
 
-/// The messages of the Events that have that reason.
-pub fn events(cluster: &TestCluster, reason: &str) -> String {
-    let events =
-        cluster.api.list(kind::EVENT).into_iter().filter(|event| event["reason"] == reason);
-    events.map(|event| format!("{}\n", text(&event, "/message"))).collect()
+#[track_caller]
+pub fn wait_for_event(cluster: &TestCluster, reason: &str, part: &str) {
+    wait_for(&format!("an Event {reason} with {part:?}"), || {
+        let mut events = cluster.api.list(kind::EVENT).into_iter();
+        events.find(|event| event["reason"] == reason && text(event, "/message").contains(part))
+    });
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use axum::http::Request;
+use jiff::{SignedDuration, Timestamp};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use tokio::runtime::Runtime;
 
 use crate::isolation::installed;
 use crate::process::outcome;
-use crate::wait_for;
+use crate::wait::wait_for;
 
 /// The path of a collection.
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +107,24 @@ impl Api {
         self.patch(kind, name, json!({"metadata": {"annotations": {annotation: "true"}}}));
     }
 
+    /// Moves every time in the object's status back, as if that many minutes had passed for it
+    /// alone. So a time limit expires when the test says, and never because the computer is busy.
+    #[track_caller]
+    pub fn backdate(&self, kind: Kind, name: &str, minutes: i64) {
+        let path = format!("{}/{name}/status", kind.0);
+        wait_for("a status that nobody else is writing", || {
+            let mut object = self.get(kind, name).expect("an object to backdate");
+            subtract_from_times(&mut object["status"], SignedDuration::from_mins(minutes));
+            match self.request("PUT", &path, Some(object)) {
+                Err((409, _)) => None,
+                reply => Some(reply.expect("a backdated status")),
+            }
+        });
+        // The operator does not wake for a change of a status that only it writes.
+        let annotations = json!({"test.geass.dev/backdated": Timestamp::now()});
+        self.patch(kind, name, json!({"metadata": {"annotations": annotations}}));
+    }
+
     /// Does not wait for finalizers.
     #[track_caller]
     pub fn delete(&self, kind: Kind, name: &str) {
@@ -139,5 +158,18 @@ impl Api {
         let mut command = Command::new(installed("kubernetes/bin/kubectl"));
         command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.kubeconfig.with_file_name(""));
         outcome(command.args(arguments), input)
+    }
+}
+
+fn subtract_from_times(value: &mut Value, duration: SignedDuration) {
+    match value {
+        Value::String(text) => {
+            if let Ok(time) = text.parse::<Timestamp>() {
+                *text = (time - duration).to_string();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| subtract_from_times(it, duration)),
+        Value::Object(map) => map.values_mut().for_each(|it| subtract_from_times(it, duration)),
+        _ => {}
     }
 }

@@ -1,7 +1,7 @@
 //! A simulated cloud whose machines really boot, each from the user data that it was sent.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, to_bytes};
@@ -10,11 +10,12 @@ use axum::http::{self, header::AUTHORIZATION};
 use axum::response::Response;
 use geass_sim::{Pace, Simulation};
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
 
 use crate::cloud_config::set_up_script;
 use crate::kubelet::Hardware;
-use crate::wait::keep_doing;
-use crate::{K3s, Machine, TestCluster, lock, text};
+use crate::wait::{keep_doing, wait_for};
+use crate::{K3s, Machine, lock, text};
 
 /// A request to the cloud's API.
 pub struct Call<'a> {
@@ -56,15 +57,20 @@ struct History {
 }
 
 impl Cloud {
-    pub(crate) fn start(cluster: &TestCluster, provider: &str) -> Arc<Self> {
+    pub(crate) fn start(
+        provider: &str,
+        folder: &Path,
+        k3s: Arc<K3s>,
+        runtime: &Runtime,
+    ) -> Arc<Self> {
         let listener =
-            cluster.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a port");
+            runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a port");
         let cloud = Arc::new(Self {
             provider: provider.to_owned(),
             url: format!("http://{}", listener.local_addr().expect("an address")),
             simulation: Simulation::new(provider, 0, Pace::Quick).expect("a simulated provider"),
-            folder: cluster.folder.clone(),
-            k3s: cluster.k3s.clone(),
+            folder: folder.to_owned(),
+            k3s,
             booted: Mutex::default(),
             history: Mutex::default(),
             interceptor: Mutex::default(),
@@ -73,7 +79,7 @@ impl Cloud {
         });
         cloud.simulation.set_url(&cloud.url);
         let router = axum::Router::new().fallback(answer).with_state(cloud.clone());
-        cluster.runtime.spawn(axum::serve(listener, router).into_future());
+        runtime.spawn(axum::serve(listener, router).into_future());
         keep_doing(&cloud, Self::follow_the_ledger);
         cloud
     }
@@ -110,8 +116,13 @@ impl Cloud {
         self.try_control(name, &body).expect("a control that the simulation can do")
     }
 
-    /// The machine of that node, once it has booted.
-    pub fn machine(&self, node: &str) -> Option<Arc<Machine>> {
+    /// Waits for the machine of that node to boot.
+    #[track_caller]
+    pub fn machine(&self, node: &str) -> Arc<Machine> {
+        wait_for("a machine to boot", || self.booted(node))
+    }
+
+    fn booted(&self, node: &str) -> Option<Arc<Machine>> {
         lock(&self.booted).values().find(|(name, _)| name == node).map(|(_, it)| it.clone())
     }
 
@@ -177,7 +188,7 @@ impl Cloud {
             let Ok(held) = self.try_control("inspect", &json!({"name": name})) else { continue };
             let (address, user_data) = (text(&held, "/publicIPv4"), text(&held, "/userData"));
             let can_boot = held["running"] == true && !address.is_empty() && !user_data.is_empty();
-            if can_boot && self.machine(&name).is_none() {
+            if can_boot && self.booted(&name).is_none() {
                 let set_up = set_up_script(user_data).expect("user data that cloud-init can use");
                 let set_up = format!("{set_up}\n{}", lock(&self.boot_command));
                 self.k3s.set_hardware(address, hardware(text(&held, "/size")));

@@ -85,7 +85,7 @@ for kind in ed25519 ecdsa; do ssh-keygen -q -t $kind -N '' -f /etc/ssh/ssh_host_
 
     /// Every cloud hands out the same addresses, from the same first one.
     pub fn cloud(&self, provider: &str) -> Arc<Cloud> {
-        Cloud::start(self, provider)
+        Cloud::start(provider, &self.folder, self.k3s.clone(), &self.runtime)
     }
 
     /// Writes a file in the folder where commands run.
