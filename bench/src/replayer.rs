@@ -46,7 +46,8 @@ struct Shared {
 
 impl Account {
     pub fn config(&self) -> ConnectionConfig {
-        let config = ConnectionConfig::new().endpoint(&self.url).without_budget();
+        let config =
+            geass_host::testing::without_budget(ConnectionConfig::new().endpoint(&self.url));
         let config = self.region.iter().fold(config, |config, region| config.region(region));
         self.credentials.iter().fold(config, |config, (key, value)| config.credential(key, value))
     }

@@ -107,19 +107,6 @@ impl ConnectionConfig {
         self
     }
 
-    /// Ignores the manifest's rate limit, as a benchmark must. The cloud's own "slow down" still holds.
-    pub fn without_budget(mut self) -> Self {
-        self.budgeted = false;
-        self
-    }
-
-    /// Sends no credentials and checks none, as replaying a recording must. The fields that are set
-    /// should be those of [`Connection::fields`](crate::Connection::fields).
-    pub fn unauthenticated(mut self) -> Self {
-        self.authenticated = false;
-        self
-    }
-
     /// Replaces the computer's clock.
     pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
         self.clock = clock;

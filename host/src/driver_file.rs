@@ -10,7 +10,7 @@ use wasmparser::{
     BinaryReader, BinaryReaderError, ComponentExportSectionReader, ComponentImportSectionReader,
 };
 
-use crate::{hex, sha256};
+use crate::sha256;
 
 const VERSION: &str = "1.0.0";
 const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
@@ -164,7 +164,7 @@ impl DriverFile {
 
     /// `sha256:` and the hash of the whole component, manifest included.
     pub fn digest(&self) -> &str {
-        self.0.digest.get_or_init(|| format!("sha256:{}", hex(sha256(self.bytes()))))
+        self.0.digest.get_or_init(|| format!("sha256:{}", hex::encode(sha256(self.bytes()))))
     }
 
     /// The version of the interface that it is built for, such as `geass:driver@1.0.0`.

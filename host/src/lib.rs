@@ -29,14 +29,20 @@ mod compile_cache;
 mod config;
 mod connection;
 mod create;
+mod dates;
 mod driver_file;
 mod engine;
 mod limits;
 mod net;
+mod origin;
+#[doc(hidden)]
+pub mod pem;
 mod redact;
 pub mod registry;
 mod sandbox;
 mod sources;
+pub mod testing;
+pub mod transport;
 mod trust;
 
 pub use catalogue::Catalogue;
@@ -46,19 +52,10 @@ pub use driver_file::DriverFile;
 pub use engine::{Driver, Host};
 pub use geass_model as model;
 pub use limits::Limits;
-pub use net::transport;
 pub use sources::{Clock, Random, RuntimeClock, SeededRandom, SystemClock, SystemRandom};
 pub use trust::{Signature, TrustedKey};
 
-use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn hex(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
 
 fn sha256(bytes: impl AsRef<[u8]>) -> ring::digest::Digest {
     ring::digest::digest(&ring::digest::SHA256, bytes.as_ref())

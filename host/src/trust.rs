@@ -2,10 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geass_model::{Error, ErrorKind, Result, decode_text};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
-use rustls::pki_types::SubjectPublicKeyInfoDer;
-use rustls::pki_types::pem::PemObject;
 
-use crate::{DriverFile, hex, sha256};
+use crate::{DriverFile, pem, sha256};
 
 /// What every DER public key on P-256 starts with, before its uncompressed point.
 const P256_PREFIX: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
@@ -18,14 +16,16 @@ pub struct TrustedKey(Vec<u8>);
 impl TrustedKey {
     /// Reads a PEM `PUBLIC KEY`, as `cosign generate-key-pair` and `openssl pkey -pubout` write it.
     pub fn from_pem(pem: &str) -> Result<Self> {
-        if pem.contains("PRIVATE KEY-----") {
+        let blocks = pem::blocks(pem).unwrap_or_default();
+        if blocks.iter().any(|block| block.tag().ends_with("PRIVATE KEY")) {
             return Err(Error::invalid(
                 "it is a private key; give the public one: openssl pkey -in KEY -pubout",
             ));
         }
-        let der = SubjectPublicKeyInfoDer::from_pem_slice(geass_model::clean_text(pem).as_bytes())
-            .map_err(|_| Error::invalid("it is not PEM with a BEGIN PUBLIC KEY block"))?;
-        match der.strip_prefix(P256_PREFIX) {
+        let key = blocks.iter().find(|block| block.tag() == "PUBLIC KEY");
+        let key =
+            key.ok_or_else(|| Error::invalid("it is not PEM with a BEGIN PUBLIC KEY block"))?;
+        match key.contents().strip_prefix(P256_PREFIX) {
             Some(point) if point.len() == 65 => Ok(Self(point.to_vec())),
             _ => Err(Error::invalid(
                 "it is not an ECDSA P-256 key, the only kind that signs drivers",
@@ -35,7 +35,7 @@ impl TrustedKey {
 
     /// 16 hexadecimal digits that tell it from other keys.
     pub fn id(&self) -> String {
-        hex(sha256([P256_PREFIX, &self.0].concat())).chars().take(16).collect()
+        hex::encode(sha256([P256_PREFIX, &self.0].concat())).chars().take(16).collect()
     }
 }
 

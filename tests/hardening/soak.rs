@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use fastrand::Rng;
+use geass_host::testing::without_budget;
 use geass_host::transport::{Boxed, Failure, HttpTransport, Request, Response, Transport};
 use geass_host::{Connection, ConnectionConfig, Driver, Limits};
 use geass_model::{Deletion, ErrorKind, ListRequest, MachineRef, Result, State};
@@ -108,7 +109,7 @@ impl Account {
         let (_served, info) = Served::start(provider);
         let driver = HOST.load(&built_in(provider)).unwrap();
         let config = config_from(&info).endpoint(info["url"].as_str().unwrap());
-        let config = config.without_budget().lock_directory(locks);
+        let config = without_budget(config).lock_directory(locks);
         let good = driver.connect(config.clone()).unwrap();
         let wire = Faulty(HttpTransport::new(None).unwrap(), Mutex::new(Rng::with_seed(1)));
         let faulty = driver.connect(config.clone().transport(Arc::new(wire)).limits(impatient()));
@@ -249,7 +250,7 @@ async fn soak(total: u64) {
     let guest = misbehaving();
     let misbehaving = MODES.map(|mode| {
         let config =
-            ConnectionConfig::new().transport(Arc::new(Agreeable::default())).without_budget();
+            without_budget(ConnectionConfig::new().transport(Arc::new(Agreeable::default())));
         let config = config.limits(impatient()).lock_directory(locks.path());
         guest
             .connect(config.credential("token", "hunter2-hunter2").credential("mode", mode))

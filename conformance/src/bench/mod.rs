@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use geass_host::testing::unauthenticated;
 use geass_host::{Connection, ConnectionConfig, Driver, RuntimeClock, SeededRandom};
 use geass_model::{Manifest, Name, Timestamp};
 use geass_sim::{Pace, Simulation};
@@ -159,7 +160,7 @@ impl Setup<'_> {
                 let mut info = recording.context.info.clone();
                 info.credentials = recording.context.fields.clone();
                 let player = Arc::new(Player::new(recording));
-                (Cloud::Replay(player), info, offline.unauthenticated(), recording.context.started)
+                (Cloud::Replay(player), info, unauthenticated(offline), recording.context.started)
             }
         })
     }

@@ -15,7 +15,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::manifest::{UserData, UserDataForm};
-use crate::{Error, Name, Result};
+use crate::{Error, Name, Result, cloud_config};
 
 /// The one login of a machine. It has passwordless sudo.
 pub const USER: &str = "geass";
@@ -77,15 +77,17 @@ impl FirstBoot {
 
     /// The same with the user's `own` cloud-config or script, which takes effect after Geass's part.
     pub fn render_with(&self, cloud: &UserData, own: &str) -> Result<String> {
-        let false_space = line_with_false_space(own);
+        let whole = own;
         let own = own.trim_start();
         // YAML tools put a document marker first, where cloud-init looks for its own line.
         let own = own.strip_prefix("---\n").map_or(own, str::trim_start);
         let (ours, kind) = (self.render(cloud), Kind::of(own)?);
-        if let (Kind::CloudConfig, Some(line)) = (kind, false_space) {
-            return Err(Error::invalid(format!(
-                "line {line} has a tab or a no-break space where YAML needs a space; replace it"
-            )));
+        match kind {
+            Kind::CloudConfig => {
+                cloud_config::check(own, whole.lines().count() - own.lines().count())?
+            }
+            Kind::Template => cloud_config::check_template(own)?,
+            Kind::Script => {}
         }
         match (cloud.form, kind) {
             (UserDataForm::CloudConfig, _) => {
@@ -170,49 +172,15 @@ enum Kind {
 impl Kind {
     fn of(text: &str) -> Result<Self> {
         let first_line = text.lines().next().unwrap_or_default().trim_end().to_ascii_lowercase();
-        let kind = match first_line.as_str() {
-            line if line.starts_with("#!") => return Ok(Self::Script),
-            "#cloud-config" => Self::CloudConfig,
-            "## template: jinja" => Self::Template,
-            _ => {
-                return Err(Error::invalid(
-                    "its first line must be #cloud-config, or #! and the script's interpreter",
-                ));
-            }
-        };
-        let keys = text.lines().filter_map(|line| line.split_once(':'));
-        let mut keys = keys.map(|(key, _)| key.trim_end().trim_matches(['"', '\'']));
-        match keys.find(|key| matches!(*key, "merge_how" | "merge_type")) {
-            Some(key) => Err(Error::invalid(format!(
-                "its {key} could replace Geass's login; take it out, as Geass adds your lists to \
-                 its own"
-            ))),
-            None => Ok(kind),
+        match first_line.as_str() {
+            line if line.starts_with("#!") => Ok(Self::Script),
+            "#cloud-config" => Ok(Self::CloudConfig),
+            "## template: jinja" => Ok(Self::Template),
+            _ => Err(Error::invalid(
+                "its first line must be #cloud-config, or #! and the script's interpreter",
+            )),
         }
     }
-}
-
-/// The fault that an editor or a web page adds and nobody sees. cloud-init would skip the whole
-/// part, or misread it, on a machine that already bills.
-fn line_with_false_space(yaml: &str) -> Option<usize> {
-    let mut block_indent = None;
-    for (line, number) in yaml.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let content = line.trim_start_matches(' ');
-        let indent = line.len() - content.len();
-        if block_indent.is_some_and(|outer| indent > outer) || content.starts_with('#') {
-            continue;
-        }
-        let content = content.trim_start_matches(['-', ' ']);
-        let key_and_value =
-            content.split_once(':').filter(|(key, _)| !key.contains([' ', '"', '\'']));
-        if content.starts_with(['\t', '\u{a0}'])
-            || key_and_value.is_some_and(|(_, value)| value.starts_with('\u{a0}'))
-        {
-            return Some(number);
-        }
-        block_indent = line.split(' ').any(|word| word.starts_with(['|', '>'])).then_some(indent);
-    }
-    None
 }
 
 fn mime_part(kind: Kind, name: &str, body: &str) -> String {
@@ -243,7 +211,8 @@ fn write_file(path: &str, text: &str) -> String {
     format!("(umask 077; printf %s {} >{path})", shell_quote(&ended(text)))
 }
 
-/// `text` as one word of a POSIX shell command.
+/// `text` as one word of a POSIX shell command. A repeated create is compared with the stored
+/// request, which holds this output, so it must not change; `shlex` quotes differently.
 #[doc(hidden)]
 pub fn shell_quote(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=@,+".contains(c);
@@ -357,6 +326,28 @@ runcmd:
         assert!(sh(&["-n", "-c", &script]).status.success());
         let steps = ["useradd", "USER", "SECRET", "PasswordAuthentication no", "ufw", "`id`"];
         assert!(steps.map(|step| script.find(step).unwrap()).is_sorted());
+    }
+
+    #[test]
+    fn a_script_is_quoted_as_stored_requests_have_it() {
+        let mut cloud = cloud(UserDataForm::Shell);
+        cloud.first_boot = vec!["a=b,c".into()];
+        let script = boot().render_with(&cloud, "#!/bin/sh\nsed 's/^a\\b//'").unwrap();
+        let expected = r"sh -c a=b,c
+(umask 077; printf %s '#!/bin/sh
+sed '\''s/^a\b//'\''
+' >/root/geass-user-data)";
+        assert!(script.contains(expected), "{script}");
+    }
+
+    #[test]
+    fn a_mistake_has_its_line_in_the_users_file_and_is_not_quoted() {
+        let own = "\n---\n#cloud-config\na: b\npassword: hunter2: x\n";
+        let error = boot().render_with(&cloud(UserDataForm::CloudConfig), own).unwrap_err();
+        assert!(
+            error.message.starts_with("line 5 ") && !error.message.contains("hunter2"),
+            "{error}"
+        );
     }
 
     #[test]

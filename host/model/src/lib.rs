@@ -2,6 +2,7 @@
 #![deny(missing_docs)]
 
 mod attempt;
+mod cloud_config;
 pub mod cloud_init;
 mod error;
 pub mod labels;

@@ -48,9 +48,9 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        match text.to_ascii_lowercase().as_str() {
-            "amd64" | "x86_64" | "x86" => Ok(Self::Amd64),
-            "arm64" | "aarch64" | "arm" => Ok(Self::Arm64),
+        match text {
+            "amd64" => Ok(Self::Amd64),
+            "arm64" => Ok(Self::Arm64),
             _ => Err(unknown_name("architecture", text, ["amd64", "arm64"])),
         }
     }

@@ -3,15 +3,11 @@ use crate::{Error, Result};
 /// Reads a text file as editors and shells really save it: UTF-8 or, with a byte order mark,
 /// UTF-16. The mark is dropped, and every line ends in `\n`.
 pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    match text {
-        Some(text) if !text.contains('\0') => Ok(unix_lines(&text)),
-        _ => Err(Error::invalid("it is not text; save it as UTF-8")),
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        return Err(Error::invalid("it is not text; save it as UTF-8"));
     }
+    Ok(unix_lines(&text))
 }
 
 /// A value without the byte order mark, Windows line ends and outer blanks that it picks up on the
@@ -22,11 +18,6 @@ pub fn clean_text(text: &str) -> String {
 
 fn unix_lines(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// Somebody's input for a message: escaped, and cut if it is long.

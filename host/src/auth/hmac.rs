@@ -1,38 +1,38 @@
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geass_model::Result;
+use geass_model::manifest::auth::Hmac;
 use geass_model::manifest::{Digest, Encoding, Template};
 use ring::hmac::{self, Key};
 
-use super::{Scope, Values, missing, set_header};
-use crate::net::http_date;
+use super::scheme::{Inputs, Scope, Signer, Values, missing, set_header};
+use crate::dates::http_date;
+use crate::sha256;
 use crate::sources::random_array;
 use crate::transport::Request;
-use crate::{hex, sha256};
 
-pub(super) struct Signer {
-    pub key: Key,
-    pub message: Template,
-    pub encoding: Encoding,
-    pub headers: BTreeMap<String, Template>,
-    pub values: Values,
+pub(super) struct HmacKey {
+    key: Key,
+    scheme: Hmac,
+    values: Values,
 }
 
-pub(super) fn key(digest: Digest, secret: &str) -> Key {
-    let algorithm = match digest {
+pub(super) fn signer(scheme: &Hmac, Inputs { values, .. }: &Inputs) -> Result<HmacKey> {
+    let algorithm = match scheme.digest {
         Digest::Sha1 => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
         Digest::Sha512 => hmac::HMAC_SHA512,
         _ => hmac::HMAC_SHA256,
     };
-    Key::new(algorithm, secret.as_bytes())
+    let key = Key::new(algorithm, values.fill(&scheme.key)?.as_bytes());
+    Ok(HmacKey { key, scheme: scheme.clone(), values: values.clone() })
 }
 
-impl Signer {
-    pub(super) fn sign(&self, request: &mut Request, scope: &Scope) -> Result<String> {
-        let nonce = hex(random_array::<16>(scope.random));
+impl Signer for HmacKey {
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>> {
+        let Hmac { message, encoding, headers, .. } = &self.scheme;
+        let nonce = hex::encode(random_array::<16>(scope.random));
         let fill = |template: &Template, signature: Option<&str>| {
             let filled = template.fill(|name| {
                 Some(match name {
@@ -41,7 +41,7 @@ impl Signer {
                     "request.path" => scope.url.path().into(),
                     "request.query" => scope.url.query().unwrap_or_default().into(),
                     "request.body" => String::from_utf8_lossy(&request.body),
-                    "request.bodySha256" => hex(sha256(&request.body)).into(),
+                    "request.bodySha256" => hex::encode(sha256(&request.body)).into(),
                     "request.unixTime" => (scope.now.as_millis() / 1000).to_string().into(),
                     "request.date" => http_date(scope.now).into(),
                     "request.nonce" => nonce.as_str().into(),
@@ -51,14 +51,14 @@ impl Signer {
             });
             filled.ok_or_else(|| missing(template))
         };
-        let tag = hmac::sign(&self.key, fill(&self.message, None)?.as_bytes());
+        let tag = hmac::sign(&self.key, fill(message, None)?.as_bytes());
         let signature =
-            if self.encoding == Encoding::Base64 { STANDARD.encode(tag) } else { hex(tag) };
+            if *encoding == Encoding::Base64 { STANDARD.encode(tag) } else { hex::encode(tag) };
         let headers =
-            self.headers.iter().map(|(name, value)| Ok((name, fill(value, Some(&signature))?)));
+            headers.iter().map(|(name, value)| Ok((name, fill(value, Some(&signature))?)));
         for (name, value) in headers.collect::<Result<Vec<_>>>()? {
             set_header(request, name, value)?;
         }
-        Ok(signature)
+        Ok(Some(signature))
     }
 }

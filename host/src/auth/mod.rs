@@ -1,24 +1,30 @@
-//! A connection's credentials, and the schemes that attach them to requests.
+//! A connection's credentials, and the schemes that attach them to requests. Each scheme is one
+//! file: it builds a [`Signer`], or a [`TokenSource`] whose tokens are signers.
 
+mod basic;
 mod google;
+mod grant;
+mod header;
 mod hmac;
+mod jwt;
 mod login;
+mod oauth2;
 mod oci;
 mod rsa;
+mod scheme;
 mod sigv4;
 mod token;
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use geass_model::manifest::{Auth, Template};
-use geass_model::{Error, ErrorKind, Manifest, Result, Timestamp};
+use geass_model::manifest::Auth;
+use geass_model::{Manifest, Result};
 use secrecy::{ExposeSecret, SecretString};
-use url::Url;
 
+use self::header::Headers;
+pub(crate) use self::scheme::Scope;
+use self::scheme::{Inputs, Signer, Values, unusable};
 pub(crate) use self::token::{Token, TokenSource};
-use crate::Random;
 use crate::redact::Secrets;
 use crate::transport::Request;
 
@@ -26,64 +32,31 @@ pub(crate) struct Credentials {
     /// Those that a driver may read.
     fields: BTreeMap<String, String>,
     secrets: Secrets,
-    scheme: Scheme,
+    method: Method,
     /// The permission that sending them in this way needs.
     permission: Option<String>,
 }
 
-enum Scheme {
-    None,
-    Header(String, SecretString),
-    Sigv4(sigv4::Signer),
-    Oci(oci::Signer),
-    Hmac(hmac::Signer),
-    Token(Box<TokenSource>),
+enum Method {
+    Sign(Box<dyn Signer>),
+    Fetch(Box<TokenSource>),
 }
 
-/// What a signature covers beyond the request.
-pub(crate) struct Scope<'a> {
-    pub url: &'a Url,
-    pub region: Option<&'a str>,
-    pub service: Option<&'a str>,
-    pub now: Timestamp,
-    pub random: &'a dyn Random,
-}
-
-/// Every field of a connection, the secret ones too.
-#[derive(Clone)]
-struct Values(BTreeMap<String, SecretString>);
-
-impl Values {
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(ExposeSecret::expose_secret)
+impl Method {
+    fn new(auth: &Auth, inputs: &mut Inputs) -> Result<Self> {
+        Ok(match auth {
+            Auth::None(_) => Self::Sign(Box::new(Headers::default())),
+            Auth::Header(it) => Self::Sign(Box::new(header::signer(it, inputs)?)),
+            Auth::Basic(it) => Self::Sign(Box::new(basic::signer(it, inputs)?)),
+            Auth::AwsSigv4(it) => Self::Sign(Box::new(sigv4::signer(it, inputs)?)),
+            Auth::OciSignature(it) => Self::Sign(Box::new(oci::signer(it, inputs)?)),
+            Auth::Hmac(it) => Self::Sign(Box::new(hmac::signer(it, inputs)?)),
+            Auth::GoogleServiceAccount(it) => Self::Fetch(google::source(it, inputs)?.into()),
+            Auth::Oauth2(it) => Self::Fetch(oauth2::source(it, inputs)?.into()),
+            Auth::Login(it) => Self::Fetch(login::source(it, inputs)?.into()),
+            _ => return Err(unusable(format!("this Geass lacks the scheme {}", auth.scheme()))),
+        })
     }
-
-    fn fill(&self, template: &Template) -> Result<String> {
-        template.fill(|name| self.get(name)).ok_or_else(|| missing(template))
-    }
-}
-
-fn missing(template: &Template) -> Error {
-    unusable(format!("a field of {template} is missing"))
-}
-
-fn unusable(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Credentials, message)
-}
-
-fn set_header(request: &mut Request, name: &str, value: String) -> Result<()> {
-    check_header(name, &value)?;
-    request.headers.push((name.to_ascii_lowercase(), value));
-    Ok(())
-}
-
-fn check_header(name: &str, value: &str) -> Result<()> {
-    if value.chars().all(|c| c.is_ascii() && !c.is_ascii_control()) {
-        return Ok(());
-    }
-    Err(unusable(format!(
-        "the credentials hold a character that the {name} header cannot carry; copy them again as plain text"
-    )))
 }
 
 impl Credentials {
@@ -106,9 +79,11 @@ impl Credentials {
         let values = Values(all.into_iter().map(|(key, value)| (key, value.into())).collect());
         let auth =
             manifest.auth.iter().find(|auth| auth.needs().all(|name| values.get(name).is_some()));
-        let auth = auth.ok_or_else(|| unusable("the credentials fit no way to authenticate"))?;
-        let scheme = Scheme::new(auth, &values, &mut fields, &secrets)?;
-        Ok(Self { fields, secrets, scheme, permission: Some(manifest.auth_permission(auth)) })
+        let auth = auth.ok_or_else(|| unusable("credential fields are missing"))?;
+        let mut inputs = Inputs { values, fields, secrets };
+        let method = Method::new(auth, &mut inputs)?;
+        let Inputs { fields, secrets, .. } = inputs;
+        Ok(Self { fields, secrets, method, permission: Some(manifest.auth_permission(auth)) })
     }
 
     pub(crate) fn none(manifest: &Manifest, given: &BTreeMap<String, SecretString>) -> Self {
@@ -117,7 +92,8 @@ impl Credentials {
             .filter(|(key, _)| !manifest.find_credential(key).is_ok_and(|field| field.secret));
         let fields =
             open.map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
-        Self { fields, secrets: Secrets::default(), scheme: Scheme::None, permission: None }
+        let method = Method::Sign(Box::new(Headers::default()));
+        Self { fields, secrets: Secrets::default(), method, permission: None }
     }
 
     pub(crate) fn fields(&self) -> &BTreeMap<String, String> {
@@ -133,107 +109,29 @@ impl Credentials {
     }
 
     pub(crate) fn token_source(&self) -> Option<&TokenSource> {
-        match &self.scheme {
-            Scheme::Token(source) => Some(source),
-            _ => None,
+        match &self.method {
+            Method::Sign(_) => None,
+            Method::Fetch(source) => Some(source),
         }
     }
 
     pub(crate) fn depends_on_clock(&self) -> bool {
-        match &self.scheme {
-            Scheme::None | Scheme::Header(..) => false,
-            Scheme::Sigv4(_) | Scheme::Oci(_) | Scheme::Hmac(_) => true,
-            Scheme::Token(source) => source.depends_on_clock(),
+        match &self.method {
+            Method::Sign(signer) => signer.depends_on_clock(),
+            Method::Fetch(source) => source.depends_on_clock(),
         }
     }
 
-    /// Adds the credentials. It gives the request's signature, if it has one, which no reply may
-    /// show the driver either.
+    /// Adds the credentials, and gives the request's signature if it has one.
     pub(crate) fn attach(
         &self,
         request: &mut Request,
         scope: &Scope,
         token: Option<&Token>,
     ) -> Result<Option<String>> {
-        match &self.scheme {
-            Scheme::None => {}
-            Scheme::Header(name, value) => set_header(request, name, value.expose_secret().into())?,
-            Scheme::Sigv4(signer) => return signer.sign(request, scope).map(Some),
-            Scheme::Oci(signer) => return signer.sign(request, scope).map(Some),
-            Scheme::Hmac(signer) => return signer.sign(request, scope).map(Some),
-            Scheme::Token(_) => token.iter().try_for_each(|token| token.attach(request))?,
+        match &self.method {
+            Method::Sign(signer) => signer.sign(request, scope),
+            Method::Fetch(_) => token.map_or(Ok(None), |token| token.headers.sign(request, scope)),
         }
-        Ok(None)
-    }
-}
-
-impl Scheme {
-    fn new(
-        auth: &Auth,
-        values: &Values,
-        fields: &mut BTreeMap<String, String>,
-        secrets: &Secrets,
-    ) -> Result<Self> {
-        let token = |source| Self::Token(Box::new(source));
-        Ok(match auth {
-            Auth::None { .. } => Self::None,
-            Auth::Header { name, value, .. } => {
-                let value = values.fill(value)?;
-                check_header(name, &value)?;
-                Self::Header(name.clone(), value.into())
-            }
-            Auth::Basic { username, password, .. } => {
-                let username = values.fill(username)?;
-                if username.contains(':') {
-                    return Err(unusable(
-                        "the user name must not hold a colon; give the password apart",
-                    ));
-                }
-                let pair = STANDARD.encode(format!("{username}:{}", values.fill(password)?));
-                secrets.add(&pair);
-                Self::Header("authorization".into(), format!("Basic {pair}").into())
-            }
-            Auth::AwsSigv4 { access_key_id, secret_access_key, session_token, .. } => {
-                Self::Sigv4(sigv4::Signer::new(
-                    values.fill(access_key_id)?,
-                    values.fill(secret_access_key)?,
-                    session_token.as_ref().and_then(|token| values.fill(token).ok()),
-                )?)
-            }
-            Auth::OciSignature { tenancy, user, fingerprint, private_key, .. } => {
-                Self::Oci(oci::Signer::new(
-                    &values.fill(tenancy)?,
-                    &values.fill(user)?,
-                    &values.fill(fingerprint)?,
-                    &values.fill(private_key)?,
-                )?)
-            }
-            Auth::Hmac { key, message, digest, encoding, headers, .. } => {
-                Self::Hmac(hmac::Signer {
-                    key: hmac::key(*digest, &values.fill(key)?),
-                    message: message.clone(),
-                    encoding: *encoding,
-                    headers: headers.clone(),
-                    values: values.clone(),
-                })
-            }
-            Auth::GoogleServiceAccount { key, scope, .. } => {
-                let account = google::ServiceAccount::parse(&values.fill(key)?, scope)?;
-                fields.extend(account.fields());
-                token(TokenSource::google(account)?)
-            }
-            Auth::Oauth2 { token_url, client_id, client_secret, scope, .. } => {
-                let login = login::Login::oauth2(
-                    &values.fill(client_id)?,
-                    &values.fill(client_secret)?,
-                    scope.as_deref(),
-                );
-                token(TokenSource::login(token_url, fields, login)?)
-            }
-            Auth::Login { url, .. } => {
-                token(TokenSource::login(url, fields, login::Login::custom(auth, values)?)?)
-            }
-            _ => return Err(unusable(format!("this Geass lacks the scheme {}", auth.scheme()))),
-        })
     }
 }

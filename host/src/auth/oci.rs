@@ -1,22 +1,23 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geass_model::Result;
+use geass_model::manifest::auth::OciSignature;
 use md5::{Digest, Md5};
 use url::Position;
 
 use super::rsa::RsaKey;
-use super::{Scope, check_header, set_header, unusable};
-use crate::net::http_date;
+use super::scheme::{Inputs, Scope, Signer, check_header, set_header, unusable};
+use crate::dates::http_date;
+use crate::sha256;
 use crate::transport::Request;
-use crate::{hex, sha256};
 
-pub(super) struct Signer {
-    key_id: String,
-    key: Box<RsaKey>,
+pub(super) struct ApiKey {
+    id: String,
+    key: RsaKey,
 }
 
 fn fingerprint_of(public_der: &[u8]) -> String {
-    Md5::digest(public_der).iter().map(|byte| hex([*byte])).collect::<Vec<_>>().join(":")
+    Md5::digest(public_der).iter().map(|byte| hex::encode([*byte])).collect::<Vec<_>>().join(":")
 }
 
 /// Adds the headers that are signed, and gives their names and the text to sign.
@@ -45,29 +46,29 @@ fn authorization(names: &str, key_id: &str, signature: &str) -> String {
     )
 }
 
-impl Signer {
-    pub(super) fn new(tenancy: &str, user: &str, fingerprint: &str, pem: &str) -> Result<Self> {
-        let key = RsaKey::parse("the private key", pem)?;
-        let actual = fingerprint_of(&key.public_der());
-        if !actual.eq_ignore_ascii_case(fingerprint) {
-            return Err(unusable(format!(
-                "the fingerprint does not match the private key, whose fingerprint is {actual}; give \
-                 the key and the fingerprint of the same API key"
-            )));
-        }
-        let key_id = format!("{tenancy}/{user}/{actual}");
-        check_header("authorization", &key_id)?;
-        if key_id.contains('"') {
-            return Err(unusable("an OCID holds no quotation mark; give the value alone"));
-        }
-        Ok(Self { key_id, key: Box::new(key) })
+pub(super) fn signer(scheme: &OciSignature, Inputs { values, .. }: &Inputs) -> Result<ApiKey> {
+    let key = RsaKey::parse("the private key", &values.fill(&scheme.private_key)?)?;
+    let actual = fingerprint_of(&key.public_der());
+    if !actual.eq_ignore_ascii_case(&values.fill(&scheme.fingerprint)?) {
+        return Err(unusable(format!(
+            "the fingerprint does not match the private key, whose fingerprint is {actual}; give \
+             the key and the fingerprint of the same API key"
+        )));
     }
+    let id = format!("{}/{}/{actual}", values.fill(&scheme.tenancy)?, values.fill(&scheme.user)?);
+    check_header("authorization", &id)?;
+    if id.contains('"') {
+        return Err(unusable("an OCID holds no quotation mark; give the value alone"));
+    }
+    Ok(ApiKey { id, key })
+}
 
-    pub(super) fn sign(&self, request: &mut Request, scope: &Scope) -> Result<String> {
+impl Signer for ApiKey {
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>> {
         let (names, text) = prepare(request, scope)?;
-        let signature = STANDARD.encode(self.key.sign(&text)?);
-        set_header(request, "authorization", authorization(&names, &self.key_id, &signature))?;
-        Ok(signature)
+        let signature = STANDARD.encode(self.key.signature(&text)?);
+        set_header(request, "authorization", authorization(&names, &self.id, &signature))?;
+        Ok(Some(signature))
     }
 }
 

@@ -1,28 +1,28 @@
+use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use geass_model::Result;
+use geass_model::manifest::auth::AwsSigv4;
 
-use super::{Scope, check_header, set_header, unusable};
+use super::scheme::{Inputs, Scope, Signer, check_header, set_header, unusable};
 use crate::transport::Request;
 
 /// What AWS's global endpoints sign as.
 const GLOBAL_REGION: &str = "us-east-1";
 
-pub(super) struct Signer(aws_credential_types::Credentials);
+pub(super) fn signer(scheme: &AwsSigv4, Inputs { values, .. }: &Inputs) -> Result<Credentials> {
+    let (id, secret) =
+        (values.fill(&scheme.access_key_id)?, values.fill(&scheme.secret_access_key)?);
+    let session_token = scheme.session_token.as_ref().and_then(|token| values.fill(token).ok());
+    session_token.iter().chain([&id]).try_for_each(|sent| check_header("authorization", sent))?;
+    Ok(Credentials::new(id, secret, session_token, None, "geass"))
+}
 
-impl Signer {
-    pub(super) fn new(id: String, secret: String, session_token: Option<String>) -> Result<Self> {
-        [Some(&id), session_token.as_ref()]
-            .into_iter()
-            .flatten()
-            .try_for_each(|sent| check_header("authorization", sent))?;
-        Ok(Self(aws_credential_types::Credentials::new(id, secret, session_token, None, "geass")))
-    }
-
-    pub(super) fn sign(&self, request: &mut Request, scope: &Scope) -> Result<String> {
+impl Signer for Credentials {
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>> {
         let failed =
             |error: &dyn std::error::Error| unusable(format!("cannot sign the request: {error}"));
-        let identity = self.0.clone().into();
+        let identity = self.clone().into();
         let parameters = SigningParams::builder()
             .identity(&identity)
             .region(scope.region.unwrap_or(GLOBAL_REGION))
@@ -46,7 +46,7 @@ impl Signer {
         for (name, value) in instructions.headers() {
             set_header(request, name, value.to_owned())?;
         }
-        Ok(signature)
+        Ok(Some(signature))
     }
 }
 
@@ -72,12 +72,14 @@ mod tests {
         let mut request = Request::new(start[0], url.as_str());
         (request.headers, request.body) = (headers, body.into());
         if context["sign_body"] == true {
-            request.headers.push(("x-amz-content-sha256".into(), crate::hex(crate::sha256(body))));
+            request.headers.push(("x-amz-content-sha256".into(), hex::encode(crate::sha256(body))));
         }
-        let signer = Signer::new(
-            field("/credentials/access_key_id").unwrap().into(),
-            field("/credentials/secret_access_key").unwrap().into(),
+        let signer = Credentials::new(
+            field("/credentials/access_key_id").unwrap(),
+            field("/credentials/secret_access_key").unwrap(),
             field("/credentials/token").map(Into::into),
+            None,
+            "vectors",
         );
         let scope = Scope {
             url: &url,
@@ -86,7 +88,7 @@ mod tests {
             now: field("/timestamp").unwrap().parse().unwrap(),
             random: &crate::SystemRandom,
         };
-        signer.unwrap().sign(&mut request, &scope).unwrap();
+        signer.sign(&mut request, &scope).unwrap();
         request.header("authorization").unwrap().to_owned()
     }
 

@@ -1,84 +1,55 @@
 //! One token for all of a connection's callers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use geass_model::manifest::Template;
 use geass_model::{Error, ErrorKind, Result, Timestamp};
-use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::google::{self, ServiceAccount};
-use super::login::{FORM, Login, Reply, form};
-use super::{missing, set_header};
+use super::grant::{Grant, TokenFormat};
+use super::header::Headers;
+use super::scheme::{Inputs, missing};
 use crate::Clock;
-use crate::net::{Draft, Unanswered, fill_url};
+use crate::origin::fill_url;
 use crate::redact::Secrets;
-use crate::transport::{Request, Response};
+use crate::transport::{Draft, Response, Unanswered};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
 pub(crate) struct Token {
-    headers: Vec<(String, SecretString)>,
+    pub(super) headers: Headers,
     renew_at: Timestamp,
-}
-
-impl Token {
-    pub(super) fn attach(&self, request: &mut Request) -> Result<()> {
-        self.headers
-            .iter()
-            .try_for_each(|(name, value)| set_header(request, name, value.expose_secret().into()))
-    }
-}
-
-enum Grant {
-    Fixed { content_type: &'static str, body: SecretString },
-    Google(Box<ServiceAccount>),
 }
 
 pub(crate) struct TokenSource {
     url: Url,
     chosen: bool,
-    grant: Grant,
-    reply: Reply,
+    grant: Box<dyn Grant>,
+    format: TokenFormat,
     /// The latest fetch. It is locked during the next, so callers wait for that and do not repeat it.
     latest: Mutex<Option<Result<Arc<Token>, Unanswered>>>,
     fetches: AtomicU64,
 }
 
 impl TokenSource {
-    fn new(
+    pub(super) fn new(
         url: &Template,
-        fields: &BTreeMap<String, String>,
-        grant: Grant,
-        reply: Reply,
+        inputs: &Inputs,
+        grant: impl Grant + 'static,
+        format: TokenFormat,
     ) -> Result<Self> {
         Ok(Self {
-            url: fill_url(url, fields)?.ok_or_else(|| missing(url))?,
+            url: fill_url(url, &inputs.fields)?.ok_or_else(|| missing(url))?,
             chosen: url.as_str().starts_with('{'),
-            grant,
-            reply,
+            grant: Box::new(grant),
+            format,
             latest: Mutex::default(),
             fetches: AtomicU64::new(0),
         })
-    }
-
-    pub(super) fn login(
-        url: &Template,
-        fields: &BTreeMap<String, String>,
-        login: Login,
-    ) -> Result<Self> {
-        let Login { content_type, body, reply } = login;
-        Self::new(url, fields, Grant::Fixed { content_type, body }, reply)
-    }
-
-    pub(super) fn google(account: ServiceAccount) -> Result<Self> {
-        let grant = Grant::Google(Box::new(account));
-        Self::new(&google::TOKEN_URL.into(), &BTreeMap::new(), grant, Reply::oauth2())
     }
 
     pub(crate) fn url(&self) -> &Url {
@@ -91,7 +62,7 @@ impl TokenSource {
     }
 
     pub(super) fn depends_on_clock(&self) -> bool {
-        matches!(self.grant, Grant::Google(_))
+        self.grant.depends_on_clock()
     }
 
     /// A token that is still good. `fetch` is awaited only if there is none.
@@ -122,23 +93,14 @@ impl TokenSource {
     }
 
     pub(crate) fn request(&self, now: Timestamp, secrets: &Secrets) -> Result<Draft> {
-        let (content_type, body) = match &self.grant {
-            Grant::Fixed { content_type, body } => (*content_type, body.expose_secret().to_owned()),
-            Grant::Google(account) => {
-                let assertion = account.assertion(now)?;
-                secrets.add_token(&assertion);
-                let grant_type = "urn:ietf:params:oauth:grant-type:jwt-bearer";
-                (FORM, form([("grant_type", grant_type), ("assertion", &assertion)]))
-            }
-        };
         Ok(Draft {
             method: "POST".into(),
             url: self.url.to_string(),
             headers: vec![
-                ("content-type".into(), content_type.into()),
+                ("content-type".into(), self.grant.content_type().into()),
                 ("accept".into(), "application/json".into()),
             ],
-            body: body.into_bytes(),
+            body: self.grant.body(now, secrets)?.into_bytes(),
         })
     }
 
@@ -149,11 +111,11 @@ impl TokenSource {
         secrets: &Secrets,
     ) -> Option<Token> {
         let (token, lifetime) =
-            self.reply.read(reply, asked_at).filter(|_| (200..300).contains(&reply.status))?;
+            self.format.read(reply, asked_at).filter(|_| (200..300).contains(&reply.status))?;
         secrets.add_token(&token);
         let margin = RENEWAL_MARGIN.min(lifetime / 5);
         Some(Token {
-            headers: self.reply.headers(&token)?,
+            headers: self.format.headers(&token)?,
             renew_at: asked_at.after(lifetime - margin),
         })
     }

@@ -5,8 +5,8 @@ use geass_model::manifest::RateLimit;
 use geass_model::{Error, ErrorKind, Result};
 use tokio::time::Instant;
 
-use super::transport::Response;
 use crate::locked;
+use crate::transport::Response;
 
 /// One connection's allowance of requests, from its manifest and from what the cloud says.
 pub(super) struct Budget {

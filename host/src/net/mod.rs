@@ -1,13 +1,9 @@
 //! The one path that every request takes: allow-list, budget, credentials, recorder, transport.
 
-mod address;
 mod approval;
 mod budget;
-mod dates;
-mod http;
 mod policy;
 mod traffic;
-pub mod transport;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -21,44 +17,21 @@ use url::Url;
 
 use self::approval::Approval;
 use self::budget::Budget;
-pub(crate) use self::dates::http_date;
+pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
-pub(crate) use self::policy::{fill_url, has_dot_segment};
 pub(crate) use self::traffic::{Traffic, Writes};
-use self::transport::{Exchange, Failure, Recorder, Request, Response};
 use self::wire::Wire;
 use crate::auth::{Credentials, Scope, Token, TokenSource};
 use crate::limits::exceeded;
 use crate::redact::{self, Secrets};
 use crate::sources::random_array;
-use crate::{Clock, ConnectionConfig, DriverFile, Limits, Random};
+use crate::transport::{Draft, Exchange, Failure, Recorder, Request, Response, Unanswered};
+use crate::{Clock, ConnectionConfig, DriverFile, Limits, Random, dates};
 
 const MAX_REDIRECTS: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(400);
 /// A read waits this long at most for a `Retry-After`; a longer wait is the caller's to take.
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
-
-/// A request as a driver wrote it.
-#[derive(Clone)]
-pub(crate) struct Draft {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
-}
-
-/// A request with no reply to show. A `denied` or `driver-fault` error ends the call.
-#[derive(Clone)]
-pub(crate) struct Unanswered {
-    pub maybe_sent: bool,
-    pub error: Error,
-}
-
-impl From<Error> for Unanswered {
-    fn from(error: Error) -> Self {
-        Self { maybe_sent: false, error }
-    }
-}
 
 fn denied(why: String) -> Unanswered {
     Error::new(ErrorKind::Denied, why).into()

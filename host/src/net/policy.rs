@@ -3,17 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use geass_model::manifest::{Access, Call, HostRule, Template};
+use geass_model::manifest::{Access, Call, HostRule};
 use geass_model::{Error, Manifest, Result};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::Draft;
-use super::address::parse_origin;
-use super::transport::find_header;
-
-/// Stands for the region while a host's URL is parsed.
-const REGION_MARK: &str = "geass-region-mark";
+use crate::origin::{REGION_MARK, fill_url};
+use crate::transport::{Draft, find_header};
 
 /// Headers that authenticate, that frame or route the request, that change its method or action, or
 /// that would get a reply in which an echoed secret cannot be recognised.
@@ -64,35 +60,6 @@ pub(super) struct Admitted<'a> {
     pub access: Access,
     /// The region in the host's name.
     pub region: Option<String>,
-}
-
-/// A URL of the manifest with the connection's fields put in, or `None` if one was not given.
-pub(crate) fn fill_url(
-    template: &Template,
-    fields: &BTreeMap<String, String>,
-) -> Result<Option<Url>> {
-    let from_user = template.as_str().starts_with('{');
-    let mut chosen_origin = template.names().next().filter(|_| from_user);
-    let what = format!("the credential {}", template.names().next().unwrap_or_default());
-    let mut unsafe_field = None;
-    let filled = template.fill(|name| {
-        if chosen_origin.take().is_some() {
-            return Some(fields.get(name)?.trim_end_matches('/'));
-        }
-        let value = if name == "region" { REGION_MARK } else { fields.get(name)? };
-        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        if !value.chars().all(plain) || value.starts_with('.') {
-            unsafe_field = Some(name.to_owned());
-        }
-        Some(value)
-    });
-    if let Some(name) = unsafe_field {
-        return Err(Error::invalid(format!(
-            "the credential {name} goes into a URL, so it may hold only letters, digits, - _ and ."
-        )));
-    }
-    let what = if from_user { what } else { format!("the driver's host {template}") };
-    filled.map(|url| parse_origin(&what, &url)).transpose()
 }
 
 impl Policy {

@@ -7,10 +7,11 @@ use geass_model::manifest::Access;
 use geass_model::{Error, ErrorKind, Result};
 use url::{Position, Url};
 
-use super::address::{FORBIDDEN, is_forbidden, literal_address, parse_endpoint};
-use super::transport::{Failure, HttpTransport, Request, Resolver, Response, Transport};
-use super::{Draft, Unanswered};
 use crate::limits::exceeded;
+use crate::origin::{FORBIDDEN, PUBLIC, is_forbidden, is_private, literal_address, parse_endpoint};
+use crate::transport::{
+    Draft, Failure, HttpTransport, Request, Resolver, Response, Transport, Unanswered,
+};
 use crate::{ConnectionConfig, Limits};
 
 pub(super) struct Wire {
@@ -56,14 +57,14 @@ impl Wire {
         if let Some(endpoint) = &self.endpoint {
             let base = endpoint.as_str().trim_end_matches('/');
             request.destination = format!("{base}{}", &url[Position::BeforePath..]);
-            request.addresses = Some(self.judge(endpoint).await?);
+            request.addresses = Some(self.resolve_allowed(endpoint).await?);
         } else if chosen {
-            request.addresses = Some(self.judge(url).await?);
+            request.addresses = Some(self.resolve_allowed(url).await?);
         }
         Ok(request)
     }
 
-    async fn judge(&self, url: &Url) -> Result<Vec<IpAddr>, Unanswered> {
+    async fn resolve_allowed(&self, url: &Url) -> Result<Vec<IpAddr>, Unanswered> {
         let name = url.host_str().unwrap_or_default();
         let addresses = match literal_address(url) {
             Some(address) => vec![address],
@@ -81,6 +82,11 @@ impl Wire {
         let plain_endpoint = self.endpoint.is_some() && url.scheme() == "http";
         if plain_endpoint && !addresses.iter().all(|address| address.to_canonical().is_loopback()) {
             return denied(format!("the endpoint is plain HTTP, and {name} is not on loopback"));
+        }
+        if url.scheme() == "http"
+            && let Some(address) = addresses.iter().find(|address| !is_private(**address))
+        {
+            return denied(format!("{name} leads to {address}, {PUBLIC}"));
         }
         Ok(addresses)
     }

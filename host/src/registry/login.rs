@@ -1,12 +1,13 @@
 //! The logins that `docker login` has stored.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use docker_credential::CredentialRetrievalError::{
+    HelperCommunicationError, HelperFailure, MalformedHelperResponse, NoCredentialConfigured,
+};
+use docker_credential::DockerCredential::{IdentityToken, UsernamePassword};
 use geass_model::{Error, ErrorKind, Result, decode_text};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -57,58 +58,75 @@ impl Login {
         if text.trim().is_empty() {
             return Ok(None);
         }
-        let config: Value = serde_json::from_str(&text)
+        let mut config: Value = serde_json::from_str(&text)
             .map_err(|error| unusable(format!("it is not JSON (line {})", error.line())))?;
+        remove_empty_strings(&mut config);
         let key = if registry == "docker.io" { DOCKER_HUB_KEY } else { registry };
-        let helper = entry(&config["credHelpers"], key).unwrap_or(&config["credsStore"]);
-        if let Some(helper) = helper.as_str().filter(|helper| !helper.is_empty())
-            && let Some(login) = Self::from_helper(helper, key).map_err(unusable)?
-        {
-            return Ok(Some(login));
+        match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), key) {
+            Ok(UsernamePassword(username, password)) => Ok(Some(Self::new(username, password))),
+            Ok(IdentityToken(token)) => Ok(Some(Self::new(TOKEN_USER, token))),
+            // A helper fails when it has no such login. Its output may hold a secret.
+            Err(NoCredentialConfigured | HelperFailure { .. } | MalformedHelperResponse) => {
+                Ok(None)
+            }
+            Err(HelperCommunicationError) => Err(unusable(
+                "its credential helper does not run; put docker-credential-NAME on the PATH".into(),
+            )),
+            Err(error) => Err(unusable(format!("{error}; run `docker login {registry}` again"))),
         }
-        let Some(stored) = entry(&config["auths"], key) else { return Ok(None) };
-        let field = |name: &str| stored.get(name)?.as_str().filter(|value| !value.is_empty());
-        let pair =
-            field("auth").and_then(|auth| String::from_utf8(STANDARD.decode(auth).ok()?).ok());
-        let pair = field("identitytoken")
-            .map(|token| (TOKEN_USER, token))
-            .or_else(|| pair.as_ref()?.split_once(':'));
-        Ok(pair
-            .or_else(|| field("username").zip(field("password")))
-            .map(|(user, secret)| Self::new(user, secret)))
-    }
-
-    fn from_helper(helper: &str, key: &str) -> Result<Option<Self>, String> {
-        let program = format!("docker-credential-{helper}");
-        let ask = || {
-            let mut child = Command::new(&program)
-                .arg("get")
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn()?;
-            // A helper may answer without reading.
-            let _ = child.stdin.take().map(|mut input| input.write_all(key.as_bytes()));
-            child.wait_with_output()
-        };
-        let output =
-            ask().map_err(|error| format!("its helper {program} does not run ({error})"))?;
-        // It fails when it has no such login.
-        let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        Ok(answer["Username"]
-            .as_str()
-            .zip(answer["Secret"].as_str())
-            .map(|(user, secret)| Self::new(user, secret)))
     }
 }
 
-/// Keys are written with or without a scheme and a path.
-fn entry<'a>(table: &'a Value, key: &str) -> Option<&'a Value> {
-    let host = |text: &str| {
-        text.rsplit("://")
-            .next()
-            .and_then(|rest| rest.split('/').next())
-            .map(str::to_ascii_lowercase)
-    };
-    table.as_object()?.iter().find(|(name, _)| host(name) == host(key)).map(|(_, value)| value)
+/// Docker reads `"credsStore": ""` or `"auth": ""` as not set, and the crate does not.
+fn remove_empty_strings(value: &mut Value) {
+    if let Some(object) = value.as_object_mut() {
+        object.retain(|_, value| value != "");
+        object.values_mut().for_each(remove_empty_strings);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+    use serde_json::json;
+
+    use super::*;
+
+    fn login(config: Value, registry: &str) -> Result<Option<String>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("\u{feff}{config}\r\n")).unwrap();
+        let login = Login::from_file(file.path(), registry)?;
+        Ok(login.map(|login| format!("{}:{}", login.username, login.secret.expose_secret())))
+    }
+
+    #[test]
+    fn each_registry_gets_only_its_own_login() {
+        let config = json!({ "credsStore": "", "auths": {
+            "https://index.docker.io/v1/": { "auth": "bWU6aHVi" },
+            "https://a.test/v2/": { "username": "me", "password": "a", "identitytoken": "" },
+            "b.test": { "auth": "bWU6", "identitytoken": "b" },
+            "c.test": { "auth": "" },
+        }});
+        for (registry, expected) in [
+            ("docker.io", Some("me:hub")),
+            ("a.test", Some("me:a")),
+            ("b.test", Some("<token>:b")),
+            ("c.test", None),
+            ("a.test:5000", None),
+        ] {
+            assert_eq!(login(config.clone(), registry).unwrap().as_deref(), expected, "{registry}");
+        }
+    }
+
+    #[test]
+    fn an_unusable_login_names_the_fix_and_is_not_quoted() {
+        for (config, fix) in [
+            (json!({ "auths": { "a.test": { "auth": "hunter2!" } } }), "docker login a.test"),
+            (json!({ "credsStore": "geass-has-no-such-helper" }), "on the PATH"),
+        ] {
+            let error = login(config, "a.test").unwrap_err();
+            assert_eq!(error.kind, ErrorKind::Credentials);
+            assert!(error.message.contains(fix) && !error.message.contains("hunter2"), "{error}");
+        }
+    }
 }

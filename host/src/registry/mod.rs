@@ -12,7 +12,7 @@ pub use self::reference::Reference;
 use self::reference::is_digest;
 use self::session::Session;
 use crate::transport::Transport;
-use crate::{Clock, DriverFile, Signature, SystemClock, hex, sha256};
+use crate::{Clock, DriverFile, Signature, SystemClock, sha256};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
@@ -33,7 +33,7 @@ pub struct Pulled {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex(sha256(bytes)))
+    format!("sha256:{}", hex::encode(sha256(bytes)))
 }
 
 /// Fetches a driver. Registries on loopback are spoken to in plain HTTP, and all others in HTTPS.

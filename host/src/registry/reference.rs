@@ -39,7 +39,6 @@ impl FromStr for Reference {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.strip_prefix("oci://").unwrap_or(text);
         let (name, digest) =
             text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
         let (registry, path) = name.split_once('/').unwrap_or_default();

@@ -10,8 +10,8 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::{Position, Url};
 
-use super::login::TOKEN_USER;
-use super::{Login, Reference};
+use super::login::{Login, TOKEN_USER};
+use super::reference::Reference;
 use crate::redact::{self, Private, Secrets};
 use crate::transport::{Request, Response, Transport, check_origin};
 
@@ -106,7 +106,6 @@ impl<'a> Session<'a> {
         url: &Url,
         authorization: Option<&str>,
     ) -> Result<Response> {
-        check_origin(&url[..Position::AfterPort])?;
         request.addresses = loopback(url);
         let stays_here = request.addresses.is_some() && loopback(&self.base).is_some();
         if url.scheme() != "https" && !stays_here {
@@ -115,6 +114,7 @@ impl<'a> Session<'a> {
                 "it points to plain HTTP, which is allowed only on loopback",
             ));
         }
+        check_origin(&url[..Position::AfterPort])?;
         (request.url, request.destination) = (url.to_string(), url.to_string());
         request.headers.extend(authorization.map(|value| ("authorization".into(), value.into())));
         if request.method != "GET" {

@@ -10,7 +10,7 @@ use super::bindings::{host, types};
 use super::convert;
 use super::state::State;
 use crate::limits::exceeded;
-use crate::net::{Draft, Unanswered};
+use crate::transport::{Draft, Unanswered};
 
 pub(super) const MAX_RANDOM_BYTES: u32 = 64 * 1024;
 /// Counted for each line, so that a flood of empty ones meets the limit too.
@@ -130,5 +130,5 @@ impl host::Host for State {
 
 /// Short whatever the key, and never one of the host's own.
 fn lock_name(key: &str) -> String {
-    format!("driver:{}", crate::hex(crate::sha256(key)))
+    format!("driver:{}", hex::encode(crate::sha256(key)))
 }

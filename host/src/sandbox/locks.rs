@@ -8,7 +8,7 @@ use std::time::Duration;
 use geass_model::{Error, ErrorKind, Result};
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{hex, locked, sha256};
+use crate::{locked, sha256};
 
 const FILE_POLL: Duration = Duration::from_millis(20);
 
@@ -55,7 +55,7 @@ impl Locks {
 
 async fn lock_file(directory: &Path, key: &str) -> io::Result<File> {
     fs::create_dir_all(directory)?;
-    let path = directory.join(format!("{}.lock", hex(sha256(key))));
+    let path = directory.join(format!("{}.lock", hex::encode(sha256(key))));
     let file = File::options().create(true).append(true).open(path)?;
     // Polled, because a blocking wait could not be given up at the call's deadline.
     loop {

@@ -111,7 +111,7 @@ pub fn reply_with(
 pub fn offline(cloud: &Arc<Cloud>) -> ConnectionConfig {
     ConnectionConfig::new()
         .transport(cloud.clone())
-        .resolver(Arc::new(ResolvesTo(vec!["192.0.2.1"])))
+        .resolver(Arc::new(ResolvesTo(vec!["10.0.0.1"])))
         .clock(Arc::new(RuntimeClock::starting_at(Timestamp::from_millis(START_MS))))
 }
 

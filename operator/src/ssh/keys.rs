@@ -1,9 +1,10 @@
 //! Keys that Geass makes, and private keys that users bring.
 
 use geass_host::Random;
+use geass_host::pem::{self, KeyError};
 use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
-use ssh_key::{Algorithm, LineEnding, PrivateKey};
+use ssh_key::{Algorithm, LineEnding, PrivateKey, PublicKey};
 
 /// An RSA key of 16,384 bits takes 13 KB.
 const MAX_KEY_BYTES: usize = 64 * 1024;
@@ -44,50 +45,31 @@ pub(super) fn parse_private_key(text: &str) -> Result<PrivateKey, String> {
     const OTHER_KIND: &str =
         "it is not an Ed25519, ECDSA or RSA key; make one with `ssh-keygen -t ed25519`";
     const DAMAGED: &str = "the key is damaged; copy the whole file again, from BEGIN to END";
+    const PUBLIC: &str =
+        "it is a public key; give the private one, whose name does not end in .pub";
+    const MISSING: &str = "it holds no private key in OpenSSH or PEM format; convert a PuTTY key \
+                           with `puttygen FILE -O private-openssh -o NEW`";
 
     if text.len() > MAX_KEY_BYTES {
         return Err(format!("it is larger than {MAX_KEY_BYTES} bytes, so it is not a key"));
     }
-    let Some((label, rest)) = private_block(text) else { return Err(not_a_key(text).to_owned()) };
-    let (body, _) = rest.split_once("-----END").ok_or(DAMAGED)?;
-    if label.starts_with("ENCRYPTED") || body.contains("Proc-Type:") {
-        return Err(PASSPHRASE.to_owned());
-    }
-    if label.starts_with("DSA") {
-        return Err(OTHER_KIND.to_owned());
-    }
-    // However it was indented or wrapped on its way here, the decoder gets one plain form.
-    let body: String = body.split_whitespace().collect();
-    let plain = format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n");
-    let key = russh::keys::decode_secret_key(&plain, None).map_err(|error| match error {
-        russh::keys::Error::KeyIsEncrypted => PASSPHRASE,
-        russh::keys::Error::UnknownAlgorithm(_) => OTHER_KIND,
-        _ => DAMAGED,
+    let block = pem::private_key(text).map_err(|error| match error {
+        KeyError::Damaged => DAMAGED,
+        KeyError::Encrypted => PASSPHRASE,
+        KeyError::Missing if PublicKey::from_openssh(text.trim()).is_err() => MISSING,
+        KeyError::Missing | KeyError::Public => PUBLIC,
     })?;
+    // `ssh-key` reads only OpenSSH's own format; russh adds PKCS#1, PKCS#8 and SEC1 to it.
+    let key =
+        russh::keys::decode_secret_key(&block.to_string(), None).map_err(|error| match error {
+            _ if block.tag() == "DSA PRIVATE KEY" => OTHER_KIND,
+            russh::keys::Error::KeyIsEncrypted => PASSPHRASE,
+            russh::keys::Error::UnknownAlgorithm(_) => OTHER_KIND,
+            _ => DAMAGED,
+        })?;
     match key.algorithm() {
         Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. } => Ok(key),
         _ => Err(OTHER_KIND.to_owned()),
-    }
-}
-
-/// The label of the first private key, and all that follows its BEGIN line.
-fn private_block(text: &str) -> Option<(&str, &str)> {
-    let blocks = text.split("-----BEGIN ").skip(1);
-    blocks.filter_map(|block| block.split_once("-----")).find(|(label, _)| is_private(label))
-}
-
-pub(super) fn is_private(label: &str) -> bool {
-    label.ends_with("PRIVATE KEY")
-}
-
-fn not_a_key(text: &str) -> &'static str {
-    if text.contains("PuTTY-User-Key-File") {
-        "it is in PuTTY's format; convert it with `puttygen FILE -O private-openssh -o NEW`"
-    } else if ["ssh-", "ecdsa-", "PUBLIC KEY"].iter().any(|mark| text.contains(mark)) {
-        "it is a public key; give the private one, whose name does not end in .pub"
-    } else {
-        "it holds no private key, which starts with a line such as -----BEGIN OPENSSH PRIVATE \
-         KEY-----"
     }
 }
 
@@ -105,6 +87,7 @@ mod tests {
             private.trim_end().to_owned(),
             private.replace('\n', "\n    "),
             private.replace('\n', " "),
+            private.replace('\n', "\n\n"),
             format!("my key\n\n{private}\n\n"),
         ] {
             assert_eq!(KeyPair::from_private(&saved).unwrap().public, public);
@@ -121,7 +104,10 @@ mod tests {
         for (text, cause) in [
             (public.as_str(), "it is a public key"),
             ("PuTTY-User-Key-File-3: ssh-ed25519", "puttygen"),
-            ("-----BEGIN DSA PRIVATE KEY-----\nAA==\n-----END", "ssh-keygen -t ed25519"),
+            (
+                "-----BEGIN DSA PRIVATE KEY-----\nAA==\n-----END DSA PRIVATE KEY-----",
+                "ssh-keygen -t ed25519",
+            ),
             ("-----BEGIN OPENSSH PRIVATE KEY-----\nreplace-me\n-----END", "damaged"),
             (&private.repeat(200), "larger than"),
         ] {

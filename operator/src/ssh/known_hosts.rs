@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
+use geass_model::clean_text;
 use ssh_key::PublicKey;
+use ssh_key::known_hosts::{self, HostPatterns};
 
 /// As much as a Secret holds.
 const MAX_BYTES: usize = 1024 * 1024;
@@ -32,11 +34,10 @@ impl KnownHosts {
         if text.len() > MAX_BYTES {
             return Err(format!("known_hosts is larger than {MAX_BYTES} bytes"));
         }
-        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
-        let entries = (lines.zip(1_usize..))
+        let entries = (text.lines().map(clean_text).zip(1_usize..))
             .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
             .map(|(line, number)| {
-                Entry::parse(line).map_err(|why| format!("known_hosts line {number} {why}"))
+                Entry::parse(&line).map_err(|why| format!("known_hosts line {number} {why}"))
             })
             .collect::<Result<Vec<_>, _>>()?;
         if entries.is_empty() {
@@ -55,22 +56,20 @@ impl Entry {
     fn parse(line: &str) -> Result<Self, &'static str> {
         const INVALID: &str =
             "is not valid: it must be a host, a key type and the key, as `ssh-keyscan HOST` prints";
-        if line.starts_with('@') {
+        let entry: known_hosts::Entry = line.parse().map_err(|_| INVALID)?;
+        if entry.marker().is_some() {
             return Err("has an @ marker, which is not supported; list each host's own key");
         }
-        if line.starts_with('|') {
+        let HostPatterns::Patterns(names) = entry.host_patterns() else {
             return Err("has a hashed host name; run `ssh-keyscan HOST` without -H");
-        }
-        let mut words = line.split_whitespace();
-        let (Some(hosts), Some(kind), Some(key)) = (words.next(), words.next(), words.next())
-        else {
-            return Err(INVALID);
         };
-        if hosts.split(',').any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
+        if names.iter().any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
             return Err(INVALID);
         }
-        let key = PublicKey::from_openssh(&format!("{kind} {key}")).map_err(|_| INVALID)?;
-        Ok(Self { patterns: hosts.split(',').map(plain_name).collect(), key })
+        Ok(Self {
+            patterns: names.iter().map(|name| plain_name(name)).collect(),
+            key: entry.into(),
+        })
     }
 
     fn covers(&self, name: &str) -> bool {
@@ -154,7 +153,10 @@ mod tests {
     fn a_line_that_cannot_be_honoured_is_refused_by_number() {
         let key = key();
         for (line, cause) in [
-            (format!("|1|c2FsdA==|aGFzaA== {key}"), "line 2 has a hashed host name"),
+            (
+                format!("|1|c2FsdA==|aGFzaGhhc2hoYXNoaGFzaGhhc2g= {key}"),
+                "line 2 has a hashed host name",
+            ),
             (format!("@cert-authority * {key}"), "line 2 has an @ marker"),
             (format!("@revoked a {key}"), "line 2 has an @ marker"),
             (format!("{key} comment"), "line 2 is not valid"),

@@ -1,7 +1,5 @@
 //! Makes what a server printed fit to be shown.
 
-use super::keys::is_private;
-
 const HIDDEN: &str = "[redacted]";
 
 /// The last `limit` bytes of `output`, without the join token, private keys or control characters.
@@ -52,7 +50,7 @@ fn without_private_keys(text: &str) -> String {
     let mut kept = String::new();
     let (mut rest, mut inside) = (text, false);
     while let Some((before, after)) = rest.split_once("-----") {
-        let marker = after.split_once("-----").filter(|(label, _)| is_private(label));
+        let marker = after.split_once("-----").filter(|(label, _)| label.ends_with("PRIVATE KEY"));
         match marker {
             Some((label, after)) if label.starts_with("BEGIN ") => {
                 if !inside {

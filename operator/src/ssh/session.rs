@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use geass_host::transport::Boxed;
-use geass_model::cloud_init::shell_quote;
 use geass_resources::Logs;
 use russh::client::Handle;
 use secrecy::{ExposeSecret, SecretString};
@@ -11,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::client::Pins;
 use super::command::{self, Exit, Output};
 use super::redact::shown_end;
-use super::steps::{self, Step};
+use super::steps::{self, Step, shell_quote};
 use super::{Failure, Join, Session};
 
 const LOG_BYTES: usize = 4096;

@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use geass_model::cloud_init::shell_quote;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
@@ -22,6 +21,11 @@ const TAKE_TURN: &str = "exec 9>/run/geass-k3s.lock
 if command -v flock >/dev/null; then flock -w 240 9 || true; fi";
 
 pub const CHECK_CLUSTER: &str = "check-cluster-reachable";
+
+/// Quoting fails only on a NUL, which the server refuses in a command.
+pub fn shell_quote(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+}
 
 pub struct Step {
     pub name: &'static str,

@@ -1,6 +1,6 @@
 //! `driver.toml`: all that a driver takes, can do and may call.
 
-mod auth;
+pub mod auth;
 mod calls;
 mod check;
 mod input;

@@ -53,11 +53,7 @@ impl Manifest {
             .collect();
         let mut sentence =
             format!("authenticate: {} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
-        if let Auth::Oauth2 { scope: Some(scope), .. } | Auth::GoogleServiceAccount { scope, .. } =
-            auth
-        {
-            sentence += &format!(", with the scope {scope}");
-        }
+        sentence.extend(auth.rules().scope().map(|scope| format!(", with the scope {scope}")));
         let secret: BTreeSet<&str> = templates
             .iter()
             .flat_map(|it| it.names())

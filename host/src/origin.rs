@@ -1,9 +1,14 @@
 //! Origins that a connection chooses, and the addresses that they must never lead to.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use geass_model::manifest::Template;
 use geass_model::{Error, Result};
 use url::{Host, Url};
+
+/// Stands for the region while a host's URL is parsed.
+pub(crate) const REGION_MARK: &str = "geass-region-mark";
 
 /// Metadata services outside the link-local ranges: Alibaba, Azure and Oracle.
 const METADATA_V4: [Ipv4Addr; 3] = [
@@ -22,9 +27,11 @@ const METADATA_V6: [Ipv6Addr; 6] = [
     Ipv6Addr::new(0xfd00, 0xa9fe, 0xa9fe, 0, 0, 0, 0, 1),
 ];
 
-pub(super) const FORBIDDEN: &str = "a link-local or metadata address, which Geass never calls";
+pub(crate) const FORBIDDEN: &str = "a link-local or metadata address, which Geass never calls";
+pub(crate) const PUBLIC: &str =
+    "a public address, where plain HTTP would expose credentials and user data; use https://";
 
-pub(super) fn is_forbidden(address: IpAddr) -> bool {
+pub(crate) fn is_forbidden(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(v4) => v4.is_link_local() || METADATA_V4.contains(&v4),
         IpAddr::V6(v6) => {
@@ -32,6 +39,18 @@ pub(super) fn is_forbidden(address: IpAddr) -> bool {
                 || METADATA_V6.contains(&v6)
                 || embedded_v4(v6).is_some_and(|v4| is_forbidden(v4.into()))
         }
+    }
+}
+
+/// Whether packets to it stay off the internet, so that plain HTTP may go there.
+pub(crate) fn is_private(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            // 100.64.0.0/10, which VPNs such as Tailscale use.
+            let shared = matches!(v4.octets(), [100, 64..128, ..]);
+            v4.is_loopback() || v4.is_unspecified() || v4.is_private() || shared
+        }
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unique_local(),
     }
 }
 
@@ -44,7 +63,7 @@ fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     }
 }
 
-pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
+pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
         Host::Ipv4(address) => Some(address.into()),
         Host::Ipv6(address) => Some(address.into()),
@@ -53,7 +72,7 @@ pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
 }
 
 /// Reads a URL that a user gave as `what`. No message repeats it, since it may hold a password.
-pub(super) fn parse_origin(what: &str, text: &str) -> Result<Url> {
+fn parse_origin(what: &str, text: &str) -> Result<Url> {
     let refuse = |why: &str| Err(Error::invalid(format!("{what} {why}")));
     let url = match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") && url.has_host() => url,
@@ -65,13 +84,51 @@ pub(super) fn parse_origin(what: &str, text: &str) -> Result<Url> {
     if url.query().is_some() || url.fragment().is_some() {
         return refuse("must not have a query or a fragment");
     }
-    if literal_address(&url).is_some_and(is_forbidden) {
-        return refuse(&format!("is {FORBIDDEN}"));
+    match literal_address(&url) {
+        Some(address) if is_forbidden(address) => refuse(&format!("is {FORBIDDEN}")),
+        Some(address) if url.scheme() == "http" && !is_private(address) => {
+            refuse(&format!("is {PUBLIC}"))
+        }
+        _ => Ok(url),
     }
-    Ok(url)
 }
 
-pub(super) fn parse_endpoint(text: &str) -> Result<Url> {
+/// Checks a URL as the host checks an origin that a connection chooses: HTTP or HTTPS, with no user,
+/// query or fragment, not at a link-local or metadata address, and not plain HTTP to a public one.
+pub fn check_origin(url: &str) -> Result<()> {
+    parse_origin("the address", url).map(drop)
+}
+
+/// A URL of the manifest with the connection's fields put in, or `None` if one was not given.
+pub(crate) fn fill_url(
+    template: &Template,
+    fields: &BTreeMap<String, String>,
+) -> Result<Option<Url>> {
+    let from_user = template.as_str().starts_with('{');
+    let mut chosen_origin = template.names().next().filter(|_| from_user);
+    let what = format!("the credential {}", template.names().next().unwrap_or_default());
+    let mut unsafe_field = None;
+    let filled = template.fill(|name| {
+        if chosen_origin.take().is_some() {
+            return Some(fields.get(name)?.trim_end_matches('/'));
+        }
+        let value = if name == "region" { REGION_MARK } else { fields.get(name)? };
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if !value.chars().all(plain) || value.starts_with('.') {
+            unsafe_field = Some(name.to_owned());
+        }
+        Some(value)
+    });
+    if let Some(name) = unsafe_field {
+        return Err(Error::invalid(format!(
+            "the credential {name} goes into a URL, so it may hold only letters, digits, - _ and ."
+        )));
+    }
+    let what = if from_user { what } else { format!("the driver's host {template}") };
+    filled.map(|url| parse_origin(&what, &url)).transpose()
+}
+
+pub(crate) fn parse_endpoint(text: &str) -> Result<Url> {
     let url = parse_origin("the endpoint", text)?;
     let loopback = url.domain() == Some("localhost")
         || literal_address(&url).is_some_and(|address| address.to_canonical().is_loopback());

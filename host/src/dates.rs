@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use geass_model::Timestamp;
 
-use super::transport::Response;
+use crate::transport::Response;
 
 /// Clouds allow five minutes or more; a smaller difference is not worth blaming.
 const NOTABLE_SKEW: Duration = Duration::from_secs(240);
@@ -20,7 +20,7 @@ pub(crate) fn http_date(time: Timestamp) -> String {
     time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
 }
 
-pub(super) fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> {
+pub(crate) fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> {
     let value = reply.header("retry-after")?;
     let wait = value.parse().ok().map(Duration::from_secs);
     let wait = wait.or_else(|| Some(parse_http_date(value)?.since(now)))?;
@@ -28,7 +28,7 @@ pub(super) fn retry_after(reply: &Response, now: Timestamp) -> Option<Duration> 
 }
 
 /// Words for a refusal that may be down to this computer's clock.
-pub(super) fn skew(reply: &Response, now: Timestamp) -> Option<String> {
+pub(crate) fn skew(reply: &Response, now: Timestamp) -> Option<String> {
     let theirs =
         parse_http_date(reply.header("date").filter(|_| matches!(reply.status, 400 | 401 | 403))?)?;
     let (gap, direction) =

@@ -1,5 +1,3 @@
-//! The last hop of a request, and the parts of it that a program may replace.
-
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::time::Duration;
@@ -8,19 +6,11 @@ use std::{fmt, io};
 use geass_model::Timestamp;
 use geass_model::manifest::Access;
 
-pub use super::http::HttpTransport;
-
 /// A boxed future.
 pub type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// What stands in a message or a recording for something secret.
 pub const REDACTED: &str = "[redacted]";
-
-/// Checks a URL as the host checks an origin that a connection chooses: HTTP or HTTPS, with no user,
-/// query or fragment, and not at a link-local or metadata address.
-pub fn check_origin(url: &str) -> geass_model::Result<()> {
-    super::address::parse_origin("the address", url).map(drop)
-}
 
 /// Delivers requests that have passed every check.
 pub trait Transport: Send + Sync {

@@ -3,15 +3,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use geass_model::{Error, Result, clean_text};
+use geass_model::{Error, Result};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
-use super::transport::{Boxed, Failure, Request, Response, Transport};
-use crate::locked;
+use super::exchange::{Boxed, Failure, Request, Response, Transport};
+use crate::{locked, pem};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than servers wait, so that a write is seldom put on a connection that is being closed.
@@ -50,16 +48,16 @@ impl HttpTransport {
     /// A transport that trusts the system's authorities, and those in the PEM text `ca_bundle`.
     pub fn new(ca_bundle: Option<&str>) -> Result<Self> {
         let mut own_roots = RootCertStore::empty();
-        if let Some(pem) = ca_bundle {
+        if let Some(bundle) = ca_bundle {
             let unusable = |why: String| {
                 Error::invalid(format!(
                     "the CA bundle {why}; give PEM with BEGIN CERTIFICATE blocks"
                 ))
             };
-            for certificate in CertificateDer::pem_slice_iter(clean_text(pem).as_bytes()) {
-                let certificate = certificate.map_err(|_| unusable("is damaged".into()))?;
+            let blocks = pem::blocks(bundle).ok_or_else(|| unusable("is damaged".into()))?;
+            for certificate in blocks.iter().filter(|block| block.tag() == "CERTIFICATE") {
                 own_roots
-                    .add(certificate)
+                    .add(certificate.contents().into())
                     .map_err(|error| unusable(format!("is damaged ({error})")))?;
             }
             if own_roots.is_empty() {

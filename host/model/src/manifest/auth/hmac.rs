@@ -1,0 +1,81 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::scheme::Scheme;
+use crate::manifest::Template;
+
+/// Headers that carry an HMAC over parts of the request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct Hmac {
+    /// The key.
+    pub key: Template,
+    /// What is signed. It may name `request.*` parts.
+    pub message: Template,
+    /// The hash function.
+    #[serde(default)]
+    pub digest: Digest,
+    /// How the signature is written.
+    #[serde(default)]
+    pub encoding: Encoding,
+    /// The headers to send. They may name `request.*` parts and `request.signature`.
+    pub headers: BTreeMap<String, Template>,
+}
+
+/// The hash function of an HMAC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Digest {
+    /// SHA-1, for APIs that know nothing newer.
+    Sha1,
+    /// SHA-256.
+    #[default]
+    Sha256,
+    /// SHA-512.
+    Sha512,
+}
+
+/// How a signature is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Encoding {
+    /// Lower-case hexadecimal.
+    #[default]
+    Hex,
+    /// Standard base64, padded.
+    Base64,
+}
+
+const REQUEST_PARTS: &[&str] = &[
+    "request.method",
+    "request.host",
+    "request.path",
+    "request.query",
+    "request.body",
+    "request.bodySha256",
+    "request.unixTime",
+    "request.date",
+    "request.nonce",
+    "request.signature",
+];
+
+impl Scheme for Hmac {
+    fn required_templates(&self) -> Vec<&Template> {
+        [&self.key, &self.message].into_iter().chain(self.headers.values()).collect()
+    }
+
+    fn own_names(&self) -> &'static [&'static str] {
+        REQUEST_PARTS
+    }
+
+    fn header_names(&self) -> Vec<&str> {
+        self.headers.keys().map(String::as_str).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! The `[[auth]]` tables of a manifest, one struct for each scheme.
+
+mod basic;
+mod google;
+mod header;
+mod hmac;
+mod login;
+mod none;
+mod oauth2;
+mod oci;
+mod scheme;
+mod sigv4;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::hmac::{Digest, Encoding};
+use self::scheme::Scheme;
+use super::Template;
+
+macro_rules! schemes {
+    ($($name:literal => $variant:ident($module:ident::$scheme:ident),)*) => {
+        $(pub use self::$module::$scheme;)*
+
+        /// How the host proves who is calling. Each template names credential fields: `Bearer {token}`.
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[serde(tag = "scheme")]
+        #[non_exhaustive]
+        pub enum Auth {
+            $(#[doc = concat!("The scheme `", $name, "`.")] #[serde(rename = $name)] $variant($scheme),)*
+        }
+
+        impl Auth {
+            /// The scheme's name in a manifest.
+            pub fn scheme(&self) -> &'static str {
+                match self { $(Self::$variant(_) => $name,)* }
+            }
+
+            pub(super) fn rules(&self) -> &dyn Scheme {
+                match self { $(Self::$variant(scheme) => scheme,)* }
+            }
+        }
+    };
+}
+
+schemes! {
+    "none" => None(none::NoAuth),
+    "header" => Header(header::Header),
+    "basic" => Basic(basic::Basic),
+    "aws-sigv4" => AwsSigv4(sigv4::AwsSigv4),
+    "oauth2" => Oauth2(oauth2::Oauth2),
+    "google-service-account" => GoogleServiceAccount(google::GoogleServiceAccount),
+    "oci-signature" => OciSignature(oci::OciSignature),
+    "hmac" => Hmac(hmac::Hmac),
+    "login" => Login(login::Login),
+}
+
+impl Auth {
+    /// The connection's fields that this way cannot do without.
+    pub fn needs(&self) -> impl Iterator<Item = &str> {
+        let names = self.rules().required_templates().into_iter().flat_map(Template::names);
+        names.filter(|name| !self.rules().own_names().contains(name))
+    }
+
+    /// Where the credentials are traded for a token, if the manifest chooses that.
+    pub fn token_url(&self) -> Option<&Template> {
+        self.rules().token_url()
+    }
+
+    /// The names of the headers that the manifest has the host set.
+    #[doc(hidden)]
+    pub fn header_names(&self) -> Vec<&str> {
+        self.rules().header_names()
+    }
+
+    pub(super) fn templates(&self) -> Vec<&Template> {
+        [self.rules().required_templates(), self.rules().optional_templates()].concat()
+    }
+}

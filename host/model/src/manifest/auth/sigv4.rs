@@ -1,0 +1,32 @@
+use serde::{Deserialize, Serialize};
+
+use super::scheme::Scheme;
+use crate::manifest::Template;
+
+/// AWS Signature Version 4. Each host names its `service`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct AwsSigv4 {
+    /// The key's id.
+    pub access_key_id: Template,
+    /// The key.
+    pub secret_access_key: Template,
+    /// Sent when its field is given.
+    pub session_token: Option<Template>,
+}
+
+impl Scheme for AwsSigv4 {
+    fn required_templates(&self) -> Vec<&Template> {
+        vec![&self.access_key_id, &self.secret_access_key]
+    }
+
+    fn optional_templates(&self) -> Vec<&Template> {
+        self.session_token.iter().collect()
+    }
+
+    fn signs_service(&self) -> bool {
+        true
+    }
+}
