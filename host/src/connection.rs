@@ -8,10 +8,9 @@ use geass_model::{
     Name, Result, Size, State, Timestamp, labels,
 };
 
-use crate::create::RecentCreates;
-use crate::net::{Network, has_dot_segment};
-use crate::sandbox::{Cache, Call, Locks, Operation};
-use crate::{Clock, ConnectionConfig, Driver, Limits, Random};
+use crate::net::{Network, Operation, has_dot_segment};
+use crate::sandbox::{Cache, Call, Locks, Program, Shared};
+use crate::{ConnectionConfig, DriverFile};
 
 const MAX_ID_BYTES: usize = 1024;
 
@@ -20,23 +19,14 @@ const MAX_ID_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Connection(pub(crate) Arc<Shared>);
 
-pub(crate) struct Shared {
-    pub name: String,
-    pub driver: Driver,
-    pub region: Option<String>,
-    pub limits: Limits,
-    pub clock: Arc<dyn Clock>,
-    pub random: Arc<dyn Random>,
-    pub network: Network,
-    pub cache: Cache,
-    pub locks: Locks,
-    pub recent_creates: RecentCreates,
-}
-
 impl Connection {
-    pub(crate) fn new(driver: Driver, config: ConnectionConfig) -> Result<Self> {
-        let manifest = driver.manifest();
-        let network = Network::new(driver.file(), &config)?;
+    pub(crate) fn new(
+        file: DriverFile,
+        program: Arc<Program>,
+        config: ConnectionConfig,
+    ) -> Result<Self> {
+        let manifest = file.manifest();
+        let network = Network::new(&file, &config)?;
         let region = config.region.as_deref().or(network.field("region"));
         let region = region.filter(|region| !region.is_empty());
         Ok(Self(Arc::new(Shared {
@@ -44,18 +34,19 @@ impl Connection {
             name: config.name,
             cache: Cache::new(config.limits.cache_bytes),
             locks: Locks::new(config.lock_directory),
-            recent_creates: RecentCreates::default(),
+            recent_creates: Default::default(),
             limits: config.limits,
             clock: config.clock,
             random: config.random,
             network,
-            driver,
+            file,
+            program,
         })))
     }
 
     /// The driver's manifest.
     pub fn manifest(&self) -> &Manifest {
-        self.0.driver.manifest()
+        self.0.file.manifest()
     }
 
     /// The region for requests that name none.

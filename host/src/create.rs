@@ -1,18 +1,10 @@
 //! Creating a machine so that no crash or lost reply makes two.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-
 use geass_model::{Attempt, CreateRequest, Created, ErrorKind, Result, Timestamp};
 
-use crate::sandbox::Operation;
+use crate::net::Operation;
 use crate::sources::random_array;
 use crate::{Connection, locked};
-
-/// When this process last sent a create for each name, whatever the attempt. It keeps two callers
-/// with one name from both finding nothing at a cloud whose listings lag.
-#[derive(Default)]
-pub(crate) struct RecentCreates(Mutex<HashMap<String, Timestamp>>);
 
 impl Connection {
     /// A new attempt. Begin one for a new machine, or once the old machine is confirmed gone.
@@ -44,7 +36,7 @@ impl Connection {
         let (now, lag) = (self.now(), self.manifest().visibility_lag());
         // A call that died left the latest time at which it could have written. It is over now.
         let earlier = attempt.sent_by.map(|time| time.min(now));
-        let by_anyone = locked(&self.0.recent_creates.0).get(&name).map(|time| now.min(*time));
+        let by_anyone = locked(&self.0.recent_creates).get(&name).map(|time| now.min(*time));
         let unsettled = earlier.max(by_anyone).map(|time| time.after(lag).since(now));
         let unsettled = unsettled.unwrap_or_default();
 
@@ -83,7 +75,7 @@ impl Connection {
 
     fn remember_create(&self, name: &str, sent_by: Option<Timestamp>) {
         let (now, lag) = (self.now(), self.manifest().visibility_lag());
-        let mut recent = locked(&self.0.recent_creates.0);
+        let mut recent = locked(&self.0.recent_creates);
         match sent_by {
             Some(time) => recent.insert(name.to_owned(), time),
             None => recent.remove(name),

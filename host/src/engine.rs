@@ -76,7 +76,7 @@ impl fmt::Debug for Host {
 #[derive(Clone)]
 pub struct Driver {
     file: DriverFile,
-    pub(crate) program: Arc<Program>,
+    program: Arc<Program>,
 }
 
 impl Driver {
@@ -92,7 +92,7 @@ impl Driver {
 
     /// Checks the credentials' form and sets up a connection. Nothing is sent.
     pub fn connect(&self, config: ConnectionConfig) -> Result<Connection> {
-        Connection::new(self.clone(), config)
+        Connection::new(self.file.clone(), Arc::clone(&self.program), config)
     }
 }
 

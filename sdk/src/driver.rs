@@ -51,7 +51,7 @@ macro_rules! export_driver {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Exported = $crate::component::Exported<$driver>;
-            $crate::component::bindings::export!(Exported with_types_in $crate::component::bindings);
+    $crate::bindings::export!(Exported with_types_in $crate::bindings);
         };
 
         // Natively nothing is exported, and this keeps the driver from being reported as unused.

@@ -2,19 +2,8 @@
 
 use std::time::Duration;
 
+pub use crate::message::Level;
 use crate::{Error, Result, backend};
-
-/// How much a log line matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Level {
-    /// For the driver's author.
-    Debug,
-    /// For a user who asks for more.
-    Info,
-    /// For every user.
-    Warn,
-}
 
 /// Logs one line. The host takes secrets and user data out of it.
 pub fn log(level: Level, message: impl AsRef<str>) {

@@ -24,6 +24,9 @@
 //! ```
 #![deny(missing_docs)]
 
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod bindings;
 pub mod cache;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
@@ -34,18 +37,22 @@ mod error;
 pub mod firewall;
 pub mod host;
 pub mod http;
+#[cfg(target_arch = "wasm32")]
+mod imports;
 pub mod labels;
 mod machine;
+mod message;
+mod port;
 mod request;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 pub mod text;
 mod time;
 
-#[cfg(target_arch = "wasm32")]
-use component::imports as backend;
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result, if_permitted};
+#[cfg(target_arch = "wasm32")]
+use imports as backend;
 pub use labels::Labels;
 pub use machine::{Account, Arch, Created, Deletion, Machine, Price, Size, State};
 pub use request::{AccessRequest, Attempt, CreateRequest, ListRequest, MachineRef};

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::firewall::Port;
+use crate::port::Port;
 use crate::{Created, Error, ErrorKind, Labels, Machine, Result, State, labels, text};
 
 /// One try at making one machine, which the caller saved before it called.

@@ -13,7 +13,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::http::{Request, Response};
+use crate::message::{Request, Response};
 
 /// A host whose cloud is a function. Its clock moves only when the driver sleeps, and its random
 /// bytes are a count.
@@ -63,7 +63,7 @@ impl FakeHost {
 pub(crate) mod backend {
     use super::{CURRENT, FakeHost, Request, Response};
     use crate::Result;
-    use crate::host::Level;
+    use crate::message::Level;
 
     fn with<T>(act: impl FnOnce(&mut FakeHost) -> T) -> T {
         CURRENT.with_borrow_mut(|host| {

@@ -2,6 +2,7 @@
 
 mod approval;
 mod budget;
+mod operation;
 mod policy;
 mod traffic;
 mod wire;
@@ -17,6 +18,7 @@ use url::Url;
 
 use self::approval::Approval;
 use self::budget::Budget;
+pub(crate) use self::operation::Operation;
 pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
 pub(crate) use self::traffic::{Traffic, Writes};

@@ -1,5 +1,5 @@
+use super::operation::Operation;
 use crate::redact::Private;
-use crate::sandbox::Operation;
 
 /// What one call has sent so far.
 pub(crate) struct Traffic {

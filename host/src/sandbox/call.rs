@@ -13,45 +13,13 @@ use wasmtime::{PoolConcurrencyLimitError, Store};
 use super::bindings::{machines, types as wit};
 use super::runtime::{Program, Template};
 use super::state::State;
-use super::{convert, wasi};
-use crate::connection::Shared;
+use super::{Shared, convert, wasi};
 use crate::limits::exceeded;
-use crate::net::{Traffic, Writes};
+use crate::net::{Operation, Traffic, Writes};
 use crate::transport::Boxed;
 
 const DEFAULT_THROTTLE: Duration = Duration::from_secs(10);
 const MAX_HANDLES: usize = 16 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
-    Verify,
-    Sizes,
-    Create,
-    Get,
-    List,
-    Delete,
-    OpenControlPlane,
-    CloseControlPlane,
-}
-
-impl Operation {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Verify => "verify",
-            Self::Sizes => "sizes",
-            Self::Create => "create",
-            Self::Get => "get",
-            Self::List => "list",
-            Self::Delete => "delete",
-            Self::OpenControlPlane => "open",
-            Self::CloseControlPlane => "close",
-        }
-    }
-
-    pub(crate) fn may_write(self) -> bool {
-        !matches!(self, Self::Verify | Self::Sizes | Self::Get | Self::List)
-    }
-}
 
 /// One call, in an instance that is thrown away afterwards.
 pub(crate) struct Call {
@@ -103,7 +71,7 @@ fn new_store(template: &Template, connection: Arc<Shared>, traffic: Traffic) -> 
 
 impl Call {
     pub(crate) fn new(connection: Arc<Shared>, operation: Operation) -> Self {
-        let template = &connection.driver.program.usual;
+        let template = &connection.program.usual;
         let store = new_store(template, Arc::clone(&connection), Traffic::new(operation));
         Self { connection, operation, store }
     }
@@ -212,11 +180,11 @@ impl Call {
         export: impl for<'a> FnOnce(Guest<'a>) -> Boxed<'a, Returned<T>>,
     ) -> Result<T> {
         let connection = Arc::clone(&self.connection);
-        let program = &*connection.driver.program;
+        let program = &*connection.program;
         let span = tracing::info_span!(
             "call",
             connection = connection.name,
-            driver = connection.driver.manifest().id,
+            driver = connection.file.manifest().id,
             operation = self.operation.name(),
         );
         let _ticking = program.runtime.ticker.wake();
@@ -241,7 +209,7 @@ impl Call {
     }
 
     fn stopped(&self, mut verdict: Error) -> Error {
-        let (driver, operation) = (&self.connection.driver.manifest().id, self.operation.name());
+        let (driver, operation) = (&self.connection.file.manifest().id, self.operation.name());
         verdict.message = format!("the {driver} driver was stopped in {operation}: {verdict}");
         verdict
     }

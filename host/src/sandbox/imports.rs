@@ -9,10 +9,10 @@ use wasmtime::Result;
 use super::bindings::{host, types};
 use super::convert;
 use super::state::State;
+use super::wasi::MAX_RANDOM_BYTES;
 use crate::limits::exceeded;
 use crate::transport::{Draft, Unanswered};
 
-pub(super) const MAX_RANDOM_BYTES: u32 = 64 * 1024;
 /// Counted for each line, so that a flood of empty ones meets the limit too.
 const LOG_LINE_OVERHEAD: usize = 64;
 
@@ -90,7 +90,7 @@ impl host::Host for State {
     }
 
     fn default_region(&mut self) -> Result<Option<String>> {
-        let of_manifest = &self.connection.driver.manifest().region.default;
+        let of_manifest = &self.connection.file.manifest().region.default;
         Ok(self.connection.region.as_ref().or(of_manifest.as_ref()).cloned())
     }
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use geass_model::Error;
 use wasmtime::{ResourceLimiter, UpdateDeadline};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
+use super::Shared;
 use super::locks::Held;
 use super::ticker::TICK;
 use super::wasi::Wasi;
-use crate::connection::Shared;
 use crate::limits::exceeded;
 use crate::net::Traffic;
 
@@ -71,6 +72,13 @@ impl State {
             return self.end(exceeded("it used too much memory", "memory_bytes", limit));
         }
         Ok(true)
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let wasi = self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.connection)));
+        WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
     }
 }
 

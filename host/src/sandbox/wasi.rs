@@ -7,18 +7,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use wasmtime::component::{ResourceTable, ResourceTableError};
-use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx};
 
-use super::imports::MAX_RANDOM_BYTES;
-use super::state::State;
-use crate::connection::Shared;
+use super::Shared;
 use crate::sources::random_array;
 
+pub(super) const MAX_RANDOM_BYTES: u32 = 64 * 1024;
 const MAX_RESOURCES: usize = 4096;
 
 pub(super) struct Wasi {
-    context: WasiCtx,
-    table: ResourceTable,
+    pub context: WasiCtx,
+    pub table: ResourceTable,
 }
 
 /// The limit that a trap is about, if it is one of those set here.
@@ -32,7 +31,7 @@ struct Sources(Arc<Shared>);
 struct Stopwatch(Instant);
 
 impl Wasi {
-    fn new(connection: &Arc<Shared>) -> Self {
+    pub(super) fn new(connection: &Arc<Shared>) -> Self {
         let sources = || Sources(Arc::clone(connection));
         let context = WasiCtx::builder()
             .allow_tcp(false)
@@ -48,13 +47,6 @@ impl Wasi {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         Self { context, table }
-    }
-}
-
-impl WasiView for State {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.connection)));
-        WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
     }
 }
 

@@ -1,37 +1,15 @@
 use std::time::Duration;
 
 use super::wit;
-use crate::firewall::{Port, Protocol};
+use crate::imports::KINDS;
+use crate::port::{Port, Protocol};
 use crate::{
     AccessRequest, Account, Arch, Attempt, CreateRequest, Deletion, Error, ErrorKind, ListRequest,
     Machine, MachineRef, Size, State, host,
 };
 
-const KINDS: [(ErrorKind, wit::ErrorKind); 9] = [
-    (ErrorKind::Credentials, wit::ErrorKind::Credentials),
-    (ErrorKind::Permission, wit::ErrorKind::Permission),
-    (ErrorKind::Quota, wit::ErrorKind::Quota),
-    (ErrorKind::Capacity, wit::ErrorKind::Capacity),
-    (ErrorKind::Throttled, wit::ErrorKind::Throttled),
-    (ErrorKind::Invalid, wit::ErrorKind::Invalid),
-    (ErrorKind::Conflict, wit::ErrorKind::Conflict),
-    (ErrorKind::Unavailable, wit::ErrorKind::Unavailable),
-    (ErrorKind::OutcomeUnknown, wit::ErrorKind::OutcomeUnknown),
-];
-
 fn kind(kind: ErrorKind) -> wit::ErrorKind {
     KINDS.iter().find(|pair| pair.0 == kind).map_or(wit::ErrorKind::Unavailable, |pair| pair.1)
-}
-
-pub fn error_from_host(error: wit::Error) -> Error {
-    let kind = KINDS
-        .iter()
-        .find(|pair| pair.1 == error.kind)
-        .map_or(ErrorKind::Unavailable, |pair| pair.0);
-    Error {
-        retry_after: error.retry_after_ms.map(Duration::from_millis),
-        ..Error::new(kind, error.message)
-    }
 }
 
 pub fn error(error: Error) -> wit::Error {

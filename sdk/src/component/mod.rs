@@ -4,50 +4,9 @@ mod convert;
 
 use std::marker::PhantomData;
 
-use self::bindings::exports::geass::driver::{control_plane_firewall, machines};
-use self::bindings::geass::driver::{host, types as wit};
+use crate::bindings::exports::geass::driver::{control_plane_firewall, machines};
+use crate::bindings::geass::driver::{host, types as wit};
 use crate::{Driver, Result};
-
-// The canonical ABI passes raw pointers, so the generated code is unsafe.
-#[allow(unsafe_code, missing_docs, clippy::all, clippy::undocumented_unsafe_blocks)]
-pub mod bindings {
-    wit_bindgen::generate!({
-        path: "../wit/1.0.0",
-        world: "driver-with-control-plane-firewall",
-        pub_export_macro: true,
-    });
-}
-
-pub(crate) mod imports {
-    pub use super::host::{
-        cache_get, cache_set, default_region, field, lock, now, random, sleep, unlock,
-    };
-    use super::{convert, host};
-    use crate::Result;
-    use crate::host::Level;
-    use crate::http::{Request, Response};
-
-    pub fn send(request: &Request) -> Result<Response> {
-        let reply = host::send(&host::Request {
-            method: request.method.clone(),
-            url: request.url.clone(),
-            headers: request.headers.clone(),
-            body: request.body.clone(),
-        });
-        let host::Response { status, headers, body } =
-            reply.map_err(|failure| convert::error_from_host(failure.error))?;
-        Ok(Response { status, headers, body })
-    }
-
-    pub fn log(level: Level, message: &str) {
-        let level = match level {
-            Level::Debug => host::Level::Debug,
-            Level::Info => host::Level::Info,
-            Level::Warn => host::Level::Warn,
-        };
-        host::log(level, message);
-    }
-}
 
 pub struct Exported<D>(PhantomData<D>);
 

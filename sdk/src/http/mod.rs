@@ -8,11 +8,9 @@ use std::fmt::Display;
 
 pub use paging::all_pages;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub use request::Request;
-pub use response::Response;
 use serde::Serialize;
 
-use crate::Error;
+pub use crate::message::{Explain, Request, Response};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -33,10 +31,6 @@ macro_rules! path {
         format!(concat!($format) $(, $crate::http::encode(&$argument))*)
     };
 }
-
-/// Reads the cloud's own error out of a reply that is not a success, usually by way of
-/// [`Response::refusal`]. `None` says that the reply is not the cloud's, but a gateway's.
-pub type Explain = fn(&Response) -> Option<Error>;
 
 /// One API: its base URL, and how it reports errors.
 #[derive(Clone, Debug)]

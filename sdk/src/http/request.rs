@@ -4,25 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Explain, Response, encode};
+use super::{Explain, Request, Response, encode};
 use crate::{Error, ErrorKind, Result, backend};
-
-/// A request that is not sent yet. Get one from an [`Api`](super::Api).
-#[derive(Clone)]
-#[non_exhaustive]
-#[must_use]
-pub struct Request {
-    /// In capitals.
-    pub method: String,
-    /// With its query.
-    pub url: String,
-    /// Without the credentials.
-    pub headers: Vec<(String, String)>,
-    /// The body.
-    pub body: Vec<u8>,
-    explain: Explain,
-    unwritable: Option<Error>,
-}
 
 /// A member that is `null` is left out, so that an `Option` in `json!` is an optional field.
 fn drop_nulls(value: &mut Value) {

@@ -5,21 +5,10 @@ use std::time::Duration;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::Response;
 use crate::{Error, ErrorKind, Result};
 
 const EXCERPT_CHARS: usize = 300;
-
-/// A whole reply.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Response {
-    /// The status code.
-    pub status: u16,
-    /// Names are in lower case.
-    pub headers: Vec<(String, String)>,
-    /// The body.
-    pub body: Vec<u8>,
-}
 
 fn unreadable(why: impl std::fmt::Display) -> Error {
     Error::unavailable(format!("the cloud's reply cannot be read: {why}"))

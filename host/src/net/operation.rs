@@ -1,0 +1,31 @@
+/// A call of the driver interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Verify,
+    Sizes,
+    Create,
+    Get,
+    List,
+    Delete,
+    OpenControlPlane,
+    CloseControlPlane,
+}
+
+impl Operation {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Verify => "verify",
+            Self::Sizes => "sizes",
+            Self::Create => "create",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Delete => "delete",
+            Self::OpenControlPlane => "open",
+            Self::CloseControlPlane => "close",
+        }
+    }
+
+    pub(crate) fn may_write(self) -> bool {
+        !matches!(self, Self::Verify | Self::Sizes | Self::Get | Self::List)
+    }
+}
