@@ -76,6 +76,46 @@ fn a_mistake_is_reported_with_its_line_and_its_cure() {
     }
 }
 
+/// Connections store these sentences, so a changed one would need a new approval.
+#[test]
+fn each_scheme_keeps_its_permission() {
+    for (table, sentence) in [
+        (r#"scheme = "none""#, "none"),
+        (r#"scheme = "header", name = "X", value = "v""#, r#"header X "v""#),
+        (r#"scheme = "basic", username = "u", password = "p""#, r#"basic "u" "p""#),
+        (
+            r#"scheme = "aws-sigv4", access_key_id = "i", secret_access_key = "k", session_token = "{apiKey}""#,
+            r#"aws-sigv4 "i" "k" "{apiKey}", keeping apiKey secret"#,
+        ),
+        (
+            r#"scheme = "oauth2", token_url = "u", client_id = "i", client_secret = "k", scope = "s""#,
+            r#"oauth2 "u" "i" "k", with the scope s"#,
+        ),
+        (
+            r#"scheme = "google-service-account", key = "k", scope = "s""#,
+            r#"google-service-account "k", with the scope s"#,
+        ),
+        (
+            r#"scheme = "oci-signature", tenancy = "t", user = "u", fingerprint = "f", private_key = "k""#,
+            r#"oci-signature "t" "u" "f" "k""#,
+        ),
+        (
+            r#"scheme = "hmac", key = "k", message = "m", headers = { X = "v" }"#,
+            r#"hmac X "k" "m" "v""#,
+        ),
+        (
+            r#"scheme = "login", url = "u", body = "b", headers = { X = "v" }"#,
+            r#"login X "u" "b" "v""#,
+        ),
+    ] {
+        let parse =
+            |more| toml::from_str::<BTreeMap<String, Auth>>(&format!("a = {{ {table}{more} }}"));
+        let permission = sound().auth_permission(&parse("").unwrap()["a"]);
+        assert_eq!(permission, format!("authenticate: {sentence}"));
+        assert!(parse(", unknown = 1").is_err(), "{table}");
+    }
+}
+
 #[test]
 fn credentials_are_cleaned_and_never_quoted() {
     let manifest = sound();
