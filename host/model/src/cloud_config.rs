@@ -21,6 +21,7 @@ pub(crate) fn check(yaml: &str, lines_before: usize) -> Result<()> {
     // As lenient as cloud-init's parser.
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
+        ignore_binary_tag_for_string: true,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
     };
