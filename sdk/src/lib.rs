@@ -34,6 +34,7 @@ pub mod component;
 pub mod de;
 mod driver;
 mod error;
+mod export;
 pub mod firewall;
 pub mod host;
 pub mod http;

@@ -28,7 +28,10 @@ pub(crate) fn check(yaml: &str, lines_before: usize) -> Result<()> {
     let keys: Option<BTreeMap<String, IgnoredAny>> =
         serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line() as usize);
-            at(line, "is not valid cloud-config YAML; check its quotes, and indent with spaces")
+            at(
+                line,
+                "is not valid cloud-config YAML; check quotes, indents, tabs and no-break spaces",
+            )
         })?;
     refuse_merge_keys(|key| keys.as_ref().is_some_and(|keys| keys.contains_key(key)))
 }

@@ -156,7 +156,7 @@ impl Manifest {
 
     fn check_auth(&self, auth: &Auth) -> Checked {
         let known: Vec<&str> =
-            self.field_names().chain(auth.rules().own_names().iter().copied()).collect();
+            self.field_names().chain(auth.rules().own_names.iter().copied()).collect();
         for template in auth.templates() {
             if let Some(name) = template.names().find(|name| !known.contains(name)) {
                 let error = unknown_name("field", name, known.iter().copied());
@@ -168,7 +168,7 @@ impl Manifest {
             let sound = !name.is_empty() && name.chars().all(token);
             require(sound, name, "a header's name has only letters, digits, - and _")?;
         }
-        if let Some(problem) = auth.rules().problem() {
+        if let Some(problem) = auth.rules().problem {
             return require(false, auth.scheme(), problem);
         }
         auth.token_url().map_or(Ok(()), |url| self.check_url(url, false))
@@ -178,7 +178,7 @@ impl Manifest {
         let url = host.url.as_str();
         self.check_url(&host.url, true)?;
         require(host.calls().next().is_some(), url, "list this host's reads or writes")?;
-        let signs = self.auth.iter().any(|auth| auth.rules().signs_service());
+        let signs = self.auth.iter().any(|auth| auth.rules().signs_service);
         let unnamed = signs && host.credentials && host.service.is_none();
         require(!unnamed, url, "name this host's `service`, which the signature covers")?;
         host.calls().try_for_each(|(_, call)| {

@@ -53,7 +53,7 @@ impl Manifest {
             .collect();
         let mut sentence =
             format!("authenticate: {} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
-        sentence.extend(auth.rules().scope().map(|scope| format!(", with the scope {scope}")));
+        sentence.extend(auth.rules().token_scope.map(|scope| format!(", with the scope {scope}")));
         let secret: BTreeSet<&str> = templates
             .iter()
             .flat_map(|it| it.names())

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// HTTP basic authentication.
@@ -16,7 +16,7 @@ pub struct Basic {
 }
 
 impl Scheme for Basic {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.username, &self.password]
+    fn rules(&self) -> Rules<'_> {
+        Rules { required: vec![&self.username, &self.password], ..Rules::default() }
     }
 }

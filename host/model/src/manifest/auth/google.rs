@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// A bearer token for a Google service account. It offers the driver the key's `projectId` and
@@ -17,11 +17,7 @@ pub struct GoogleServiceAccount {
 }
 
 impl Scheme for GoogleServiceAccount {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.key]
-    }
-
-    fn scope(&self) -> Option<&str> {
-        Some(&self.scope)
+    fn rules(&self) -> Rules<'_> {
+        Rules { required: vec![&self.key], token_scope: Some(&self.scope), ..Rules::default() }
     }
 }

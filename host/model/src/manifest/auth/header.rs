@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// One header.
@@ -16,11 +16,7 @@ pub struct Header {
 }
 
 impl Scheme for Header {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.value]
-    }
-
-    fn header_names(&self) -> Vec<&str> {
-        vec![&self.name]
+    fn rules(&self) -> Rules<'_> {
+        Rules { required: vec![&self.value], headers: vec![&self.name], ..Rules::default() }
     }
 }

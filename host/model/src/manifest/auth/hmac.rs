@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// Headers that carry an HMAC over parts of the request.
@@ -67,15 +67,12 @@ const REQUEST_PARTS: &[&str] = &[
 ];
 
 impl Scheme for Hmac {
-    fn required_templates(&self) -> Vec<&Template> {
-        [&self.key, &self.message].into_iter().chain(self.headers.values()).collect()
-    }
-
-    fn own_names(&self) -> &'static [&'static str] {
-        REQUEST_PARTS
-    }
-
-    fn header_names(&self) -> Vec<&str> {
-        self.headers.keys().map(String::as_str).collect()
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            required: [&self.key, &self.message].into_iter().chain(self.headers.values()).collect(),
+            own_names: REQUEST_PARTS,
+            headers: self.headers.keys().map(String::as_str).collect(),
+            ..Rules::default()
+        }
     }
 }

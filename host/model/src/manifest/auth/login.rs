@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// A token from a login request.
@@ -28,24 +28,15 @@ pub struct Login {
 }
 
 impl Scheme for Login {
-    fn required_templates(&self) -> Vec<&Template> {
-        [&self.url, &self.body].into_iter().chain(self.headers.values()).collect()
-    }
-
-    fn own_names(&self) -> &'static [&'static str] {
-        &["login.token"]
-    }
-
-    fn header_names(&self) -> Vec<&str> {
-        self.headers.keys().map(String::as_str).collect()
-    }
-
-    fn token_url(&self) -> Option<&Template> {
-        Some(&self.url)
-    }
-
-    fn problem(&self) -> Option<&'static str> {
-        (self.token_header.is_some() == self.token_pointer.is_some())
-            .then_some("give either token_header or token_pointer")
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            required: [&self.url, &self.body].into_iter().chain(self.headers.values()).collect(),
+            own_names: &["login.token"],
+            headers: self.headers.keys().map(String::as_str).collect(),
+            token_url: Some(&self.url),
+            problem: (self.token_header.is_some() == self.token_pointer.is_some())
+                .then_some("give either token_header or token_pointer"),
+            ..Rules::default()
+        }
     }
 }

@@ -14,7 +14,7 @@ mod sigv4;
 use serde::{Deserialize, Serialize};
 
 pub use self::hmac::{Digest, Encoding};
-use self::scheme::Scheme;
+use self::scheme::{Rules, Scheme};
 use super::Template;
 
 macro_rules! schemes {
@@ -36,8 +36,8 @@ macro_rules! schemes {
                 match self { $(Self::$variant(_) => $name,)* }
             }
 
-            pub(super) fn rules(&self) -> &dyn Scheme {
-                match self { $(Self::$variant(scheme) => scheme,)* }
+            pub(super) fn rules(&self) -> Rules<'_> {
+                match self { $(Self::$variant(scheme) => scheme.rules(),)* }
             }
         }
     };
@@ -58,22 +58,22 @@ schemes! {
 impl Auth {
     /// The connection's fields that this way cannot do without.
     pub fn needs(&self) -> impl Iterator<Item = &str> {
-        let names = self.rules().required_templates().into_iter().flat_map(Template::names);
-        names.filter(|name| !self.rules().own_names().contains(name))
+        let Rules { required, own_names, .. } = self.rules();
+        required.into_iter().flat_map(Template::names).filter(|name| !own_names.contains(name))
     }
 
     /// Where the credentials are traded for a token, if the manifest chooses that.
     pub fn token_url(&self) -> Option<&Template> {
-        self.rules().token_url()
+        self.rules().token_url
     }
 
     /// The names of the headers that the manifest has the host set.
     #[doc(hidden)]
     pub fn header_names(&self) -> Vec<&str> {
-        self.rules().header_names()
+        self.rules().headers
     }
 
     pub(super) fn templates(&self) -> Vec<&Template> {
-        [self.rules().required_templates(), self.rules().optional_templates()].concat()
+        [self.rules().required, self.rules().optional].concat()
     }
 }

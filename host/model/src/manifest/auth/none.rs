@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
-use crate::manifest::Template;
+use super::scheme::{Rules, Scheme};
 
 /// Nothing is sent. Last in the list, it makes the other ways optional.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,7 +10,7 @@ use crate::manifest::Template;
 pub struct NoAuth {}
 
 impl Scheme for NoAuth {
-    fn required_templates(&self) -> Vec<&Template> {
-        Vec::new()
+    fn rules(&self) -> Rules<'_> {
+        Rules::default()
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// A bearer token from the OAuth2 client credentials grant.
@@ -20,15 +20,12 @@ pub struct Oauth2 {
 }
 
 impl Scheme for Oauth2 {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.token_url, &self.client_id, &self.client_secret]
-    }
-
-    fn token_url(&self) -> Option<&Template> {
-        Some(&self.token_url)
-    }
-
-    fn scope(&self) -> Option<&str> {
-        self.scope.as_deref()
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            required: vec![&self.token_url, &self.client_id, &self.client_secret],
+            token_url: Some(&self.token_url),
+            token_scope: self.scope.as_deref(),
+            ..Rules::default()
+        }
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// Oracle Cloud's request signature.
@@ -20,7 +20,10 @@ pub struct OciSignature {
 }
 
 impl Scheme for OciSignature {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.tenancy, &self.user, &self.fingerprint, &self.private_key]
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            required: vec![&self.tenancy, &self.user, &self.fingerprint, &self.private_key],
+            ..Rules::default()
+        }
     }
 }

@@ -1,40 +1,24 @@
 use crate::manifest::Template;
 
-/// What the manifest's checks and permissions ask of a scheme. Stored permissions list its templates
-/// and headers, so their order must not change.
+/// The keys of one `[[auth]]` table.
 pub(crate) trait Scheme {
-    /// Those whose fields must all be given.
-    fn required_templates(&self) -> Vec<&Template>;
+    fn rules(&self) -> Rules<'_>;
+}
 
-    fn optional_templates(&self) -> Vec<&Template> {
-        Vec::new()
-    }
-
+/// What the manifest's checks and permissions need from a scheme. Stored permissions list its
+/// templates and headers, so their order must not change.
+#[derive(Default)]
+pub(crate) struct Rules<'a> {
+    /// Templates whose fields must all be given.
+    pub required: Vec<&'a Template>,
+    pub optional: Vec<&'a Template>,
     /// The placeholders that the scheme fills itself.
-    fn own_names(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    fn header_names(&self) -> Vec<&str> {
-        Vec::new()
-    }
-
-    fn token_url(&self) -> Option<&Template> {
-        None
-    }
-
-    /// The scope of the token that it asks for.
-    fn scope(&self) -> Option<&str> {
-        None
-    }
-
+    pub own_names: &'static [&'static str],
+    pub headers: Vec<&'a str>,
+    pub token_url: Option<&'a Template>,
+    pub token_scope: Option<&'a str>,
     /// Whether each host must name its `service`.
-    fn signs_service(&self) -> bool {
-        false
-    }
-
+    pub signs_service: bool,
     /// How to fix keys that do not go together.
-    fn problem(&self) -> Option<&'static str> {
-        None
-    }
+    pub problem: Option<&'static str>,
 }

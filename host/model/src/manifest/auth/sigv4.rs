@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::scheme::Scheme;
+use super::scheme::{Rules, Scheme};
 use crate::manifest::Template;
 
 /// AWS Signature Version 4. Each host names its `service`.
@@ -18,15 +18,12 @@ pub struct AwsSigv4 {
 }
 
 impl Scheme for AwsSigv4 {
-    fn required_templates(&self) -> Vec<&Template> {
-        vec![&self.access_key_id, &self.secret_access_key]
-    }
-
-    fn optional_templates(&self) -> Vec<&Template> {
-        self.session_token.iter().collect()
-    }
-
-    fn signs_service(&self) -> bool {
-        true
+    fn rules(&self) -> Rules<'_> {
+        Rules {
+            required: vec![&self.access_key_id, &self.secret_access_key],
+            optional: self.session_token.iter().collect(),
+            signs_service: true,
+            ..Rules::default()
+        }
     }
 }
