@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geass_host::transport::Boxed;
-use russh::client::{Config, Handle, Handler};
-use russh::keys::{PrivateKeyWithHashAlg, PublicKeyOrCertificate};
+use russh::client::{Config, Handle};
+use russh::keys::PrivateKeyWithHashAlg;
 use russh::{AlgorithmKind, Preferred};
 use secrecy::ExposeSecret;
 use ssh_key::{Algorithm, HashAlg, PrivateKey, PublicKey};
@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 
 use super::keys::parse_private_key;
 use super::known_hosts::KnownHosts;
+use super::pins::Pins;
 use super::session::Login;
 use super::{Failure, HostKeyCheck, Session, Ssh, Target};
 
@@ -39,43 +40,6 @@ impl Ssh for Russh {
             let login = tokio::time::timeout(CONNECT_LIMIT, dial.log_in()).await;
             let login = login.unwrap_or_else(|_| Err(dial.explain(io::ErrorKind::TimedOut.into())));
             Ok(Box::new(login.map_err(|why| failure(why, true))?) as Box<dyn Session>)
-        })
-    }
-}
-
-/// The host keys that the server may have. `None` takes any.
-#[derive(Clone)]
-pub(super) struct Pins(Option<Vec<PublicKey>>);
-
-impl Pins {
-    /// A server has several keys and shows one, so it must be asked for a kind that is pinned.
-    fn algorithms(&self) -> Vec<Algorithm> {
-        let is_pinned = |algorithm: &Algorithm| {
-            let same_kind = |key: &PublicKey| match (key.algorithm(), algorithm) {
-                (Algorithm::Rsa { .. }, Algorithm::Rsa { .. }) => true,
-                (pinned, _) => pinned == *algorithm,
-            };
-            self.0.as_ref().is_none_or(|keys| keys.iter().any(same_kind))
-        };
-        let uses_sha1 = |algorithm: &Algorithm| *algorithm == Algorithm::Rsa { hash: None };
-        let known = Preferred::DEFAULT.key;
-        known.iter().filter(|kind| is_pinned(kind) && !uses_sha1(kind)).cloned().collect()
-    }
-}
-
-impl Handler for Pins {
-    type Error = russh::Error;
-
-    async fn check_server_key(
-        &mut self,
-        shown: &PublicKeyOrCertificate,
-    ) -> Result<bool, Self::Error> {
-        Ok(match (&self.0, shown) {
-            (None, _) => true,
-            (Some(pins), PublicKeyOrCertificate::PublicKey { key, .. }) => {
-                pins.iter().any(|pin| pin.key_data() == key.key_data())
-            }
-            (Some(_), PublicKeyOrCertificate::Certificate(_)) => false,
         })
     }
 }

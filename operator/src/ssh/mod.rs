@@ -4,6 +4,7 @@ mod client;
 mod command;
 mod keys;
 mod known_hosts;
+mod pins;
 mod redact;
 mod session;
 mod steps;

@@ -7,8 +7,8 @@ use geass_resources::Logs;
 use russh::client::Handle;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::client::Pins;
 use super::command::{self, Exit, Output};
+use super::pins::Pins;
 use super::redact::shown_end;
 use super::steps::{self, Step, shell_quote};
 use super::{Failure, Join, Session};
