@@ -2,27 +2,34 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use geass_host::{Connection, ConnectionConfig, Host};
+use geass_host::{Catalogue, CatalogueEntry, Connection, ConnectionConfig, DriverFile, Host};
 use geass_model::Name;
+use tokio::sync::OnceCell;
 
-use crate::catalogue::ConnectionDriver;
+use crate::catalogue;
+use crate::code::Code;
 use crate::error::Result;
 use crate::kubernetes::{self, Kubernetes};
 use crate::machines::Machines;
-use crate::observer::Observer;
-use crate::store::{Home, SavedConnection};
+use crate::observer::{Notice, Observer};
+use crate::store::{ConnectionStore, Home, SavedConnection};
 
 #[derive(Clone)]
 pub struct App {
     pub target: kubernetes::Target,
+    /// Limits a wait for the operator. By default that is a minute, or 45 for a machine.
+    pub timeout: Option<Duration>,
     pub(crate) observer: Arc<dyn Observer>,
     home: Option<Home>,
+    /// A kubeconfig may be a pipe, which can be read only once.
+    kubernetes: Arc<OnceCell<Kubernetes>>,
 }
 
 impl App {
     pub fn new(target: kubernetes::Target, observer: Arc<dyn Observer>) -> Self {
-        Self { target, observer, home: None }
+        Self { target, timeout: None, observer, home: None, kubernetes: Arc::default() }
     }
 
     /// The same, with another store than the user's.
@@ -35,7 +42,66 @@ impl App {
     }
 
     pub async fn kubernetes(&self) -> Result<Kubernetes> {
-        self.target.connect().await
+        let mut kubernetes =
+            self.kubernetes.get_or_try_init(|| self.target.connect()).await?.clone();
+        (kubernetes.observer, kubernetes.timeout) = (Arc::clone(&self.observer), self.timeout);
+        Ok(kubernetes)
+    }
+
+    /// Which connections are meant: the target's, or else the saved default.
+    pub fn connection_store(&self) -> Result<ConnectionStore> {
+        self.target.store.map_or_else(|| self.home()?.default_store(), Ok)
+    }
+
+    /// Every driver. An installed one that cannot be used is left out, with a warning.
+    pub fn catalogue(&self) -> Result<Catalogue> {
+        let mut catalogue = catalogue::built_in()?;
+        let Ok(installed) = self.home().map(|home| home.drivers()) else { return Ok(catalogue) };
+        for id in installed.ids()? {
+            match installed.load(&id) {
+                Ok(file) => file.into_iter().for_each(|file| catalogue.install(file)),
+                Err(error) => self.warn_of(error.code, error.message),
+            }
+        }
+        Ok(catalogue)
+    }
+
+    /// The driver with that id or display name. Given an id, it reads no other driver.
+    pub fn driver(&self, name: &str) -> Result<CatalogueEntry> {
+        let only = |id: &str| -> Result<Catalogue> {
+            let built_in = geass_builtin::component(id).map(DriverFile::parse).transpose()?;
+            let mut catalogue = Catalogue::from_iter(built_in);
+            if let (Ok(id), Ok(home)) = (id.parse(), self.home()) {
+                home.drivers().load(&id)?.into_iter().for_each(|file| catalogue.install(file));
+            }
+            Ok(catalogue)
+        };
+        if let Ok(entry) = only(&name.to_ascii_lowercase())?.entry(name) {
+            return Ok(entry);
+        }
+        // Read again, so that an unusable replacement is an error, and not the built-in driver.
+        let id = self.catalogue()?.find(name)?.manifest().id.clone();
+        Ok(only(&id)?.entry(&id)?)
+    }
+
+    pub fn provider(&self, name: &str) -> Result<DriverFile> {
+        Ok(self.driver(name)?.file)
+    }
+
+    pub(crate) fn note(&self, message: impl Into<String>) {
+        self.observer.notice(Notice {
+            warning: false,
+            message: message.into(),
+            code: Code::General,
+        });
+    }
+
+    pub(crate) fn warn(&self, message: impl Into<String>) {
+        self.warn_of(Code::General, message);
+    }
+
+    pub(crate) fn warn_of(&self, code: Code, message: impl Into<String>) {
+        self.observer.notice(Notice { warning: true, message: message.into(), code });
     }
 
     pub fn host(&self) -> Result<Host> {
@@ -44,8 +110,9 @@ impl App {
 
     /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
     pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
-        let ConnectionDriver { file, approved } = self.driver_of(saved)?;
-        Ok(self.host()?.load(&file)?.connect(self.config(name, saved, approved)?)?)
+        let driver = self.driver(&saved.provider)?;
+        let config = self.config(name, saved, driver.approved(saved.approved.clone()))?;
+        Ok(self.host()?.load(&driver.file)?.connect(config)?)
     }
 
     /// With no `approved`, the driver may do all that it declares.

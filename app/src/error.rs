@@ -1,13 +1,16 @@
-//! Why a command failed.
+//! Why an operation failed.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use geass_model::ErrorKind;
 
+use crate::code::Code;
+use crate::consent::{Effect, Proposal};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The kinds of a call to a cloud, and those that only a command has.
+/// The kinds of a call to a cloud, and those that only an operation has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Call(ErrorKind),
@@ -46,13 +49,14 @@ impl From<ErrorKind> for Kind {
 #[error("{message}")]
 pub struct Error {
     pub kind: Kind,
+    pub code: Code,
     pub message: String,
     pub retry_after: Option<Duration>,
 }
 
 impl Error {
     pub fn new(kind: impl Into<Kind>, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into(), retry_after: None }
+        Self { kind: kind.into(), code: Code::General, message: message.into(), retry_after: None }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -67,6 +71,25 @@ impl Error {
         Self::new(ErrorKind::Conflict, message)
     }
 
+    pub fn code(self, code: Code) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Declares the fields of the request that the message names.
+    pub fn fields(self, fields: &'static [&'static str]) -> Self {
+        self.code(Code::Fields(fields))
+    }
+
+    /// Makes the message the reason why that field's value cannot be used.
+    pub(crate) fn in_field(self, field: &'static [&'static str; 1]) -> Self {
+        Self { message: format!("cannot use `{}`: {}", field[0], self.message), ..self }
+            .fields(field)
+    }
+
+    pub(crate) fn nothing_to_change() -> Self {
+        Self::usage("nothing to change").code(Code::NothingToChange)
+    }
+
     /// Adds a line on what to do next.
     pub fn advise(self, advice: impl Display) -> Self {
         Self { message: format!("{}\n{advice}", self.message), ..self }
@@ -77,4 +100,13 @@ impl From<geass_model::Error> for Error {
     fn from(error: geass_model::Error) -> Self {
         Self { retry_after: error.retry_after, ..Self::new(error.kind, error.message) }
     }
+}
+
+/// Fails with the proposal, unless `consent` is its token.
+pub(crate) fn require_consent(consent: Option<&str>, token: String, effect: Effect) -> Result<()> {
+    if consent == Some(&token) {
+        return Ok(());
+    }
+    let proposal = Box::new(Proposal { effect, token });
+    Err(Error::usage("this needs consent").code(Code::ConsentRequired(proposal)))
 }

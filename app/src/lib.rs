@@ -1,15 +1,31 @@
-//! The operations that a user can ask for. Nothing here prints or prompts.
+//! The operations that a user can ask for, each an [`Operation`] with a typed response. Nothing here
+//! prints or prompts, and no message names a flag or a command: see [`Code`].
 
 mod app;
 pub mod catalogue;
+pub mod cluster;
+mod code;
+pub mod connections;
+pub mod consent;
+pub mod drivers;
+mod edit;
 mod error;
 pub mod files;
 pub mod kubernetes;
+pub mod login;
+pub mod machine_spec;
 pub mod machines;
+pub mod nodes;
 mod observer;
+mod operation;
+pub mod placement;
+pub mod pools;
+pub mod sizes;
 pub mod ssh;
 pub mod store;
 
 pub use app::App;
+pub use code::Code;
 pub use error::{Error, Kind, Result};
-pub use observer::{Log, Observer};
+pub use observer::{Log, Notice, Observer};
+pub use operation::{Operation, Reply};

@@ -1,9 +1,28 @@
 //! How an operation reports its progress.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::code::Code;
+
+/// Something to tell the user that does not stop the operation.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Notice {
+    /// Otherwise it only informs.
+    pub warning: bool,
+    pub message: String,
+    #[serde(flatten)]
+    pub code: Code,
+}
+
 /// Whoever is waiting.
 pub trait Observer: Send + Sync {
     fn waiting(&self, reason: &str);
     fn warn(&self, text: &str);
+
+    fn notice(&self, notice: Notice) {
+        self.warn(&notice.message);
+    }
 }
 
 /// For callers with nobody watching.

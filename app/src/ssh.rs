@@ -3,11 +3,13 @@
 use std::net::Ipv4Addr;
 use std::path::Path;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use geass_host::SystemRandom;
+use geass_model::clean_text;
 use geass_model::cloud_init::{USER, shell_quote};
 pub use geass_operator::ssh::KeyPair;
+use ssh_key::Algorithm::{Dsa, Ecdsa, Ed25519, Rsa, SkEcdsaSha2NistP256, SkEd25519};
+use ssh_key::encoding::{self, Decode, Decoder};
+use ssh_key::{Certificate, PublicKey};
 
 use crate::error::{Error, Kind, Result};
 
@@ -18,39 +20,43 @@ pub fn new_key_pair() -> Result<KeyPair> {
 /// The keys of a `.pub` file, or of a file with one on each line, without their comments. The error
 /// never quotes the text, which may be a private key.
 pub fn public_keys(text: &str) -> Result<Vec<String>, String> {
-    if text.contains("PRIVATE KEY-----") || text.contains("PuTTY-User-Key-File") {
-        return Err("it is a private key; give the public one, which ends in .pub".to_owned());
-    }
-    if text.contains("BEGIN SSH2 PUBLIC KEY") {
-        return Err("it is in the SSH2 format; convert it with `ssh-keygen -i -f FILE`".to_owned());
-    }
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1_usize..);
+    let lines = text.lines().map(clean_text).zip(1_usize..);
     let mut keys = Vec::new();
     for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
-        keys.push(public_key(line).ok_or_else(|| {
+        keys.push(public_key(&line).ok_or_else(|| {
             format!(
-                "line {number} is not a whole OpenSSH public key, such as `ssh-ed25519 AAAA...`"
+                "line {number} is not a whole OpenSSH public key, such as `ssh-ed25519 AAAA...`. \
+                 Give the .pub file, not the private key; `ssh-keygen -i -f FILE` converts the SSH2 format"
             )
         })?);
     }
     if keys.is_empty() { Err("it holds no key".to_owned()) } else { Ok(keys) }
 }
 
-/// Checks the framing that keys of all algorithms share, so that one which was cut is noticed.
 fn public_key(line: &str) -> Option<String> {
     let mut words = line.split_whitespace();
     let (algorithm, encoded) = (words.next()?, words.next()?);
-    let blob = STANDARD.decode(encoded).ok()?;
-    let (mut rest, mut fields) = (blob.as_slice(), Vec::new());
-    while !rest.is_empty() {
-        let (length, after) = rest.split_first_chunk()?;
-        let (field, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        fields.push(field);
-        rest = after;
+    let key = format!("{algorithm} {encoded}");
+    let is_whole = match algorithm.parse() {
+        Ok(Dsa | Rsa { .. } | Ecdsa { .. } | Ed25519 | SkEcdsaSha2NistP256 | SkEd25519) => {
+            PublicKey::from_openssh(&key).is_ok()
+        }
+        _ => {
+            Certificate::from_openssh(&key).is_ok()
+                || is_framed(algorithm, encoded).unwrap_or(false)
+        }
+    };
+    is_whole.then_some(key)
+}
+
+/// The library lacks some algorithms. Every key is its algorithm's name and then whole fields.
+fn is_framed(algorithm: &str, encoded: &str) -> encoding::Result<bool> {
+    let mut fields = Decoder::from_base64(encoded)?;
+    let is_named = String::decode(&mut fields)? == algorithm && !fields.is_finished();
+    while !fields.is_finished() {
+        fields.drain_prefixed()?;
     }
-    let least_fields = if algorithm == "ssh-rsa" || algorithm.contains("ecdsa") { 3 } else { 2 };
-    (fields.len() >= least_fields && fields.first() == Some(&algorithm.as_bytes()))
-        .then(|| format!("{algorithm} {encoded}"))
+    Ok(is_named)
 }
 
 /// The `ssh` command for a machine, ready to paste into a shell.
@@ -92,7 +98,7 @@ mod tests {
     #[test]
     fn a_private_key_is_refused_unquoted() {
         let why = public_keys(&new_key_pair().unwrap().private).unwrap_err();
-        assert_eq!(why, "it is a private key; give the public one, which ends in .pub");
+        assert!(why.contains("not the private key") && !why.contains("BEGIN"), "{why}");
     }
 
     #[test]

@@ -1,16 +1,25 @@
 //! What every command works with.
 
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use geass_app::kubernetes::Target;
 use geass_app::store::{ConnectionStore, Home};
-use geass_app::{App, Error, Result};
+use geass_app::{App, Code, Error, Notice, Observer, Operation, Result};
+use geass_host::DriverFile;
 use geass_model::Name;
+use tokio::sync::Notify;
 
-use crate::output::Output;
+use crate::advice::Advisor;
+use crate::output::{self, Output};
 use crate::progress::Progress;
+use crate::{consent, input};
+
+const INTERRUPTED: &str =
+    "Whatever was already asked of the operator stays in the cluster, and it goes on with that.";
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -33,26 +42,18 @@ pub struct Flags {
     local: bool,
 }
 
-impl Flags {
-    pub fn chosen_store(&self) -> Result<Option<ConnectionStore>> {
-        let names_cluster =
-            self.kubeconfig.is_some() || self.context.is_some() || self.namespace.is_some();
-        match (self.local, self.kube || names_cluster) {
-            (true, true) => Err(Error::usage(
-                "--local does not go with --kube, --kubeconfig, --context or --namespace",
-            )),
-            (true, false) => Ok(Some(ConnectionStore::Local)),
-            (false, true) => Ok(Some(ConnectionStore::Kubernetes)),
-            (false, false) => Ok(None),
-        }
-    }
+#[derive(Clone, Copy, clap::Args)]
+pub struct Waiting {
+    /// How long to wait for the operator [default: 1m for an answer, 45m with --wait]
+    #[arg(long, global = true, value_name = "TIME", value_parser = input::timeout)]
+    timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
 pub struct Context {
     pub app: App,
     pub output: Output,
-    flags: Flags,
+    pub advisor: Advisor,
 }
 
 impl Deref for Context {
@@ -64,11 +65,23 @@ impl Deref for Context {
 }
 
 impl Context {
-    pub fn new(output: Output, flags: Flags) -> Self {
-        let Flags { kubeconfig, context, namespace, local, .. } = flags.clone();
+    pub fn new(output: Output, flags: Flags) -> Result<Self> {
+        let Flags { kubeconfig, context, namespace, kube, local } = flags;
+        let store =
+            match (local, kube || kubeconfig.is_some() || context.is_some() || namespace.is_some())
+            {
+                (true, true) => {
+                    return Err(Error::usage(
+                        "--local does not go with --kube, --kubeconfig, --context or --namespace",
+                    ));
+                }
+                (true, false) => Some(ConnectionStore::Local),
+                (false, in_cluster) => in_cluster.then_some(ConnectionStore::Kubernetes),
+            };
         let kubeconfig = kubeconfig.map(|it| if it == *"-" { "/dev/stdin".into() } else { it });
-        let target = Target { kubeconfig, context, namespace, local };
-        Self { app: App::new(target, Arc::new(Progress::default())), output, flags }
+        let advisor =
+            Advisor { target: Target { kubeconfig, context, namespace, store }, flags: &[] };
+        Ok(Self { app: App::new(advisor.target.clone(), Terminal::new(&advisor)), output, advisor })
     }
 
     /// The same, with another store than the user's.
@@ -76,9 +89,23 @@ impl Context {
         Self { app: self.app.with_home(home), ..self.clone() }
     }
 
-    /// Which connections a command means: as the flags say, or else the saved default.
-    pub fn connection_store(&self) -> Result<ConnectionStore> {
-        self.flags.chosen_store()?.map_or_else(|| self.home()?.default_store(), Ok)
+    pub fn within(&self, waiting: Waiting) -> Self {
+        let mut context = self.clone();
+        context.app.timeout = waiting.timeout;
+        context
+    }
+
+    /// The same, for a command with flags that are not named after their fields.
+    pub fn with_flags(&self, flags: &'static [(&'static str, &'static str)]) -> Self {
+        Self { advisor: Advisor { flags, ..self.advisor.clone() }, ..self.clone() }
+    }
+
+    /// The same, for a command that works on Kubernetes whatever the default store is.
+    pub fn in_cluster(&self) -> Self {
+        let mut context = self.clone();
+        context.advisor.target.store =
+            Some(*context.app.target.store.get_or_insert(ConnectionStore::Kubernetes));
+        context
     }
 
     /// Fails where the connections meant are the cluster's, whose machines only the operator makes.
@@ -91,5 +118,101 @@ impl Context {
                  of the cluster, use `geass nodes`."
             ))),
         }
+    }
+
+    /// A provider, or a component's file. A provider's name comes first: `./name` means the file.
+    pub fn provider_or_file(&self, given: &Path) -> Result<DriverFile> {
+        let like_a_path = given.extension().is_some() || given.components().count() > 1;
+        match self.provider(&given.to_string_lossy()) {
+            Err(_) if like_a_path || given.exists() => Ok(DriverFile::read(given)?),
+            found => found,
+        }
+    }
+
+    /// Runs an operation, and prints its response as JSON or as `text`.
+    pub async fn show<O: Operation>(
+        &self,
+        request: O,
+        text: impl FnOnce(&O::Response) -> String,
+    ) -> Result<()> {
+        let response = self.run(request).await?;
+        self.output.show(&response, || text(&response))
+    }
+
+    /// The same, for a request that takes a consent.
+    pub async fn confirm_and_show<O: Operation>(
+        &self,
+        yes: bool,
+        request: impl Fn(Option<String>) -> O,
+        text: impl FnOnce(&O::Response) -> String,
+    ) -> Result<()> {
+        let response = match self.run(request(None)).await {
+            Err(Error { code: Code::ConsentRequired(proposal), .. }) => {
+                consent::ask(proposal.effect, yes).await?;
+                self.run(request(Some(proposal.token))).await.map_err(|error| match error.code {
+                    Code::ConsentRequired(_) => {
+                        Error::conflict("it was replaced meanwhile; try again")
+                    }
+                    _ => error,
+                })
+            }
+            ended => ended,
+        }?;
+        self.output.show(&response, || text(&response))
+    }
+
+    pub async fn run<O: Operation>(&self, request: O) -> Result<O::Response> {
+        let terminal = Terminal::new(&self.advisor);
+        let mut work = pin!(async { request.call(self, terminal.clone()).await.result });
+        // Ctrl-C is caught only from the first wait on: before that, it must end a prompt too.
+        let result = tokio::select! {
+            biased;
+            () = terminal.began_to_wait.notified() => terminal.progress.run(Duration::MAX, INTERRUPTED, work).await,
+            result = &mut work => result,
+        };
+        result.map_err(|error| self.explain(error))
+    }
+
+    pub fn explain(&self, error: Error) -> Error {
+        match &error.code {
+            Code::ConsentRequired(_) => error,
+            code => Error {
+                message: self.advisor.explain(&error.message, code),
+                code: Code::General,
+                ..error
+            },
+        }
+    }
+}
+
+struct Terminal {
+    advisor: Advisor,
+    progress: Progress,
+    began_to_wait: Notify,
+}
+
+impl Terminal {
+    fn new(advisor: &Advisor) -> Arc<Self> {
+        Arc::new(Self {
+            advisor: advisor.clone(),
+            progress: Progress::default(),
+            began_to_wait: Notify::new(),
+        })
+    }
+}
+
+impl Observer for Terminal {
+    fn waiting(&self, reason: &str) {
+        self.began_to_wait.notify_one();
+        self.progress.waiting(reason);
+    }
+
+    fn warn(&self, text: &str) {
+        self.progress.warn(text);
+    }
+
+    fn notice(&self, notice: Notice) {
+        let text = self.advisor.explain(&notice.message, &notice.code);
+        if notice.warning { self.warn(&text) } else { output::note(text) }
     }
 }

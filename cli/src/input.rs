@@ -13,7 +13,7 @@ use geass_model::clean_text;
 
 const MAX_BUNDLE_BYTES: u64 = 2 << 20;
 const MAX_KEY_BYTES: u64 = 16 * 1024;
-const MAX_TOKEN_BYTES: u64 = 4096;
+pub const MAX_TOKEN_BYTES: u64 = 4096;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The text of a file, or of standard input for `-`. The error is the reason, without the path.
@@ -28,8 +28,13 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
     }
 }
 
-pub fn read_ca_bundle(path: &Path) -> Result<String> {
-    read_text(path, MAX_BUNDLE_BYTES).map_err(|why| unusable("--ca-bundle", path, why))
+/// The text of the file that was given to `flag`, if one was.
+pub fn read_file(flag: &str, path: Option<&Path>, max_bytes: u64) -> Result<Option<String>> {
+    path.map(|path| read_text(path, max_bytes).map_err(|why| unusable(flag, path, why))).transpose()
+}
+
+pub fn read_ca_bundle(path: Option<&Path>) -> Result<Option<String>> {
+    read_file("--ca-bundle", path, MAX_BUNDLE_BYTES)
 }
 
 /// The error for a file that was given to `flag`.
@@ -73,9 +78,10 @@ pub fn read_token(path: &Path, otherwise: &str) -> Result<String> {
     Ok(token)
 }
 
-/// A flag's value; `None` for an empty one, which takes a setting out.
-pub fn unless_empty(text: &str) -> Option<String> {
-    Some(clean_text(text)).filter(|text| !text.is_empty())
+/// A sum of money, or of GiB.
+pub fn amount(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    number.ok_or("give a number with no unit, such as 0.5")
 }
 
 /// What a pair such as `--spot` and `--no-spot` says; `None` if neither is given.

@@ -1,6 +1,8 @@
 //! The `geass` command. `docs/command-line.md` is its manual.
 
+mod advice;
 mod commands;
+mod consent;
 mod context;
 mod input;
 mod output;
@@ -8,7 +10,6 @@ mod progress;
 mod project;
 mod serving;
 mod usage;
-mod waiting;
 
 use std::process::ExitCode;
 
@@ -59,7 +60,7 @@ fn main() -> ExitCode {
     let is_suite = matches!(cli.command, Command::Conformance(_));
     start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN });
     let output = Output::new(cli.output);
-    match run(cli.command, &Context::new(output, cli.kubernetes)) {
+    match Context::new(output, cli.kubernetes).and_then(|context| run(cli.command, &context)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => output.fail(&error),
     }
@@ -71,7 +72,7 @@ fn run(command: Command, context: &Context) -> Result<()> {
     let result = runtime.block_on(command.run(context));
     // A name look-up that hangs must not hold up the exit.
     runtime.shutdown_background();
-    result
+    result.map_err(|error| context.explain(error))
 }
 
 /// Only Geass's own targets are logged: a library's log may hold a header or a body.
@@ -82,7 +83,7 @@ fn start_logging(verbosity: u8, by_default: Level) {
         _ => Level::TRACE,
     };
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| output::LogLine)
         .with_span_events(FmtSpan::CLOSE)
         .log_internal_errors(false);
     // The operator's log is its only output: what it does, and with -v its reasons too.

@@ -34,13 +34,13 @@ impl Output {
     pub fn show(self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         match self.format {
             Format::Table => print(&text()),
-            Format::Json => print(&serde_json::to_string_pretty(data).map_err(cannot_print)?),
+            Format::Json => print_json(data),
         }
     }
 
     pub fn fail(self, error: &Error) -> ExitCode {
         let data = json!({"error": {"kind": error.kind.as_str(), "message": error.message}});
-        if !self.is_json() || error.kind == Kind::Reported || print(&format!("{data:#}")).is_err() {
+        if !self.is_json() || error.kind == Kind::Reported || print_json(&data).is_err() {
             note(format!("error: {error}"));
         }
         ExitCode::from(if error.kind == Kind::Usage { 2 } else { 1 })
@@ -53,6 +53,15 @@ pub fn print(text: &str) -> Result<()> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(error)),
         _ => Ok(()),
     }
+}
+
+/// Characters that a terminal acts on become JSON escapes, which keep the value.
+fn print_json(data: &impl Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(data).map_err(cannot_print)?;
+    print(&escaped(
+        &text,
+        |c| if c == '\n' { c.into() } else { format!("\\u{:04x}", u32::from(c)) },
+    ))
 }
 
 fn cannot_print(error: impl Display) -> Error {
@@ -68,15 +77,34 @@ pub fn warn(text: impl Display) {
     note(format!("warning: {text}"));
 }
 
+/// Writes each event of the log as one printable line.
+pub struct LogLine;
+
+impl Write for LogLine {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = printable(String::from_utf8_lossy(event).trim_end_matches('\n')) + "\n";
+        io::stderr().write_all(line.as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// One line that cannot move the cursor or reorder the text around it.
 pub fn printable(text: &str) -> String {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut line = String::with_capacity(text.len());
+    escaped(text, |c| c.escape_default().collect())
+}
+
+/// Escapes control characters, line separators, and the controls of bidirectional text.
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) { line.extend(c.escape_default()) } else { line.push(c) }
+        let acts = c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if acts { safe.push_str(&escape(c)) } else { safe.push(c) }
     }
-    line
+    safe
 }
 
 /// Aligned columns under their headings.

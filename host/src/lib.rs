@@ -45,7 +45,7 @@ pub mod testing;
 pub mod transport;
 mod trust;
 
-pub use catalogue::Catalogue;
+pub use catalogue::{Catalogue, CatalogueEntry};
 pub use config::ConnectionConfig;
 pub use connection::Connection;
 pub use driver_file::DriverFile;

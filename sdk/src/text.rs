@@ -1,5 +1,7 @@
 //! Names, encodings and times, as clouds want them.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use sha2::{Digest, Sha256};
 
@@ -58,6 +60,19 @@ pub fn required_region(region: Option<&str>) -> Result<&str> {
     region.ok_or_else(|| {
         Error::invalid("this cloud needs a region; give one, or set the connection's default")
     })
+}
+
+/// Fails for a region that is not among those that the cloud named, with the nearest ones first.
+pub fn check_region<'a>(region: Option<&str>, known: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut known = Vec::from_iter(known.collect::<BTreeSet<_>>());
+    let Some(region) = region.filter(|it| !known.is_empty() && !known.contains(it)) else {
+        return Ok(());
+    };
+    known.sort_by_key(|name| strsim::levenshtein(region, name));
+    Err(Error::invalid(format!(
+        "unknown region {region:?}; the nearest first: {}",
+        known.join(", ")
+    )))
 }
 
 #[cfg(test)]

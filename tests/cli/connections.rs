@@ -96,6 +96,27 @@ fn an_update_changes_only_what_is_given() {
 }
 
 #[test]
+fn an_update_keeps_the_old_credentials_unless_the_cloud_accepts_the_new_or_it_is_forced() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let stored = || fs::read_to_string(user.home().join("connections/work.json")).unwrap();
+    let (before, mistyped) = (stored(), "m".repeat(64));
+    user.write("mistyped", &mistyped);
+    let update = "connections update work --credential-file token=mistyped --region nbg1";
+    let (kind, message) = user.error(update);
+    assert!(kind == "credentials" && message.contains("add --force"), "{message}");
+    assert_eq!(stored(), before);
+
+    // A cloud that cannot answer has accepted nothing.
+    cloud.control("throttle", json!({"ms": 600_000}));
+    user.run(update).exits(1).says("the old credentials are kept");
+    assert_eq!(stored(), before);
+
+    user.run(&format!("{update} --force")).exits(1).says("is saved, but verification failed");
+    assert!(stored().contains(&mistyped) && !stored().contains(&cloud.token()));
+}
+
+#[test]
 fn a_damaged_or_newer_file_is_reported_and_left_alone() {
     let cloud = Cloud::start("hetzner");
     let user = User::of(&cloud);

@@ -105,6 +105,62 @@ fn sizes_are_filtered_and_cheapest_first() {
 }
 
 #[test]
+fn sizes_of_an_unknown_region_are_an_error_at_every_cloud() {
+    // Each has the form of a region. The nearest is known where the reply names the regions.
+    for (id, region, nearest) in [
+        ("aws", "eu-nowhere-1", ""),
+        ("azure", "westeurop", ""),
+        ("digitalocean", "fra", "fra1"),
+        ("gcp", "europe-nowhere4-a", ""),
+        ("hetzner", "fsn", "fsn1"),
+        ("linode", "eu-wes", ""),
+        ("oci", "eu-nowhere-1", ""),
+        ("ovhcloud", "GRA99", ""),
+        ("scaleway", "fr-pra-1", ""),
+        ("upcloud", "de-fra9", "de-fra1"),
+        ("vultr", "frx", ""),
+    ] {
+        let cloud = Cloud::start(id);
+        let ran = User::of(&cloud).run(&format!("sizes -c work --region {region}"));
+        let ran = ran.exits(1).says(&format!("{region:?}"));
+        assert!(
+            nearest.is_empty() || ran.err.contains(&format!("nearest first: {nearest}")),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn a_clouds_text_cannot_act_on_the_terminal_through_json_or_logs() {
+    const SAID: &str = "a\u{9b}31m\u{202e}b\u{200f}c";
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let size =
+        serde_json::json!({"id": SAID, "vcpus": 1, "memoryMiB": 1, "diskGB": 1, "arch": "amd64"});
+    let refusal = serde_json::json!({"error": {"kind": "invalid", "message": SAID}});
+    let router = axum::Router::new()
+        .route(
+            "/sizes",
+            axum::routing::get(async move || axum::Json(serde_json::json!({"sizes": [size]}))),
+        )
+        .fallback(async move || (http::StatusCode::BAD_REQUEST, axum::Json(refusal)));
+    runtime.spawn(axum::serve(listener, router).into_future());
+
+    let user = User::new();
+    let add = format!(
+        "connections add work --provider webhook --credential url={url} --credential token=12345678"
+    );
+    let refused = user.run(&format!("{add} -vv -o json")).exits(1).says(r"\u{202e}b");
+    assert!(text(&refused.json()["error"]["message"]).contains("\u{202e}b"));
+    let listed = user.run("sizes -c work -vv -o json").ok();
+    assert_eq!(listed.json()[0]["id"], SAID);
+    for shown in [refused.all(), listed.all()] {
+        assert!(!shown.contains(['\u{9b}', '\u{202e}', '\u{200f}']), "{shown:?}");
+    }
+}
+
+#[test]
 fn a_damaged_compile_cache_is_rebuilt() {
     let (cloud, user) = (Cloud::start("webhook"), User::alone());
     user.run(&user.add_line("work", &cloud)).ok();

@@ -13,7 +13,7 @@ use regex_lite::Regex;
 
 use crate::user::walk;
 
-const NOT_CLEAN_YET: &[&str] = &["app", "cli", "operator"];
+const NOT_CLEAN_YET: &[&str] = &["operator"];
 
 /// The segments of a path. That of a crate's root module is empty.
 type Segments = Vec<String>;

@@ -111,5 +111,5 @@ fn a_fault_is_named_with_its_place() {
         let (kind, message) = given(content).error(PLAN);
         assert!(kind == "invalid" && message.contains(cause), "{message}");
     }
-    given(POOL).run("pools plan -f in").exits(2).says("add --vcpus N --memory GIB");
+    given(POOL).run("pools plan -f in").exits(2).says("add --vcpus N and --memory GIB");
 }

@@ -218,7 +218,8 @@ fn new_credentials_are_used_without_a_restart_and_sigterm_ends_it_cleanly() {
     let user = User::of(&cloud);
     let mut served = Served::start(&user, "");
     assert_eq!(served.call("GET /verify", &Value::Null).status, 200);
-    user.pipe("a-token-of-nobody", "connections update work --credential-file token=-").exits(1);
+    user.pipe("a-token-of-nobody", "connections update work --force --credential-file token=-")
+        .exits(1);
     served.until("GET /verify", &Value::Null, |reply| reply.status == 403);
 
     let child = served.child.take().unwrap();

@@ -6,11 +6,10 @@ use kube::config::KubeconfigError;
 use kube::core::Status;
 
 use super::Kubernetes;
+use crate::code::Code;
 use crate::error::{Error, Result};
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(60);
-const INSTALL: &str =
-    "Install Geass with `geass operator manifests | kubectl apply --server-side -f -`.";
 
 impl Kubernetes {
     /// Waits a limited time for one request, and explains its failure.
@@ -33,7 +32,7 @@ impl Kubernetes {
                 ErrorKind::Unavailable,
                 format!("cannot reach {self}: {}", root_cause(&other)),
             )
-            .advise("Is it running? --kubeconfig and --context choose another."),
+            .code(Code::KubernetesUnreachable),
         })
     }
 
@@ -58,18 +57,17 @@ impl Kubernetes {
         match (status.code, missing(status)) {
             (_, Some(Missing::Kind)) => {
                 Error::invalid(format!("{self} does not know the resources of Geass"))
-                    .advise(INSTALL)
+                    .code(Code::OperatorNotInstalled)
             }
             (_, Some(Missing::Namespace)) => {
                 Error::invalid(format!("the cluster has no namespace {}", self.namespace))
-                    .advise(format!("{INSTALL} --namespace chooses another."))
+                    .code(Code::UnknownNamespace)
             }
             (401, _) => Error::new(
                 ErrorKind::Credentials,
                 format!("{self} does not accept the kubeconfig's credentials; have they expired?"),
             ),
-            (403, _) => Error::new(ErrorKind::Permission, said)
-                .advise("Use a kubeconfig or a --context whose user may do that."),
+            (403, _) => Error::new(ErrorKind::Permission, said).code(Code::KubernetesForbidden),
             (409, _) => Error::conflict(said),
             (429, _) => Error::new(ErrorKind::Throttled, format!("{self} is busy: {said}")),
             (400..500, _) => Error::invalid(said),

@@ -1,24 +1,28 @@
 //! The way to a Kubernetes cluster, with errors that name the cause and the cure.
 
-pub mod connections;
 mod errors;
 mod objects;
 pub mod secrets;
 mod snapshot;
+pub mod users;
+mod wait;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
 use geass_model::Name;
-use geass_model::cloud_init::shell_quote;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 pub use self::objects::Object;
 pub use self::snapshot::Objects;
+pub use self::wait::{Removal, RemovalState};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::observer::{Log, Observer};
+use crate::store::ConnectionStore;
 
 const MAX_KUBECONFIG_BYTES: u64 = 16 << 20;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -30,8 +34,8 @@ pub struct Target {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: Option<Name>,
-    /// No cluster may be used.
-    pub local: bool,
+    /// Where the connections are, if not by default. With `Local`, no cluster may be used.
+    pub store: Option<ConnectionStore>,
 }
 
 #[derive(Clone)]
@@ -39,22 +43,13 @@ pub struct Kubernetes {
     pub client: Client,
     pub namespace: String,
     server: String,
+    pub(crate) observer: Arc<dyn Observer>,
+    pub(crate) timeout: Option<Duration>,
 }
 
 impl Target {
     pub fn namespace(&self) -> &str {
         self.namespace.as_ref().map_or(geass_resources::NAMESPACE, Name::as_str)
-    }
-
-    /// Those that choose the cluster, for a command that a message suggests.
-    pub fn as_typed(&self) -> String {
-        let flags = [
-            ("kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
-            ("context", self.context.clone()),
-            ("namespace", self.namespace.as_ref().map(Name::to_string)),
-        ];
-        let given = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?)));
-        given.map(|(flag, value)| format!(" --{flag} {}", shell_quote(&value))).collect()
     }
 
     /// Nothing is sent yet.
@@ -76,27 +71,37 @@ impl Target {
         let server = format!("{}{port}", url.host().unwrap_or_default());
         let client = Client::try_from(config)
             .map_err(|error| errors::unusable_kubeconfig(errors::with_causes(&error)))?;
-        Ok(Kubernetes { client, namespace: self.namespace().to_owned(), server })
+        Ok(Kubernetes {
+            client,
+            namespace: self.namespace().to_owned(),
+            server,
+            observer: Arc::new(Log),
+            timeout: None,
+        })
     }
 
     /// A kubeconfig that is there but broken is an error, and never leads to another cluster.
     async fn config(&self) -> Result<Config> {
-        if self.local {
-            return Err(Error::usage("this command works on Kubernetes; leave out --local"));
+        if self.store == Some(ConnectionStore::Local) {
+            return Err(
+                Error::usage("this works on Kubernetes; leave out `local`").fields(&["local"])
+            );
         }
         let Some(file) = self.read_kubeconfig()? else {
             let own = self.context.is_none().then(Config::incluster).and_then(Result::ok);
             return own.ok_or_else(|| {
                 Error::invalid(
-                    "there is no Kubernetes cluster to talk to: give --kubeconfig PATH, or set \
+                    "there is no Kubernetes cluster to talk to: give `kubeconfig`, or set \
                      KUBECONFIG. On a K3s server the file is /etc/rancher/k3s/k3s.yaml.",
                 )
+                .fields(&["kubeconfig"])
             });
         };
         let names = || file.contexts.iter().map(|context| context.name.as_str());
         let current = file.current_context.as_deref().filter(|name| !name.is_empty());
         let Some(wanted) = self.context.as_deref().or(current) else {
-            return Err(errors::unusable_kubeconfig("it has no current context; give --context"));
+            return Err(errors::unusable_kubeconfig("it has no current context; give `context`")
+                .fields(&["context"]));
         };
         if !names().any(|name| name == wanted) {
             return Err(geass_model::unknown_name("context", wanted, names()).into());

@@ -44,7 +44,7 @@ pub fn check_replaceable(secret: &Secret) -> Result<()> {
     }
     if !is_ours(secret) {
         return Err(Error::conflict(format!(
-            "the Secret {name} exists, and this command did not make it, so it is left as \
+            "the Secret {name} exists, and Geass did not make it, so it is left as \
                      it is; delete it, or choose another name"
         )));
     }

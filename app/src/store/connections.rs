@@ -8,6 +8,7 @@ use geass_model::{Account, ErrorKind, Name, Timestamp, unknown_name};
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Lock};
+use crate::code::Code;
 use crate::error::{Error, Result};
 
 /// It has no `Debug`, and is never printed: it holds the secrets.
@@ -24,6 +25,13 @@ pub struct SavedConnection {
     pub approved: Option<BTreeSet<String>>,
     #[serde(default)]
     pub status: Status,
+}
+
+impl SavedConnection {
+    /// Whether the two differ in no more than what the cloud last said.
+    pub fn is_same(&self, other: &Self) -> bool {
+        *self == Self { status: self.status.clone(), ..other.clone() }
+    }
 }
 
 /// What the cloud last said.
@@ -64,16 +72,16 @@ impl Connections {
         }
         let names = self.names()?;
         let error = unknown_name("connection", name.as_str(), names.iter().map(Name::as_str));
-        Err(Error::from(error).advise(format!("Add one to {self} with `geass connections add`.")))
+        Err(Error::from(error)
+            .advise(format!("It is not in {self}."))
+            .code(Code::UnknownConnection))
     }
 
     pub fn check_free(&self, name: &Name) -> Result<()> {
         match file::read::<SavedConnection>(&self.path(name))? {
             None => Ok(()),
-            Some(_) => Err(Error::conflict(format!(
-                "the connection {name} already exists; change it with `geass connections update \
-                 {name}`, or choose another name"
-            ))),
+            Some(_) => Err(Error::conflict(format!("the connection {name} already exists"))
+                .code(Code::ConnectionExists(name.to_string()))),
         }
     }
 
@@ -83,17 +91,16 @@ impl Connections {
         lock.write(&self.path(name), connection)
     }
 
-    /// Changes the connection as it is now, and gives the result. If `edit` fails, nothing changes.
-    pub fn change<T>(
+    /// Changes the connection as it is now. If `edit` fails, nothing changes.
+    pub fn change(
         &self,
         name: &Name,
-        edit: impl FnOnce(&mut SavedConnection) -> Result<T>,
-    ) -> Result<(SavedConnection, T)> {
+        edit: impl FnOnce(&mut SavedConnection) -> Result<()>,
+    ) -> Result<()> {
         let lock = self.lock(name)?;
         let mut saved = self.get(name)?;
-        let outcome = edit(&mut saved)?;
-        lock.write(&self.path(name), &saved)?;
-        Ok((saved, outcome))
+        edit(&mut saved)?;
+        lock.write(&self.path(name), &saved)
     }
 
     pub fn remove(&self, name: &Name) -> Result<()> {

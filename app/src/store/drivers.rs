@@ -7,6 +7,7 @@ use geass_model::{Name, unknown_name};
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Lock};
+use crate::code::Code;
 use crate::error::{Error, Result};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -50,9 +51,7 @@ impl Drivers {
         // An install removes the old component once the record names the new one.
         let _no_install = Lock::share(&self.lock)?;
         let Some(installed) = self.get(id)? else { return Ok(None) };
-        let cure = |error: Error| {
-            error.advise(format!("Install it again, or run `geass drivers remove {id}`."))
-        };
+        let cure = |error: Error| error.code(Code::DriverUnusable(id.to_string()));
         let path = self.component(id, &installed.digest);
         let file = DriverFile::read(&path).map_err(|error| cure(error.into()))?;
         if file.digest() != installed.digest || file.manifest().id != id.as_str() {

@@ -20,8 +20,7 @@ struct Identity {
 pub fn random_identity(prefix: &str) -> Result<Name> {
     let mut random = [0; 5];
     SystemRandom.fill(&mut random);
-    let digits: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(format!("{prefix}-{digits}").parse()?)
+    Ok(format!("{prefix}-{}", hex::encode(random)).parse()?)
 }
 
 impl Home {

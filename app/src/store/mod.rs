@@ -10,6 +10,7 @@ mod settings;
 use std::env;
 use std::path::PathBuf;
 
+use etcetera::base_strategy::{BaseStrategy, Xdg};
 use geass_model::Name;
 
 pub use connections::{Connections, Refusal, SavedConnection};
@@ -37,14 +38,9 @@ impl Home {
             let root = crate::files::expand_home(root.as_ref());
             return Ok(Self::at(std::path::absolute(&root).map_err(file::cannot("use", &root))?));
         }
-        let folder = |variable: &str, default: &str| {
-            let chosen = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-            Some(chosen.or_else(|| Some(env::home_dir()?.join(default)))?.join("geass"))
-        };
-        let root = folder("XDG_DATA_HOME", ".local/share")
-            .ok_or_else(|| Error::new(Kind::Store, "there is no home folder; set GEASS_HOME"))?;
-        let cache = folder("XDG_CACHE_HOME", ".cache").unwrap_or_else(|| root.join("cache"));
-        Ok(Self { root, cache })
+        let xdg = Xdg::new()
+            .map_err(|_| Error::new(Kind::Store, "there is no home folder; set GEASS_HOME"))?;
+        Ok(Self { root: xdg.data_dir().join("geass"), cache: xdg.cache_dir().join("geass") })
     }
 
     pub fn connections(&self) -> Connections {

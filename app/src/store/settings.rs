@@ -1,12 +1,13 @@
 //! The defaults that a user has saved.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
 use super::file::{self, Lock};
 use crate::error::Result;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ConnectionStore {
     #[default]

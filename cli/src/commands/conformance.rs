@@ -1,7 +1,6 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use geass_app::catalogue::ConnectionDriver;
 use geass_app::{Error, Kind, Result};
 use geass_conformance::{Check, Layer, Live, Options, Outcome, Progress, Report, Target};
 use geass_host::{DriverFile, Random, SystemRandom};
@@ -55,7 +54,7 @@ pub struct Conformance {
     #[arg(long, value_name = "LAYER", value_delimiter = ',')]
     require: Vec<Layer>,
     /// Run only this scenario or layer
-    #[arg(long, value_name = "NAME", value_delimiter = ',', visible_alias = "scenario")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
     /// What all that is random follows from [default: 0; a fresh one where nothing is simulated]
     #[arg(long, value_name = "N")]
@@ -163,9 +162,10 @@ impl Conformance {
         if let Some(name) = &self.connection {
             context.require_local("conformance")?;
             let saved = context.home()?.connections().get(name)?;
-            let ConnectionDriver { file, approved } = context.driver_of(&saved)?;
+            let driver = context.driver(&saved.provider)?;
+            let approved = driver.approved(saved.approved.clone());
             if drivers.is_empty() {
-                drivers.push(file);
+                drivers.push(driver.file);
             }
             if drivers.iter().any(|file| file.manifest().id != saved.provider) {
                 return Err(Error::usage(format!(
@@ -181,7 +181,7 @@ impl Conformance {
             options.seed = self.seed.unwrap_or_else(fresh_seed);
         } else if let Some(url) = &self.sim {
             options.target = Target::Url(url.clone());
-            options.ca_bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
+            options.ca_bundle = input::read_ca_bundle(self.ca_bundle.as_deref())?;
             self.read_credentials(&drivers, &mut options)?;
         } else if let Some(folder) = &self.replay {
             options.target = Target::Replay(folder.clone());

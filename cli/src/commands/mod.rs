@@ -4,13 +4,11 @@ mod conformance;
 mod connections;
 mod demo;
 mod drivers;
-mod login;
-mod machine_flags;
 mod machines;
 mod manual;
+mod node_flags;
 mod nodes;
 mod operator;
-mod placement;
 mod pools;
 mod providers;
 mod serve;
@@ -43,7 +41,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(context).await,
-            Self::Providers(command) => command.run(context),
+            Self::Providers(command) => command.run(context).await,
             Self::Connections(group) => group.run(context).await,
             Self::Sizes(command) => command.run(context).await,
             Self::Machines(group) => group.run(context).await,

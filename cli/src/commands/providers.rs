@@ -1,5 +1,5 @@
 use geass_app::Result;
-use geass_host::DriverFile;
+use geass_app::drivers::{ListProviders, ShowProvider};
 use geass_model::Manifest;
 use geass_model::manifest::{Ability, Credential, Setting};
 
@@ -17,26 +17,26 @@ pub struct Providers {
 }
 
 impl Providers {
-    pub fn run(self, context: &Context) -> Result<()> {
-        if let Some(name) = &self.provider {
-            let file = context.provider(name)?;
-            return context.output.show(file.manifest(), || explain(file.manifest()));
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self.provider {
+            Some(provider) => context.show(ShowProvider { provider }, explain).await,
+            None => context.show(ListProviders {}, |all| providers_table(all)).await,
         }
-        let catalogue = context.catalogue()?;
-        let manifests: Vec<_> = catalogue.iter().map(DriverFile::manifest).collect();
-        let rows = manifests.iter().map(|manifest| {
-            [
-                manifest.id.clone(),
-                manifest.name.clone(),
-                yes_no(manifest.can(Ability::Spot)),
-                yes_no(manifest.can(Ability::Prices)),
-                yes_no(manifest.can(Ability::Firewall)),
-                joined(manifest.credentials.iter().map(|field| &field.name)),
-            ]
-        });
-        let headings = ["ID", "NAME", "SPOT", "PRICES", "FIREWALL", "CREDENTIALS"];
-        context.output.show(&manifests, || table(headings, rows))
     }
+}
+
+fn providers_table(manifests: &[Manifest]) -> String {
+    let rows = manifests.iter().map(|manifest| {
+        [
+            manifest.id.clone(),
+            manifest.name.clone(),
+            yes_no(manifest.can(Ability::Spot)),
+            yes_no(manifest.can(Ability::Prices)),
+            yes_no(manifest.can(Ability::Firewall)),
+            joined(manifest.credentials.iter().map(|field| &field.name)),
+        ]
+    });
+    table(["ID", "NAME", "SPOT", "PRICES", "FIREWALL", "CREDENTIALS"], rows)
 }
 
 fn explain(manifest: &Manifest) -> String {

@@ -1,8 +1,8 @@
-use geass_app::Result;
-use geass_app::store::ConnectionStore;
+use geass_app::{Result, sizes};
 use geass_model::{Arch, Name, Size};
 
 use crate::context::Context;
+use crate::input;
 use crate::output::{optional, table, yes_no};
 
 /// List the sizes that a cloud sells, cheapest first
@@ -21,7 +21,7 @@ pub struct Sizes {
     #[arg(long, value_name = "N")]
     min_vcpus: Option<u32>,
     /// Only sizes with at least this much memory
-    #[arg(long, value_name = "GIB", value_parser = gibibytes)]
+    #[arg(long, value_name = "GIB", value_parser = input::amount)]
     min_memory: Option<f64>,
     /// Only amd64, or only arm64
     #[arg(long)]
@@ -31,34 +31,11 @@ pub struct Sizes {
     limit: Option<usize>,
 }
 
-fn gibibytes(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or("give a number of GiB, such as 8 or 0.5")
-}
-
-fn memory_gib(size: &Size) -> f64 {
-    size.memory_mib as f64 / 1024.0
-}
-
 impl Sizes {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let name = &self.connection;
-        let saved = match context.connection_store()? {
-            ConnectionStore::Local => context.home()?.connections().get(name)?,
-            ConnectionStore::Kubernetes => {
-                let kubernetes = context.kubernetes().await?;
-                let connection = kubernetes.connection(context, name.as_str()).await?;
-                kubernetes.as_saved(context, &connection).await?
-            }
-        };
-        let mut sizes = context.connect(name, &saved)?.sizes(self.region.as_deref()).await?;
-        sizes.retain(|size| {
-            self.min_vcpus.is_none_or(|least| size.vcpus >= least)
-                && self.min_memory.is_none_or(|least| memory_gib(size) >= least)
-                && self.arch.is_none_or(|arch| size.arch == arch)
-        });
-        sizes.truncate(self.limit.unwrap_or(usize::MAX));
-        context.output.show(&sizes, || sizes_table(&sizes))
+        let Self { connection, region, min_vcpus, min_memory, arch, limit } = self;
+        let request = sizes::List { connection, region, min_vcpus, min_memory, arch, limit };
+        context.show(request, |sizes| sizes_table(sizes)).await
     }
 }
 
@@ -68,7 +45,7 @@ pub fn sizes_table(sizes: &[Size]) -> String {
         [
             size.id.clone(),
             size.vcpus.to_string(),
-            format!("{} GiB", (memory_gib(size) * 100.0).round() / 100.0),
+            format!("{} GiB", (size.memory_mib as f64 / 1024.0 * 100.0).round() / 100.0),
             optional((size.disk_gb > 0).then(|| format!("{} GB", size.disk_gb))),
             size.arch.to_string(),
             optional(size.hourly_price.map(|price| format!("{price:.4} {currency}"))),

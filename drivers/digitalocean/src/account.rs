@@ -80,6 +80,7 @@ pub fn is_gpu(size: &str) -> bool {
 
 pub fn sizes(api: &Api, region: Option<&str>) -> Result<Vec<Size>> {
     let offers: Vec<Offer> = api::every(api.get("/sizes"), "sizes")?;
+    text::check_region(region, offers.iter().flat_map(|it| &it.regions).map(String::as_str))?;
     let sizes = offers
         .into_iter()
         .filter(|offer| offer.gpu_info.is_none() && !is_gpu(&offer.slug))

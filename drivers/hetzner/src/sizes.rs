@@ -56,6 +56,10 @@ impl Location {
 /// With no region, each type is listed at its lowest price.
 pub fn sold_in(api: &Api, region: Option<&str>) -> Result<Vec<Size>> {
     let types: Vec<ServerType> = api::every(api.get("/server_types"), "server_types")?;
+    text::check_region(
+        region,
+        types.iter().flat_map(|it| &it.locations).map(|it| it.name.as_str()),
+    )?;
     let currency = cache::remember("currency", CURRENCY_LIFETIME, || {
         Ok(api.get("/pricing").member::<Pricing>("pricing")?.currency)
     })?;

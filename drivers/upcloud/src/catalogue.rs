@@ -40,6 +40,7 @@ fn plans(api: &Api) -> Result<Vec<Plan>> {
 
 pub fn sizes(api: &Api, zone: &str) -> Result<Vec<Size>> {
     let prices: Prices = api.get("/price").member("prices")?;
+    text::check_region(Some(zone), prices.zone.iter().filter_map(|it| it["name"].as_str()))?;
     let here = prices.zone.iter().find(|it| it["name"] == zone);
     let here = here.ok_or_else(|| Error::invalid(format!("UpCloud has no zone {zone}")))?;
     let sizes = plans(api)?

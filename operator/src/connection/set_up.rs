@@ -1,8 +1,9 @@
 //! One driver set-up for each connection, kept until the connection, its Secret or its driver changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use geass_host::CatalogueEntry;
 use geass_model::{ErrorKind, Manifest, Timestamp, decode_text};
 use geass_resources::ready_reason::{
     CREDENTIALS_MISSING, DRIVER_MISSING, NOT_FOR_MACHINES, VERIFICATION_FAILED,
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 
 use super::Fault;
 use crate::cloud::Cloud;
-use crate::drivers::Offered;
 use crate::store::SecretData;
 use crate::{Operator, locked, store};
 
@@ -66,7 +66,7 @@ async fn build(
     let (name, spec) = (connection.name_any(), &connection.spec);
     let missing = |error: geass_model::Error| Fault::new(DRIVER_MISSING, error.message);
     let offered = operator.drivers.find(&spec.provider).map_err(missing)?;
-    let driver = approve(operator, &offered, connection);
+    let driver = approve(&offered, connection);
     let (credentials, mut warnings) = credentials(offered.file.manifest(), secret)?;
     if !driver.awaiting_approval.is_empty() {
         warnings.push(format!(
@@ -109,7 +109,7 @@ async fn build(
     if let Some(pem) = given(&spec.ca_bundle) {
         config = config.ca_bundle(pem);
     }
-    let compiled = operator.drivers.compiled(&offered).await.map_err(missing)?;
+    let compiled = operator.drivers.compiled(&offered.file).await.map_err(missing)?;
     let connected = compiled.connect(config).map_err(|error| {
         let lacks_field = error.kind == ErrorKind::Credentials;
         Fault::new(
@@ -150,28 +150,21 @@ fn credentials(
 }
 
 /// A connection allows an outside driver what it asked for when the connection first met it.
-fn approve(
-    operator: &Operator,
-    offered: &Offered,
-    connection: &GeassCloudConnection,
-) -> DriverStatus {
+fn approve(offered: &CatalogueEntry, connection: &GeassCloudConnection) -> DriverStatus {
     let (manifest, digest) = (offered.file.manifest(), offered.file.digest());
-    let asked = manifest.permissions();
     let earlier = connection.status.as_ref().and_then(|status| status.driver.as_ref());
-    let approved: BTreeSet<String> = match earlier.filter(|earlier| earlier.id == manifest.id) {
-        _ if offered.built_in => BTreeSet::new(),
-        _ if connection.spec.approved_digest.as_deref() == Some(digest) => asked.clone(),
-        Some(earlier) if earlier.built_in => operator.drivers.built_in_permissions(&manifest.id),
-        Some(earlier) => earlier.approved.iter().cloned().collect(),
-        None => asked.clone(),
+    let recorded = match earlier.filter(|earlier| earlier.id == manifest.id) {
+        Some(earlier) if connection.spec.approved_digest.as_deref() != Some(digest) => {
+            (!earlier.built_in).then(|| earlier.approved.iter().cloned().collect())
+        }
+        _ => Some(manifest.permissions()),
     };
-    let awaiting = asked.difference(&approved).filter(|_| !offered.built_in);
     DriverStatus {
         id: manifest.id.clone(),
         version: manifest.version.clone(),
         digest: digest.to_owned(),
         built_in: offered.built_in,
-        awaiting_approval: awaiting.cloned().collect(),
-        approved: approved.into_iter().collect(),
+        awaiting_approval: offered.awaiting_approval(recorded.clone()),
+        approved: offered.approved(recorded).into_iter().flatten().collect(),
     }
 }

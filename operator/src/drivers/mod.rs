@@ -2,10 +2,10 @@
 
 mod outside;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use geass_host::{Catalogue, Driver, DriverFile, Host};
+use geass_host::{Catalogue, CatalogueEntry, Driver, DriverFile, Host};
 use geass_model::{Error, ErrorKind, Result};
 use tokio::sync::OnceCell;
 
@@ -15,55 +15,45 @@ use crate::locked;
 
 pub struct Drivers {
     host: Host,
-    built_in: BTreeMap<String, Arc<Offered>>,
+    built_in: Catalogue,
     /// By where they came from.
-    outside: Mutex<BTreeMap<String, Arc<Offered>>>,
-}
-
-pub(crate) struct Offered {
-    pub file: DriverFile,
-    pub built_in: bool,
-    /// A driver that no connection names is never compiled.
-    compiled: OnceCell<Driver>,
-}
-
-impl Offered {
-    fn new(file: DriverFile, built_in: bool) -> Arc<Self> {
-        Arc::new(Self { file, built_in, compiled: OnceCell::new() })
-    }
-
-    fn id(&self) -> &str {
-        &self.file.manifest().id
-    }
+    outside: Mutex<BTreeMap<String, DriverFile>>,
+    /// By digest. A driver that no connection names is never compiled.
+    compiled: Mutex<BTreeMap<String, Arc<OnceCell<Driver>>>>,
 }
 
 impl Drivers {
     pub fn new(host: Host, built_in: &Catalogue) -> Self {
-        let offered = built_in.iter().map(|file| Offered::new(file.clone(), true));
-        let built_in = offered.map(|driver| (driver.id().to_owned(), driver)).collect();
-        Self { host, built_in, outside: Mutex::default() }
+        Self {
+            host,
+            built_in: built_in.clone(),
+            outside: Mutex::default(),
+            compiled: Mutex::default(),
+        }
     }
 
     /// By id or display name, in any letter case.
-    pub(crate) fn find(&self, provider: &str) -> Result<Arc<Offered>> {
-        let mut by_id = self.built_in.clone();
-        by_id.extend(locked(&self.outside).values().map(|it| (it.id().to_owned(), it.clone())));
-        let named = || by_id.values().find(|driver| driver.file.manifest().is_called(provider));
-        let found = by_id.get(&provider.to_ascii_lowercase()).or_else(named).cloned();
-        let ids = by_id.keys().map(String::as_str);
-        found.ok_or_else(|| geass_model::unknown_name("provider", provider, ids))
+    pub(crate) fn find(&self, provider: &str) -> Result<CatalogueEntry> {
+        self.catalogue(None).entry(provider)
     }
 
-    pub(crate) fn built_in_permissions(&self, id: &str) -> BTreeSet<String> {
-        self.built_in.get(id).map(|driver| driver.file.manifest().permissions()).unwrap_or_default()
+    fn catalogue(&self, without_source: Option<&str>) -> Catalogue {
+        let mut catalogue = self.built_in.clone();
+        for (source, file) in locked(&self.outside).iter() {
+            if without_source != Some(source) {
+                catalogue.install(file.clone());
+            }
+        }
+        catalogue
     }
 
-    pub(crate) async fn compiled(&self, offered: &Offered) -> Result<Driver> {
+    pub(crate) async fn compiled(&self, file: &DriverFile) -> Result<Driver> {
         let compile = || async {
-            let (host, file) = (self.host.clone(), offered.file.clone());
+            let (host, file) = (self.host.clone(), file.clone());
             let loaded = tokio::task::spawn_blocking(move || host.load(&file)).await;
             loaded.map_err(|error| Error::new(ErrorKind::DriverFault, error.to_string()))?
         };
-        offered.compiled.get_or_try_init(compile).await.cloned()
+        let cell = Arc::clone(locked(&self.compiled).entry(file.digest().to_owned()).or_default());
+        cell.get_or_try_init(compile).await.cloned()
     }
 }

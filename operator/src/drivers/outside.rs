@@ -11,7 +11,7 @@ use geass_host::transport::Transport;
 use geass_host::{DriverFile, Signature, TrustedKey};
 use geass_model::{Error, Result, clean_text, decode_text};
 
-use super::{Drivers, Offered};
+use super::Drivers;
 use crate::locked;
 
 const MAX_SMALL_FILE_BYTES: u64 = 4096;
@@ -73,8 +73,8 @@ impl OutsideDrivers {
                 let source = source?;
                 let stamp = source.stamp();
                 if loaded.get(&name) != Some(&stamp) {
-                    let offered = self.load(drivers, &name, &source).await?;
-                    locked(&drivers.outside).insert(name.clone(), offered);
+                    let file = self.load(drivers, &name, &source).await?;
+                    locked(&drivers.outside).insert(name.clone(), file);
                     loaded.insert(name.clone(), stamp);
                 }
                 Ok::<_, Error>(())
@@ -83,7 +83,9 @@ impl OutsideDrivers {
                 load.await.err().map(|why| format!("the driver {name} is not loaded: {why}")),
             );
         }
-        (faults, digests(drivers) != before)
+        let after = digests(drivers);
+        locked(&drivers.compiled).retain(|it, _| after.contains(it) || !before.contains(it));
+        (faults, after != before)
     }
 
     fn sources(&self) -> Result<BTreeMap<String, Result<Source>>> {
@@ -105,7 +107,7 @@ impl OutsideDrivers {
         Ok(sources)
     }
 
-    async fn load(&self, drivers: &Drivers, name: &str, source: &Source) -> Result<Arc<Offered>> {
+    async fn load(&self, drivers: &Drivers, name: &str, source: &Source) -> Result<DriverFile> {
         let (file, signature) = match source {
             Source::File(path) => {
                 let beside = Some(path.with_added_extension("sig")).filter(|path| path.exists());
@@ -121,10 +123,9 @@ impl OutsideDrivers {
         };
         file.check_signature(signature.as_ref(), &self.trusted_keys)?;
         self.check_name(drivers, name, &file)?;
-        let offered = Offered::new(file, false);
-        drivers.compiled(&offered).await?;
-        tracing::info!("loaded the driver {} ({})", offered.id(), offered.file.digest());
-        Ok(offered)
+        drivers.compiled(&file).await?;
+        tracing::info!("loaded the driver {} ({})", file.manifest().id, file.digest());
+        Ok(file)
     }
 
     /// A tag can be moved, and nobody is here to see what it moved to.
@@ -140,28 +141,24 @@ impl OutsideDrivers {
 
     /// A driver gets the credentials of whoever names it, so it must not pass for another.
     fn check_name(&self, drivers: &Drivers, source: &str, file: &DriverFile) -> Result<()> {
-        let ours = file.manifest();
-        let outside = locked(&drivers.outside);
-        let others = outside.iter().filter(|(name, _)| *name != source).map(|(_, other)| other);
-        let allowed = self.replace_built_in.iter().any(|id| id.eq_ignore_ascii_case(&ours.id));
-        let built_in = drivers.built_in.values().filter(|it| !(allowed && it.id() == ours.id));
-        let clash = others.chain(built_in).find(|other| {
-            [&ours.id, &ours.name].iter().any(|name| other.file.manifest().is_called(name))
-        });
-        match clash {
-            None => Ok(()),
-            Some(other) if other.built_in && other.id() == ours.id => Err(Error::invalid(format!(
-                "{0} is a built-in driver; add --replace-built-in {0} if you mean to replace it",
-                ours.id
-            ))),
-            Some(other) => Err(Error::invalid(format!(
-                "its id or name is that of the driver {}; remove one of the two",
-                other.id()
-            ))),
+        let (id, others) = (&file.manifest().id, drivers.catalogue(Some(source)));
+        let same_id = others.entry(id).ok().filter(|other| other.file.manifest().id == *id);
+        let is_taken = same_id.as_ref().is_some_and(|other| !other.built_in);
+        if let Some(other) = others.lookalike(file.manifest()).or(is_taken.then_some(id)) {
+            return Err(Error::invalid(format!(
+                "its id or name is that of the driver {other}; remove one of the two"
+            )));
         }
+        if same_id.is_some() && !self.replace_built_in.iter().any(|it| it.eq_ignore_ascii_case(id))
+        {
+            return Err(Error::invalid(format!(
+                "{id} is a built-in driver; add --replace-built-in {id} if you mean to replace it"
+            )));
+        }
+        Ok(())
     }
 }
 
 fn digests(drivers: &Drivers) -> BTreeSet<String> {
-    locked(&drivers.outside).values().map(|driver| driver.file.digest().to_owned()).collect()
+    locked(&drivers.outside).values().map(|driver| driver.digest().to_owned()).collect()
 }

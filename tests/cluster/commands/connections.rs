@@ -81,7 +81,11 @@ pub fn an_update_keeps_what_it_was_not_given(user: &User, cloud: &Cloud) {
 
     let new = "n".repeat(64);
     user.cluster.write("new-token", &new);
-    user.fails(&format!("{update} --credential-file token=new-token"), "timeout", NO_OPERATOR);
+    let replace = format!("{update} --credential-file token=new-token");
+    user.fails(&format!("{replace} --region fsn1"), "credentials", "old credentials are kept");
+    assert_eq!(user.object(kind::CONNECTION, "by-hand")["spec"], expected);
+    assert_eq!(user.object(kind::SECRET, secret), untouched);
+    user.fails(&format!("{replace} --force"), "timeout", NO_OPERATOR);
     assert_eq!((user.secret(secret, "token"), user.secret(secret, "note")), (new, "mine".into()));
     // kubectl's copy of the old token is gone too.
     assert!(untouched.to_string().contains(&token(cloud)));

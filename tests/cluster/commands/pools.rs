@@ -72,7 +72,7 @@ pub fn a_wrong_pool_is_refused_with_the_cure(user: &User) {
         ("--size cx23 --max 0 --setting firewal=1", "invalid", "did you mean \"firewallId\""),
         ("--size cx23 --max 0 --fallback-region a/b", "invalid", "is not a region"),
         ("--size cx23 --max 0 --max-hourly-cost 0,5", "usage", "such as 0.5"),
-        ("--size cx23 --max 0 --inventory-file a", "usage", "do not go together"),
+        ("--size cx23 --max 0 --inventory-key-file id_ed25519", "usage", "do not go together"),
     ] {
         user.fails(&format!("pools create new -c hetzner {flags}"), kind, words);
     }

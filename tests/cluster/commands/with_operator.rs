@@ -15,7 +15,7 @@ fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
         let flags = user.connection_flags(&cloud);
         cluster.write("wrong", &"w".repeat(64));
         let wrong = flags.replace("=hetzner-token", "=wrong");
-        user.fails(&format!("connections add work --kube {wrong}"), "credentials", "is kept");
+        user.fails(&format!("connections add work --kube {wrong}"), "credentials", "is saved");
         let mended =
             user.json("connections update work --kube --credential-file token=hetzner-token");
         assert_eq!(mended["status"], "accepted");

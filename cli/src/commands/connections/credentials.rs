@@ -1,10 +1,10 @@
 //! The ways of giving credentials: flags, files, the environment and the keyboard. No message here
 //! shows a value, or a word that may be one in the wrong place.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
+use geass_app::connections::credentials::{Values, missing};
 use geass_app::{Error, Result};
 use geass_model::manifest::Credential;
 use geass_model::{Manifest, clean_text, unknown_name};
@@ -14,9 +14,6 @@ use crate::{input, output};
 const MAX_FILE_BYTES: u64 = 128 * 1024;
 const VARIABLE_PREFIX: &str = "GEASS_CREDENTIAL_";
 const LONGEST_KEY: usize = 24;
-
-/// Values by their declared names.
-pub type Values = BTreeMap<String, String>;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -125,20 +122,6 @@ pub fn from_environment(manifest: &Manifest) -> Result<Values> {
     Ok(values)
 }
 
-/// The fields that a connection still needs: the required ones, and those of the way to
-/// authenticate that `values` comes nearest to.
-fn missing<'a>(manifest: &'a Manifest, values: &Values) -> Vec<&'a Credential> {
-    let given = |name: &str| values.get(name).is_some_and(|value| !value.is_empty());
-    let lacking =
-        || manifest.credentials.iter().filter(|it| !given(&it.name) && it.default.is_none());
-    let way = manifest.auth.iter().min_by_key(|auth| {
-        let incomplete = lacking().any(|field| auth.needs().any(|name| name == field.name));
-        (incomplete, !auth.needs().any(given))
-    });
-    let needed = |name: &str| way.is_some_and(|auth| auth.needs().any(|need| need == name));
-    lacking().filter(|field| field.required || needed(&field.name)).collect()
-}
-
 /// Asks a person at the keyboard for what is missing. A key of several lines must come from a file.
 pub fn ask_for_missing(manifest: &Manifest, values: &mut Values) -> Result<()> {
     let missing = missing(manifest, values);
@@ -171,20 +154,4 @@ fn ask(field: &Credential) -> Result<String> {
     } else {
         input::ask(&format!("{name}:"))
     }
-}
-
-/// The values as they are stored, or an error that says how to give what is missing.
-pub fn check(manifest: &Manifest, values: &Values) -> Result<Values> {
-    let given = values.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    manifest.check_credentials(given).map_err(|error| {
-        missing(manifest, values).into_iter().fold(error.into(), |error: Error, field| {
-            let (name, variable) = (&field.name, field.environment_variable());
-            let (flag, value) = if field.secret {
-                ("--credential-file", "PATH")
-            } else {
-                ("--credential", "VALUE")
-            };
-            error.advise(format!("Give {flag} {name}={value}, or set {variable}."))
-        })
-    })
 }

@@ -1,15 +1,15 @@
 //! `add` and `update`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use geass_app::store::SavedConnection;
+use geass_app::connections::credentials::Values;
+use geass_app::connections::{self, Settings};
 use geass_app::{Error, Result};
 use geass_model::{Manifest, Name};
 
-use super::credentials::{self, Values};
-use super::{Store, local};
+use super::credentials;
+use super::view::describe;
 use crate::context::Context;
-use crate::input::unless_empty;
 use crate::{input, output};
 
 /// Save a connection, and ask the cloud whether it accepts it
@@ -36,7 +36,8 @@ pub struct Add {
 
 /// Replace credentials or options, and ask the cloud again
 ///
-/// Give only what changes. An empty value, as in --region "", takes one out.
+/// Give only what changes. An empty value, as in --region "", takes one out. New credentials are
+/// saved only if the cloud accepts them.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass connections update work --credential-file token=./new-token.txt
@@ -48,9 +49,12 @@ pub struct Update {
     credentials: credentials::Flags,
     #[command(flatten)]
     options: Options,
+    /// Save new credentials without checking them first, even if the cloud refuses them
+    #[arg(long)]
+    force: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 struct Options {
     /// The region for commands that name none
     #[arg(long)]
@@ -64,37 +68,17 @@ struct Options {
 }
 
 impl Options {
-    fn is_empty(&self) -> bool {
-        self.region.is_none() && self.endpoint.is_none() && self.ca_bundle.is_none()
-    }
-
-    /// The text of the CA bundle: empty to take it out.
-    fn read_ca_bundle(&self) -> Result<Option<String>> {
-        let read = |path: &Path| {
-            if path.as_os_str().is_empty() {
-                return Ok(String::new());
-            }
-            input::read_ca_bundle(path)
+    fn read(self) -> Result<Settings> {
+        let ca_bundle = match self.ca_bundle {
+            Some(path) if path.is_empty() => Some(String::new()),
+            path => input::read_ca_bundle(path.as_deref().map(Path::new))?,
         };
-        self.ca_bundle.as_ref().map(|path| read(&PathBuf::from(path))).transpose()
-    }
-
-    fn apply(
-        &self,
-        manifest: &Manifest,
-        ca_bundle: Option<String>,
-        saved: &mut SavedConnection,
-    ) -> Result<()> {
-        if let Some(region) = &self.region {
-            saved.region = unless_empty(region).map(|it| manifest.check_region(&it)).transpose()?;
-        }
-        if let Some(endpoint) = &self.endpoint {
-            saved.endpoint = unless_empty(endpoint);
-        }
-        if let Some(pem) = ca_bundle {
-            saved.ca_bundle = unless_empty(&pem);
-        }
-        Ok(())
+        Ok(Settings {
+            credentials: Values::new(),
+            region: self.region,
+            endpoint: self.endpoint,
+            ca_bundle,
+        })
     }
 }
 
@@ -108,68 +92,32 @@ fn parse_name(text: &str) -> Result<Name> {
 }
 
 impl Add {
-    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
-        let name = parse_name(&self.name)?;
-        let mut saved = SavedConnection { provider: self.provider, ..Default::default() };
-        let driver = context.driver_of(&saved)?;
-        let manifest = driver.file.manifest();
-        let mut values = self.credentials.read(manifest)?;
-        match store {
-            Store::Local(local) => local.check_free(&name)?,
-            Store::Cluster(cluster) => cluster.check_free(&name).await?,
-        }
-
-        saved.provider.clone_from(&manifest.id);
-        saved.approved = driver.approved.as_ref().map(|_| manifest.permissions());
-        self.options.apply(manifest, self.options.read_ca_bundle()?, &mut saved)?;
-        credentials::ask_for_missing(manifest, &mut values)?;
-        saved.credentials = credentials::check(manifest, &values)?;
-        let connection = context.connect(&name, &saved)?;
-        match store {
-            Store::Local(local) => {
-                local.add(&name, &saved)?;
-                local::verify(context, &name, &saved, &connection).await
-            }
-            Store::Cluster(cluster) => cluster.add(context, &name, &saved).await,
-        }
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (name, file) = (parse_name(&self.name)?, context.provider(&self.provider)?);
+        let mut credentials = self.credentials.read(file.manifest())?;
+        // So that nobody types a secret in vain.
+        context.connections().await?.check_free(&name).await?;
+        let settings = self.options.read()?;
+        credentials::ask_for_missing(file.manifest(), &mut credentials)?;
+        let settings = Settings { credentials, ..settings };
+        context.show(connections::Add { name, provider: self.provider, settings }, describe).await
     }
 }
 
 impl Update {
-    pub async fn run(self, context: &Context, store: &Store) -> Result<()> {
+    pub async fn run(self, context: &Context) -> Result<()> {
         self.credentials.check_form()?;
         let name = parse_name(&self.name)?;
-        let before = match store {
-            Store::Local(local) => local.get(&name)?,
-            Store::Cluster(cluster) => cluster.get(context, &name).await?,
-        };
-        let file = context.provider(&before.provider)?;
-        let manifest = file.manifest();
-        let new_values = self.new_credentials(manifest, &before)?;
-        let ca_bundle = self.options.read_ca_bundle()?;
-        let edit = |saved: &mut SavedConnection| {
-            self.options.apply(manifest, ca_bundle, saved)?;
-            saved.credentials.extend(new_values);
-            saved.credentials = credentials::check(manifest, &saved.credentials)?;
-            (saved.status.checked_at, saved.status.refusal) = (None, None);
-            context.connect(&name, saved)
-        };
-        match store {
-            Store::Local(local) => {
-                let (saved, connection) = local.change(&name, edit)?;
-                local::verify(context, &name, &saved, &connection).await
-            }
-            Store::Cluster(cluster) => {
-                let mut after = before.clone();
-                edit(&mut after)?;
-                cluster.update(context, &name, manifest, &before, &after).await
-            }
-        }
+        let before = context.connections().await?.get(&name).await?;
+        let credentials = self
+            .new_credentials(context.provider(&before.provider)?.manifest(), &before.credentials)?;
+        let settings = Settings { credentials, ..self.options.read()? };
+        context.show(connections::Update { name, settings, force: self.force }, describe).await
     }
 
-    fn new_credentials(&self, manifest: &Manifest, before: &SavedConnection) -> Result<Values> {
+    fn new_credentials(&self, manifest: &Manifest, old: &Values) -> Result<Values> {
         // A variable left over from another connection must not ride in on a change of region.
-        if self.credentials.is_empty() && !self.options.is_empty() {
+        if self.credentials.is_empty() && self.options != Options::default() {
             if !credentials::from_environment(manifest)?.is_empty() {
                 output::warn(
                     "the credentials stay as they are; to take those in the environment, run \
@@ -180,15 +128,11 @@ impl Update {
         }
         let mut values = self.credentials.read(manifest)?;
         if values.is_empty() && input::at_keyboard() {
-            values = credentials::ask_for_new_secrets(manifest, &before.credentials)?;
+            values = credentials::ask_for_new_secrets(manifest, old)?;
         }
-        if values.is_empty() {
-            return Err(Error::usage(
-                "nothing to change; give --credential-file, --credential, --region, --endpoint or \
-                 --ca-bundle",
-            ));
+        if !values.is_empty() {
+            output::note(format!("Replacing {}.", output::joined(values.keys())));
         }
-        output::note(format!("Replacing {}.", output::joined(values.keys())));
         Ok(values)
     }
 }

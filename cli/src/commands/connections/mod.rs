@@ -1,20 +1,17 @@
-mod approve;
-mod cluster;
 mod credentials;
 mod edit;
-mod local;
-mod remove;
 mod view;
 
-use geass_app::store::{ConnectionStore, Connections};
-use geass_app::{Error, Result};
+use geass_app::Result;
+use geass_app::connections::{
+    Approve, Confirm, CopyToKubernetes, DefaultStore, List, Remove, Show, Verify,
+};
+use geass_app::store::ConnectionStore;
 use geass_model::Name;
-use serde_json::json;
 
-use self::cluster::Cluster;
-use crate::context::Context;
-use crate::output;
-use crate::waiting::Waiting;
+use self::view::describe;
+use crate::context::{Context, Waiting};
+use crate::{input, output};
 
 /// Keep the credentials of cloud accounts
 #[derive(clap::Args)]
@@ -52,7 +49,16 @@ enum Command {
         /// The connection
         name: Name,
     },
-    Approve(approve::Approve),
+    /// Allow what a new version of the connection's driver asks for
+    #[command(after_help = "Examples:
+  geass connections approve work")]
+    Approve {
+        /// The connection
+        name: Name,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Let a connection in Kubernetes use new credentials that see none of its machines
     #[command(after_help = "Examples:
   geass connections confirm work")]
@@ -74,7 +80,17 @@ enum Command {
         #[arg(long = "as", value_name = "NAME")]
         new_name: Option<Name>,
     },
-    Remove(remove::Remove),
+    /// Remove a connection and its credentials, once it has no machines
+    #[command(after_help = "Examples:
+  geass connections remove work
+  geass connections remove closed-account --force")]
+    Remove {
+        /// The connection
+        name: Name,
+        /// Remove a local one without asking the cloud; its machines go on billing
+        #[arg(long)]
+        force: bool,
+    },
     /// Show or save where connections are when no flag says
     #[command(after_help = "Examples:
   geass connections store
@@ -86,84 +102,68 @@ enum Command {
     },
 }
 
-/// Where a command finds its connections.
-enum Store {
-    Local(Connections),
-    Cluster(Box<Cluster>),
-}
-
-impl Group {
-    pub async fn run(self, context: &Context) -> Result<()> {
-        let Self { command, waiting } = self;
-        let chosen = match command {
-            Command::Store { store } => return default_store(context, store),
-            Command::Copy { .. } | Command::Confirm { .. } => ConnectionStore::Kubernetes,
-            _ => context.connection_store()?,
-        };
-        let store = match chosen {
-            ConnectionStore::Local => Store::Local(context.home()?.connections()),
-            ConnectionStore::Kubernetes => {
-                Store::Cluster(Box::new(Cluster::new(context.kubernetes().await?, waiting)))
-            }
-        };
-        match &store {
-            Store::Local(local) => output::note(format!("Using {local}.")),
-            Store::Cluster(cluster) => output::note(format!("Using {}.", cluster.kubernetes)),
-        }
-        command.run(context, &store).await
-    }
-}
-
-impl Command {
-    async fn run(self, context: &Context, store: &Store) -> Result<()> {
-        match (self, store) {
-            (Self::Add(command), _) => command.run(context, store).await,
-            (Self::Update(command), _) => command.run(context, store).await,
-            (Self::Approve(command), _) => command.run(context, store).await,
-            (Self::Remove(command), _) => command.run(context, store).await,
-            (Self::Store { store }, _) => default_store(context, store),
-
-            (Self::List, Store::Local(_)) => local::list(context),
-            (Self::Show { name }, Store::Local(it)) => local::show(context, &name, &it.get(&name)?),
-            (Self::Verify { name }, Store::Local(it)) => {
-                let saved = it.get(&name)?;
-                local::verify(context, &name, &saved, &context.connect(&name, &saved)?).await
-            }
-            (Self::Copy { .. } | Self::Confirm { .. }, Store::Local(_)) => {
-                Err(Error::usage("this command works on Kubernetes"))
-            }
-
-            (Self::List, Store::Cluster(it)) => it.list(context).await,
-            (Self::Show { name }, Store::Cluster(it)) => it.show(context, &name).await,
-            (Self::Verify { name }, Store::Cluster(it)) => it.verify(context, &name).await,
-            (Self::Confirm { name, yes }, Store::Cluster(it)) => {
-                it.confirm(context, &name, yes).await
-            }
-            (Self::Copy { name, new_name }, Store::Cluster(it)) => {
-                it.copy(context, &name, new_name.as_ref().unwrap_or(&name)).await
-            }
-        }
-    }
-}
-
 fn store(text: &str) -> Result<ConnectionStore, String> {
-    crate::input::one_of(
+    input::one_of(
         text,
         [("local", ConnectionStore::Local), ("kubernetes", ConnectionStore::Kubernetes)],
     )
 }
 
-fn default_store(context: &Context, new: Option<ConnectionStore>) -> Result<()> {
-    let home = context.home()?;
-    new.map_or(Ok(()), |store| home.set_default_store(store))?;
-    let store = home.default_store()?;
-    context.output.show(&json!({"store": store}), || {
-        match store {
-            ConnectionStore::Local => "Connections are local, unless --kube is given.",
-            ConnectionStore::Kubernetes => {
-                "Connections are in Kubernetes, unless --local is given."
+impl Group {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let mut context = context.within(self.waiting);
+        if matches!(self.command, Command::Copy { .. } | Command::Confirm { .. }) {
+            context = context.in_cluster();
+        }
+        if !matches!(self.command, Command::Store { .. }) {
+            output::note(format!("Using {}.", context.connections().await?));
+        }
+        match self.command {
+            Command::Add(command) => command.run(&context).await,
+            Command::Update(command) => command.run(&context).await,
+            Command::List => {
+                let store = context.connection_store()?;
+                context.show(List {}, |all| view::connections_table(all, store)).await
+            }
+            Command::Show { name } => context.show(Show { name }, describe).await,
+            Command::Verify { name } => context.show(Verify { name }, describe).await,
+            Command::Approve { name, yes } => {
+                context
+                    .confirm_and_show(
+                        yes,
+                        |consent| Approve { name: name.clone(), consent },
+                        describe,
+                    )
+                    .await
+            }
+            Command::Confirm { name, yes } => {
+                context
+                    .confirm_and_show(
+                        yes,
+                        |consent| Confirm { name: name.clone(), consent },
+                        describe,
+                    )
+                    .await
+            }
+            Command::Copy { name, new_name } => {
+                context.show(CopyToKubernetes { name, new_name }, describe).await
+            }
+            Command::Remove { name, force } => {
+                context
+                    .show(Remove { name, force }, |it| {
+                        format!("Removed the connection {}.", it.name)
+                    })
+                    .await
+            }
+            Command::Store { store } => {
+                let text = |saved: &DefaultStore| match saved.store {
+                    Some(ConnectionStore::Kubernetes) => {
+                        "Connections are in Kubernetes, unless --local is given."
+                    }
+                    _ => "Connections are local, unless --kube is given.",
+                };
+                context.show(DefaultStore { store }, |saved| text(saved).to_owned()).await
             }
         }
-        .to_owned()
-    })
+    }
 }

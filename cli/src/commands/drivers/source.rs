@@ -1,15 +1,16 @@
-//! What `install` and `push` share: signatures beside files, and the way to a registry.
+//! What `install` and `push` read: a component, with the signature beside it.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use geass_app::Result;
-use geass_host::Signature;
-use geass_host::registry::{Login, Reference};
-use geass_host::transport::HttpTransport;
+use geass_app::drivers::{Component, Package, Pull};
+use geass_app::{Error, Result};
+use geass_host::registry::Reference;
+use geass_host::{DriverFile, Signature};
 
-use crate::{input, output};
+use crate::context::Context;
+use crate::input;
 
 const MAX_SIGNATURE_FILE_BYTES: u64 = 4096;
 
@@ -24,8 +25,31 @@ pub struct Source {
 }
 
 impl Source {
+    pub async fn fetch(&self, context: &Context, given: String) -> Result<Package> {
+        let path = Path::new(&given);
+        if path.exists() || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("wasm")) {
+            return self.read(path);
+        }
+        given
+            .parse::<Reference>()
+            .map_err(|why| Error::invalid(format!("there is no file {given:?}, and {why}")))?;
+        let pulled = context.run(Pull { reference: given, ca_bundle: self.ca_bundle()? }).await?;
+        Ok(Package { signature: self.signature(None)?.or(pulled.signature), ..pulled })
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Package> {
+        let source =
+            std::path::absolute(path).unwrap_or_else(|_| path.into()).display().to_string();
+        let component = Component(DriverFile::read(path)?);
+        Ok(Package { component, signature: self.signature(Some(path))?, source })
+    }
+
+    pub fn ca_bundle(&self) -> Result<Option<String>> {
+        input::read_ca_bundle(self.ca_bundle.as_deref())
+    }
+
     /// The signature that was named, or else the one beside `component`.
-    pub fn signature(&self, component: Option<&Path>) -> Result<Option<Signature>> {
+    fn signature(&self, component: Option<&Path>) -> Result<Option<String>> {
         let beside =
             component.map(|path| path.with_added_extension("sig")).filter(|path| path.exists());
         let Some(path) = self.signature.clone().or(beside) else { return Ok(None) };
@@ -34,16 +58,8 @@ impl Source {
         let read = File::open(&path)
             .and_then(|file| file.take(MAX_SIGNATURE_FILE_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| unusable(error.to_string()))?;
-        Signature::parse(&bytes).map(Some).map_err(|error| unusable(error.message))
+        Signature::parse(&bytes)
+            .map(|it| Some(it.to_base64()))
+            .map_err(|error| unusable(error.message))
     }
-
-    pub fn transport(&self) -> Result<HttpTransport> {
-        let bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
-        Ok(HttpTransport::new(bundle.as_deref())?)
-    }
-}
-
-/// A public driver needs no login, so a broken Docker set-up is only a warning.
-pub fn docker_login(reference: &Reference) -> Option<Login> {
-    Login::from_docker(reference.registry()).inspect_err(|error| output::warn(error)).ok()?
 }

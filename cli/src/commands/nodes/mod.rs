@@ -1,16 +1,13 @@
 mod add;
-mod remove;
-mod tag;
 pub mod view;
 
-use geass_app::kubernetes::Kubernetes;
-use geass_app::{Error, Result};
-use geass_resources::{GeassNode, NodePhase, marks};
-use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
+use geass_app::Result;
+use geass_app::kubernetes::{Removal, RemovalState};
+use geass_app::nodes::{List, Remove, Retry, Show, Tag};
 
-use crate::context::Context;
-use crate::waiting::{Wait, Waiting};
+use self::view::describe;
+use super::node_flags::PlacementFlags;
+use crate::context::{Context, Waiting};
 
 /// Add, inspect and remove single nodes
 #[derive(clap::Args)]
@@ -41,7 +38,18 @@ enum Command {
         name: String,
     },
     Add(Box<add::Add>),
-    Tag(tag::Tag),
+    /// Change a node's region, zone and tags
+    ///
+    /// Give only what changes. Pods that run there are not moved.
+    #[command(after_help = "Examples:
+  geass nodes tag worker-1 --placement-region eu --tag ssd
+  geass nodes tag worker-1 --compliance-tag hipaa --remove-tag ssd")]
+    Tag {
+        /// Any node, of the control plane too
+        name: String,
+        #[command(flatten)]
+        placement: PlacementFlags,
+    },
     /// Try a failed node again
     #[command(after_help = "Examples:
   geass nodes retry worker-1 --wait")]
@@ -54,69 +62,55 @@ enum Command {
         #[command(flatten)]
         waiting: Waiting,
     },
-    Remove(remove::Remove),
+    /// Take a node out of the cluster, and delete its machine if Geass made it
+    #[command(after_help = "Examples:
+  geass nodes remove worker-1
+  geass nodes remove burst-x7k2p --yes --wait")]
+    Remove {
+        /// The node
+        name: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        /// Wait until it is gone, and nothing of it bills
+        #[arg(long)]
+        wait: bool,
+        /// Leave its machine at the cloud, where it goes on billing: for a connection that is lost
+        #[arg(long)]
+        abandon_instance: bool,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
 }
 
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self.command {
-            Command::List { pool } => view::list(context, pool.as_ref()).await,
-            Command::Show { name } => {
-                view::show(context, &context.kubernetes().await?, &name).await
+            Command::List { pool } => {
+                context.show(List { pool }, |all| view::nodes_table(all)).await
             }
+            Command::Show { name } => context.show(Show { name }, describe).await,
             Command::Add(command) => command.run(context).await,
-            Command::Tag(command) => command.run(context).await,
-            Command::Retry { name, wait, waiting } => retry(context, &name, wait, waiting).await,
-            Command::Remove(command) => command.run(context).await,
+            Command::Tag { name, placement } => {
+                context.show(Tag { name, placement: placement.into() }, describe).await
+            }
+            Command::Retry { name, wait, waiting } => {
+                context.within(waiting).show(Retry { name, wait }, describe).await
+            }
+            Command::Remove { name, yes, wait, abandon_instance, waiting } => {
+                let request =
+                    |consent| Remove { name: name.clone(), abandon_instance, wait, consent };
+                context.within(waiting).confirm_and_show(yes, request, describe_removal).await
+            }
         }
     }
 }
 
-/// The `GeassNode`. A Kubernetes node without one is not Geass's to change.
-async fn managed(kubernetes: &Kubernetes, name: &str) -> Result<GeassNode> {
-    match kubernetes.find(name).await? {
-        Some(node) => Ok(node),
-        None if kubernetes.find::<Node>(name).await?.is_some() => Err(Error::invalid(format!(
-            "Geass did not add the node {name}, so it has no GeassNode; use kubectl for it"
-        ))),
-        None => kubernetes.get(name).await,
+fn describe_removal(Removal { name, state }: &Removal) -> String {
+    match state {
+        RemovalState::Gone => format!("The node {name} is gone."),
+        RemovalState::Deleting => {
+            format!("The node {name} is being removed; `geass nodes show {name}` follows it.")
+        }
     }
-}
-
-async fn retry(context: &Context, name: &str, wait: bool, waiting: Waiting) -> Result<()> {
-    let kubernetes = context.kubernetes().await?;
-    let node = managed(&kubernetes, name).await?;
-    if node.phase() != NodePhase::Failed || node.is_deleted() {
-        return Err(Error::conflict(format!(
-            "the node {name} is {:?}, and only a Failed one can be tried again",
-            view::phase(&node)
-        )));
-    }
-    let node = kubernetes.ask_operator(name, marks::RETRY, waiting).await?;
-    if wait {
-        wait_until_ready(&kubernetes, &node, waiting).await?;
-    }
-    view::show(context, &kubernetes, name).await
-}
-
-async fn wait_until_ready(
-    kubernetes: &Kubernetes,
-    node: &GeassNode,
-    waiting: Waiting,
-) -> Result<()> {
-    let name = node.name_any();
-    let message = |node: &GeassNode| node.status.clone().unwrap_or_default().message;
-    let reason = |now: &GeassNode| match (now.phase(), message(now)) {
-        (NodePhase::Ready | NodePhase::Failed, _) => None,
-        (phase, text) if text.is_empty() => Some(format!("{name} is {phase:?}")),
-        (phase, text) => Some(format!("{name} is {phase:?}: {text}")),
-    };
-    let node = kubernetes.wait_until(node, waiting.for_machines(), reason).await?;
-    if node.phase() == NodePhase::Ready {
-        return Ok(());
-    }
-    let failure = format!("the node {name} failed: {}", message(&node));
-    Err(Error::new(geass_model::ErrorKind::Unavailable, failure).advise(format!(
-        "`geass nodes show {name}` tells more, and `geass nodes retry {name}` tries again."
-    )))
 }

@@ -80,7 +80,7 @@ impl Run {
             .trusted_keys
             .iter()
             .map(|path| Ok(input::read_trusted_key("--trusted-key", path)?.0));
-        let bundle = self.ca_bundle.as_deref().map(input::read_ca_bundle).transpose()?;
+        let bundle = input::read_ca_bundle(self.ca_bundle.as_deref())?;
         Ok(OutsideDrivers {
             folder: self.driver_dir.clone(),
             references: self.references.clone(),

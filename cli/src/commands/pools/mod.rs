@@ -1,17 +1,15 @@
-mod delete;
-mod edit;
-mod fields;
-mod inventory;
+mod flags;
 mod plan;
 mod view;
 
 use geass_app::Result;
+use geass_app::kubernetes::{Removal, RemovalState};
+use geass_app::pools::{Create, Delete, List, Resume, Show, Update};
 use geass_model::Name;
-use geass_resources::{GeassNodePool, marks};
 
-use crate::context::Context;
-use crate::output;
-use crate::waiting::{Wait, Waiting};
+use self::flags::PoolFlags;
+use self::view::describe;
+use crate::context::{Context, Waiting};
 
 /// Make and change groups of nodes that Geass adds and removes
 #[derive(clap::Args)]
@@ -25,7 +23,20 @@ pub struct Group {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    Create(Box<edit::Create>),
+    /// Make a pool, at a cloud or of servers that you own
+    #[command(after_help = "Examples:
+  geass pools create burst --connection hetzner --region fsn1 --size cx23 --fallback-size cx33 --min 0 --max 5 --autoscale
+  geass pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale
+  geass pools create spare --inventory-file ./servers.json --inventory-key-file ~/.ssh/geass_ed25519 --max 2 --autoscale")]
+    Create {
+        /// Lower-case letters, digits and hyphens; at most 48
+        name: Name,
+        /// The most nodes that it ever has: the cap on its cost
+        #[arg(long, value_name = "N")]
+        max: u32,
+        #[command(flatten)]
+        flags: Box<PoolFlags>,
+    },
     /// List the pools
     #[command(after_help = "Examples:
   geass pools list")]
@@ -38,7 +49,22 @@ enum Command {
         name: Name,
     },
     Plan(plan::PlanCommand),
-    Update(Box<edit::Update>),
+    /// Change a pool
+    ///
+    /// Give only what changes. An empty value, as in --image "", takes one out. The size, region, image,
+    /// settings, placement and storage apply to nodes made from then on.
+    #[command(after_help = "Examples:
+  geass pools update burst --max 10 --spare-nodes 1
+  geass pools update burst --suspend")]
+    Update {
+        /// The pool
+        name: Name,
+        /// The most nodes that it ever has
+        #[arg(long, value_name = "N")]
+        max: Option<u32>,
+        #[command(flatten)]
+        flags: Box<PoolFlags>,
+    },
     /// End the pause of a pool whose machines failed, and forget the failures
     #[command(after_help = "Examples:
   geass pools resume burst")]
@@ -48,36 +74,57 @@ enum Command {
         #[command(flatten)]
         waiting: Waiting,
     },
-    Delete(delete::Delete),
+    /// Delete a pool, its nodes and their machines
+    #[command(after_help = "Examples:
+  geass pools delete burst
+  geass pools delete burst --yes --wait")]
+    Delete {
+        /// The pool
+        name: Name,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        /// Wait until it is gone, and nothing of it bills
+        #[arg(long)]
+        wait: bool,
+        /// Leave its machines at the cloud, where they go on billing: for a connection that is lost
+        #[arg(long)]
+        abandon_instance: bool,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
 }
 
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
+        let context = context.with_flags(flags::BY_FIELD);
         match self.command {
-            Command::Create(command) => command.run(context).await,
-            Command::List => view::list(context).await,
-            Command::Show { name } => view::show(context, &name).await,
-            Command::Plan(command) => command.run(context).await,
-            Command::Update(command) => command.run(context).await,
-            Command::Resume { name, waiting } => resume(context, &name, waiting).await,
-            Command::Delete(command) => command.run(context).await,
+            Command::Create { name, max, flags } => {
+                context.show(Create { name, pool: flags.read(Some(max))? }, describe).await
+            }
+            Command::Update { name, max, flags } => {
+                context.show(Update { name, pool: flags.read(max)? }, describe).await
+            }
+            Command::List => context.show(List {}, |all| view::pools_table(all)).await,
+            Command::Show { name } => context.show(Show { name }, view::describe_fully).await,
+            Command::Plan(command) => command.run(&context).await,
+            Command::Resume { name, waiting } => {
+                context.within(waiting).show(Resume { name }, describe).await
+            }
+            Command::Delete { name, yes, wait, abandon_instance, waiting } => {
+                let request =
+                    |consent| Delete { name: name.clone(), abandon_instance, wait, consent };
+                context.within(waiting).confirm_and_show(yes, request, describe_removal).await
+            }
         }
     }
 }
 
-async fn resume(context: &Context, name: &Name, waiting: Waiting) -> Result<()> {
-    let kubernetes = context.kubernetes().await?;
-    let mut pool: GeassNodePool = kubernetes.get(name.as_str()).await?;
-    if pool.status.as_ref().is_some_and(|it| it.failures > 0 || it.paused_until.is_some()) {
-        kubernetes.ask_operator::<GeassNodePool>(name.as_str(), marks::RESUME, waiting).await?;
-        pool = kubernetes.get(name.as_str()).await?;
-    } else {
-        output::note("It is not paused, and has no failures to forget.");
+fn describe_removal(Removal { name, state }: &Removal) -> String {
+    match state {
+        RemovalState::Gone => format!("The pool {name} is gone."),
+        RemovalState::Deleting => {
+            format!("The pool {name} is being deleted; `geass nodes list` shows what is left.")
+        }
     }
-    if pool.spec.suspend {
-        output::warn(format!(
-            "it is suspended; end that with `geass pools update {name} --no-suspend`"
-        ));
-    }
-    view::show_briefly(context, &pool)
 }

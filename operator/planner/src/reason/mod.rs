@@ -5,6 +5,7 @@ mod words;
 use std::fmt;
 
 use geass_model::Timestamp;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::words::counted;
@@ -12,7 +13,8 @@ pub(crate) use self::words::counted;
 /// Why a node stays or goes, or a pod waits.
 ///
 /// In JSON it has `node` or `pod`, the `cause` with its fields, and the `message`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(with = "Written<'static>")]
 pub enum Reason {
     Node {
         name: String,
@@ -25,7 +27,7 @@ pub enum Reason {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum NodeCause {
     Unneeded { percent: u64 },
@@ -65,7 +67,7 @@ pub enum NodeCause {
 }
 
 /// What ties a pod to its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Anchor {
     NoController,
@@ -76,7 +78,7 @@ pub enum Anchor {
     NotSafeToEvict,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum PodCause {
     /// It is packed on the `number`th node that the pool is to add, from 1.
@@ -150,7 +152,7 @@ pub enum PodCause {
 }
 
 /// Why no machine is bought for a pod, in any pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Obstacle {
     VolumeElsewhere,
@@ -194,26 +196,30 @@ impl fmt::Display for Reason {
     }
 }
 
+#[derive(Serialize, JsonSchema)]
+struct Written<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<&'a str>,
+    #[serde(flatten)]
+    cause: Cause<'a>,
+    message: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Cause<'a> {
+    Node(&'a NodeCause),
+    Pod(&'a PodCause),
+}
+
 impl Serialize for Reason {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Written<'a, C> {
-            #[serde(skip_serializing_if = "Option::is_none")]
-            node: Option<&'a str>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            pod: Option<&'a str>,
-            #[serde(flatten)]
-            cause: C,
-            message: String,
-        }
-        let message = self.to_string();
-        match self {
-            Self::Node { name, cause } => {
-                Written { node: Some(name), pod: None, cause, message }.serialize(serializer)
-            }
-            Self::Pod { name, cause } => {
-                Written { node: None, pod: Some(name), cause, message }.serialize(serializer)
-            }
-        }
+        let (node, pod, cause) = match self {
+            Self::Node { name, cause } => (Some(name.as_str()), None, Cause::Node(cause)),
+            Self::Pod { name, cause } => (None, Some(name.as_str()), Cause::Pod(cause)),
+        };
+        Written { node, pod, cause, message: self.to_string() }.serialize(serializer)
     }
 }

@@ -1,0 +1,49 @@
+use geass_model::manifest::Credential;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::consent::Proposal;
+
+/// What an error or a warning is about, so that each front end can offer the fix in its own terms.
+/// The names are stable. A subject that is text is the name of the resource concerned.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(tag = "code", content = "subject", rename_all = "kebab-case")]
+pub enum Code {
+    /// The message says all that there is to do.
+    General,
+    /// The message names these fields of the request, each between backticks.
+    Fields(&'static [&'static str]),
+    ConsentRequired(Box<Proposal>),
+    NothingToChange,
+
+    KubernetesUnreachable,
+    KubernetesForbidden,
+    OperatorNotInstalled,
+    UnknownNamespace,
+    /// The subject is the operator's namespace.
+    OperatorTimeout(String),
+    UnknownCluster,
+
+    UnknownConnection,
+    ConnectionExists(String),
+    ConnectionOnlyLocal(String),
+    ConnectionHasMachines,
+    ConnectionInUse,
+    CredentialsMissing(Vec<Credential>),
+    /// They were not saved, or they expire soon.
+    CredentialsNeeded(String),
+    VerificationFailed(String),
+    MachinesNotVisible(String),
+    ApprovalNeeded(String),
+
+    DriverUnusable(String),
+    DriverNotInstalled,
+
+    /// The subject is the connection.
+    SizeMissing(String),
+    PoolExists(String),
+    PoolSuspended(String),
+    /// The subject is the node's pool.
+    PoolMemberChanged(String),
+    NodeFailed(String),
+}

@@ -1,0 +1,98 @@
+use geass_model::{Manifest, Name};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::credentials::{self, Values};
+use super::verified;
+use super::view::Connection;
+use crate::edit::set_text;
+use crate::store::SavedConnection;
+use crate::{App, Error, Operation, Result};
+
+/// Saves a connection, and asks the cloud whether it accepts it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Add {
+    pub name: Name,
+    pub provider: String,
+    pub settings: Settings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Update {
+    pub name: Name,
+    pub settings: Settings,
+    /// Saves new credentials without checking them first.
+    #[serde(default)]
+    pub force: bool,
+}
+
+/// What is left out stays as it is, and an empty value takes one out.
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Settings {
+    pub credentials: Values,
+    pub region: Option<String>,
+    pub endpoint: Option<String>,
+    /// PEM certificates to trust besides the system's.
+    pub ca_bundle: Option<String>,
+}
+
+impl Settings {
+    fn apply(&self, manifest: &Manifest, saved: &mut SavedConnection) -> Result<()> {
+        set_text(&mut saved.region, &self.region);
+        set_text(&mut saved.endpoint, &self.endpoint);
+        set_text(&mut saved.ca_bundle, &self.ca_bundle);
+        if let (Some(_), Some(region)) = (&self.region, &mut saved.region) {
+            *region = manifest.check_region(region)?;
+        }
+        for (key, value) in &self.credentials {
+            saved.credentials.insert(manifest.find_credential(key)?.name.clone(), value.clone());
+        }
+        saved.credentials = credentials::check(manifest, &saved.credentials)?;
+        Ok(())
+    }
+}
+
+impl Operation for Add {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        let (store, driver) = (app.connections().await?, app.driver(&self.provider)?);
+        let manifest = driver.file.manifest();
+        store.check_free(&self.name).await?;
+        let approved = driver.approved(Some(manifest.permissions()));
+        let mut saved =
+            SavedConnection { provider: manifest.id.clone(), approved, ..Default::default() };
+        self.settings.apply(manifest, &mut saved)?;
+        app.connect(&self.name, &saved)?;
+        store.add(&self.name, &saved).await?;
+        verified(&*store, &self.name).await
+    }
+}
+
+impl Operation for Update {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        let store = app.connections().await?;
+        let before = store.get(&self.name).await?;
+        if self.settings == Settings::default() {
+            return Err(Error::nothing_to_change());
+        }
+        let mut after = before.clone();
+        self.settings.apply(app.provider(&before.provider)?.manifest(), &mut after)?;
+        let connection = app.connect(&self.name, &after)?;
+        // The old credentials may be the only copy, so anything but an acceptance keeps them.
+        if !self.settings.credentials.is_empty() && !self.force {
+            let kept = "Nothing was changed: the old credentials are kept. To save these unchecked, add `force`.";
+            connection
+                .verify()
+                .await
+                .map_err(|why| Error::from(why).advise(kept).fields(&["force"]))?;
+        }
+        store.update(&self.name, &before, &after).await?;
+        verified(&*store, &self.name).await
+    }
+}

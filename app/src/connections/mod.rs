@@ -1,0 +1,209 @@
+//! The credentials of cloud accounts, in the local store or in Kubernetes.
+
+pub(crate) mod cluster;
+pub mod credentials;
+mod edit;
+mod local;
+mod store;
+mod view;
+
+use geass_model::Name;
+use geass_resources::{GeassCloudConnection, marks, ready_reason};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::cluster::ClusterStore;
+pub use self::edit::{Add, Settings, Update};
+use self::local::LocalStore;
+pub use self::store::Store;
+pub use self::view::Connection;
+use crate::consent::Effect;
+use crate::error::require_consent;
+use crate::store::ConnectionStore;
+use crate::{App, Code, Error, Operation, Result};
+
+impl App {
+    pub async fn connections(&self) -> Result<Box<dyn Store + '_>> {
+        Ok(match self.connection_store()? {
+            ConnectionStore::Local => Box::new(LocalStore::open(self)?),
+            ConnectionStore::Kubernetes => Box::new(ClusterStore::open(self).await?),
+        })
+    }
+}
+
+async fn verified(store: &dyn Store, name: &Name) -> Result<Connection> {
+    store.verify(name).await?;
+    store.show(name).await
+}
+
+fn verification_failed(name: &Name, refusal: Error) -> Error {
+    refusal
+        .advise(format!("The connection {name} is saved, but verification failed."))
+        .code(Code::VerificationFailed(name.to_string()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct List {}
+
+impl Operation for List {
+    type Response = Vec<Connection>;
+
+    async fn run(self, app: &App) -> Result<Vec<Connection>> {
+        app.connections().await?.list().await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Show {
+    pub name: Name,
+}
+
+impl Operation for Show {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        app.connections().await?.show(&self.name).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Verify {
+    pub name: Name,
+}
+
+impl Operation for Verify {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        verified(&*app.connections().await?, &self.name).await
+    }
+}
+
+/// Allows what a new version of the connection's driver asks for.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Approve {
+    pub name: Name,
+    pub consent: Option<String>,
+}
+
+impl Operation for Approve {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        let store = app.connections().await?;
+        let store::PendingApproval { driver, digest, permissions } =
+            store.pending_approval(&self.name).await?;
+        if permissions.is_empty() {
+            app.note("Its driver asks for nothing new.");
+        } else {
+            let effect = Effect::ApproveDriver { id: driver, permissions };
+            require_consent(self.consent.as_deref(), digest.clone(), effect)?;
+            store.approve(&self.name, &digest).await?;
+        }
+        store.show(&self.name).await
+    }
+}
+
+/// Lets a connection in Kubernetes use new credentials that see none of its machines.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Confirm {
+    pub name: Name,
+    pub consent: Option<String>,
+}
+
+impl Operation for Confirm {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        let (store, name) = (ClusterStore::open(app).await?, self.name.as_str());
+        let connection = store.resource(name).await?;
+        if view::ready_reason(&connection) != Some(ready_reason::MACHINES_NOT_VISIBLE) {
+            app.note("It is not blocked, so there is nothing to confirm.");
+            return store.show(&self.name).await;
+        }
+        let effect = Effect::ConfirmCredentials { connection: name.to_owned() };
+        require_consent(
+            self.consent.as_deref(),
+            connection.metadata.uid.unwrap_or_default(),
+            effect,
+        )?;
+        let key = marks::CONFIRM_CREDENTIALS;
+        store.kubernetes.annotate::<GeassCloudConnection>(name, key, "true").await?;
+        verified(&store, &self.name).await
+    }
+}
+
+/// Copies a local connection, with its credentials, to Kubernetes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CopyToKubernetes {
+    pub name: Name,
+    pub new_name: Option<Name>,
+}
+
+impl Operation for CopyToKubernetes {
+    type Response = Connection;
+
+    async fn run(self, app: &App) -> Result<Connection> {
+        let (from, to) = (LocalStore::open(app)?, ClusterStore::open(app).await?);
+        app.note(format!("Copying from {from}."));
+        let (saved, name) = (from.get(&self.name).await?, self.new_name.unwrap_or(self.name));
+        to.check_free(&name).await?;
+        if let Some(endpoint) = &saved.endpoint {
+            app.note(format!("The operator must be able to reach its endpoint, {endpoint}."));
+        }
+        to.add(&name, &saved).await?;
+        verified(&to, &name).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Remove {
+    pub name: Name,
+    /// Removes a local one without asking the cloud; its machines go on billing.
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Removed {
+    pub name: Name,
+    pub store: ConnectionStore,
+    pub removed: bool,
+}
+
+impl Operation for Remove {
+    type Response = Removed;
+
+    async fn run(self, app: &App) -> Result<Removed> {
+        let store = app.connection_store()?;
+        app.connections().await?.remove(&self.name, self.force).await?;
+        Ok(Removed { name: self.name, store, removed: true })
+    }
+}
+
+/// Where connections are by default. Giving a `store` saves it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DefaultStore {
+    pub store: Option<ConnectionStore>,
+}
+
+impl Operation for DefaultStore {
+    type Response = Self;
+
+    async fn run(self, app: &App) -> Result<Self> {
+        let home = app.home()?;
+        self.store.map_or(Ok(()), |store| home.set_default_store(store))?;
+        Ok(Self { store: Some(home.default_store()?) })
+    }
+}
+
+/// The start of a list that may be long, with each item on its own line.
+fn with_lines(error: Error, items: impl Iterator<Item = String>) -> Error {
+    items.take(20).map(|item| format!("  {item}")).fold(error, Error::advise)
+}

@@ -1,0 +1,63 @@
+//! What an operation is about to do, for a person to agree to.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// To consent, send the request again with `token` as its `consent`. The token names the very object
+/// or version that the effect describes, so it is no consent to a later one.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Proposal {
+    pub effect: Effect,
+    pub token: String,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Effect {
+    InstallDriver {
+        id: String,
+        version: String,
+        signed_by: Option<String>,
+        upgrade: Option<Upgrade>,
+    },
+    ApproveDriver {
+        id: String,
+        permissions: Vec<String>,
+    },
+    /// Machines that the new credentials cannot see will be taken for gone, and replaced.
+    ConfirmCredentials {
+        connection: String,
+    },
+    DeletePool {
+        name: String,
+        cluster: String,
+        nodes: Vec<String>,
+        teardown: Teardown,
+    },
+    RemoveNode {
+        name: String,
+        cluster: String,
+        teardown: Teardown,
+    },
+}
+
+/// How a driver's permissions differ from those of the version in use.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Upgrade {
+    pub from: String,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+}
+
+/// What becomes of a node's machine.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Teardown {
+    Untouched,
+    /// K3s is taken off, without a drain.
+    Uninstalled,
+    /// It is left at the cloud, and goes on billing.
+    Abandoned,
+    /// It is drained first.
+    Deleted,
+}

@@ -1,0 +1,152 @@
+use std::num::NonZeroU16;
+
+use geass_model::Name;
+use geass_resources::{CloudSpec, GeassCluster, GeassNode, NodeSpec, Reference, Storage, marks};
+use k8s_openapi::api::core::v1::{Node, Secret};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::view::{self, NodeView};
+use super::wait_until_ready;
+use crate::kubernetes::Kubernetes;
+use crate::login::{self, Login};
+use crate::machine_spec::{Cloud, MachineEdit};
+use crate::placement::PlacementEdit;
+use crate::{App, Code, Error, Operation, Result};
+
+/// With `-hostkey` after it, it is still a label.
+const MAX_NAME_LENGTH: usize = 55;
+
+/// Joins a `server`, or makes one `machine` at a cloud.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Add {
+    pub name: Name,
+    pub cluster: Name,
+    pub storage: Storage,
+    #[serde(default)]
+    pub server: Server,
+    #[serde(default)]
+    pub machine: MachineEdit,
+    #[serde(default)]
+    pub placement: PlacementEdit,
+    /// Waits until it is ready, or fails.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Server {
+    pub address: Option<String>,
+    pub ssh_user: Option<String>,
+    pub ssh_port: Option<NonZeroU16>,
+    pub login: Login,
+    /// Instead of `login`, a Secret that holds it.
+    pub ssh_key_secret: Option<String>,
+}
+
+impl Server {
+    fn apply(&self, address: &str, secret: &str, spec: &mut NodeSpec) -> Result<()> {
+        let address =
+            login::address(address).map_err(|why| Error::usage(why).in_field(&["address"]))?;
+        let user = login::user(self.ssh_user.as_deref().unwrap_or("root"));
+        spec.ssh_user = Some(user.map_err(|why| Error::usage(why).in_field(&["sshUser"]))?);
+        spec.ssh_port = self.ssh_port.map_or(spec.ssh_port, u16::from);
+        spec.ssh_key_secret_ref =
+            Some(Reference::to(self.ssh_key_secret.as_deref().unwrap_or(secret)));
+        let login = &self.login;
+        if self.ssh_key_secret.as_ref().map_or(login.ssh_key.is_none(), |_| !login.is_empty()) {
+            let error = Error::usage("give `sshKey`, or else only `sshKeySecret`");
+            return Err(error.fields(&["sshKey", "sshKeySecret"]));
+        }
+        login.check()?;
+        login.check_pinned(spec.eip.insert(address), spec.ssh_port)
+    }
+}
+
+impl Operation for Add {
+    type Response = NodeView;
+
+    async fn run(self, app: &App) -> Result<NodeView> {
+        let name = self.name.as_str();
+        if name.len() > MAX_NAME_LENGTH {
+            return Err(Error::usage(format!(
+                "a node's name has at most {MAX_NAME_LENGTH} characters"
+            )));
+        }
+        let mut spec =
+            NodeSpec { storage: self.storage, ..NodeSpec::worker(self.cluster.as_str()) };
+        self.placement.apply(&mut spec.placement)?;
+        let (secret, login) = (format!("node-{name}-ssh"), &self.server.login);
+        match (&self.server.address, &self.machine.connection) {
+            (Some(address), _) if self.machine == MachineEdit::default() => {
+                self.server.apply(address, &secret, &mut spec)?;
+            }
+            (_, Some(_)) if self.server == Server::default() => {}
+            _ => {
+                let message = "a node is a server that you bring (`address`) or a machine at a cloud \
+                               (`connection`), and the options of the two do not go together";
+                return Err(Error::usage(message).fields(&["address", "connection"]));
+            }
+        }
+
+        let kubernetes = app.kubernetes().await?;
+        check_free(app, &kubernetes, name, &spec).await?;
+        if let Some(connection) = &self.machine.connection {
+            let cloud = Cloud::find(app, connection.as_str()).await?;
+            let machine = spec.cloud.insert(CloudSpec::default());
+            self.machine.apply(machine);
+            cloud.check(machine)?;
+            cloud.warn(app, machine.spot);
+        }
+        if let Some(secret) = &self.server.ssh_key_secret
+            && kubernetes.find::<Secret>(secret).await?.is_none()
+        {
+            return Err(Error::invalid(format!("{kubernetes} has no Secret {secret:?}")));
+        }
+        let cluster = kubernetes.get::<GeassCluster>(self.cluster.as_str()).await;
+        cluster.map_err(|error| error.code(Code::UnknownCluster))?;
+
+        let node = GeassNode::new(name, spec);
+        if !login.is_empty() {
+            kubernetes.check_create(&node).await?;
+            login.save(app, &secret, Default::default()).await?;
+        }
+        let node = kubernetes.create(&node).await?;
+        if !login.is_empty() {
+            kubernetes.tie_secret_to(&secret, &node).await?;
+        }
+        if self.wait {
+            wait_until_ready(&kubernetes, &node).await?;
+        }
+        view::one(&kubernetes, name).await
+    }
+}
+
+async fn check_free(app: &App, kubernetes: &Kubernetes, name: &str, spec: &NodeSpec) -> Result<()> {
+    for other in kubernetes.list::<GeassNode>().await? {
+        let other_name = other.name_any();
+        if other_name == name {
+            return Err(Error::conflict(format!(
+                "the node {name} already exists; remove it first, or choose another name"
+            )));
+        }
+        if spec.eip.is_some()
+            && (&other.spec.eip, other.spec.ssh_port) == (&spec.eip, spec.ssh_port)
+        {
+            return Err(Error::conflict(format!("that server is already the node {other_name}")));
+        }
+    }
+    match kubernetes.find::<Node>(name).await? {
+        Some(node) if spec.eip.is_none() || node.labels().contains_key(marks::CONTROL_PLANE) => {
+            Err(Error::conflict(format!("Kubernetes has a node {name}; choose another name")))
+        }
+        Some(_) => {
+            app.warn(format!("Kubernetes has a node {name}, which Geass takes for this server"));
+            Ok(())
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,211 @@
+//! Makes and changes a pool.
+
+use std::collections::BTreeMap;
+
+use geass_model::Name;
+use geass_model::manifest::Ability;
+use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::fields::{self, AutoscalingEdit, PoolEdit};
+use super::inventory;
+use super::view::{Pool, overlay_warning};
+use crate::kubernetes::secrets;
+use crate::login::Login;
+use crate::machine_spec::Cloud;
+use crate::{App, Code, Error, Operation, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Create {
+    pub name: Name,
+    pub pool: PoolEdit,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Update {
+    pub name: Name,
+    pub pool: PoolEdit,
+}
+
+impl Operation for Create {
+    type Response = Pool;
+
+    async fn run(self, app: &App) -> Result<Pool> {
+        let (name, edit) = (self.name.as_str(), &self.pool);
+        if edit.max.is_none()
+            || (edit.machine.connection.is_none() && !edit.concerns_an_inventory())
+        {
+            let error =
+                Error::usage("give `max`, and either `connection` and `size`, or `inventory`");
+            return Err(error.fields(&["max", "connection", "size", "inventory"]));
+        }
+        let (mut pool, mut change) =
+            (GeassNodePool::new(name, PoolSpec::new(0)), Change::new(app, name, edit)?);
+        change.apply(&mut pool)?;
+
+        let kubernetes = app.kubernetes().await?;
+        if kubernetes.find::<GeassNodePool>(name).await?.is_some() {
+            let error = Error::conflict(format!("the pool {name} already exists"));
+            return Err(error.code(Code::PoolExists(name.to_owned())));
+        }
+        change.look_up_cloud(&pool.spec).await?;
+        change.check(&mut pool)?;
+        kubernetes.check_create(&pool).await?;
+        change.save_login(BTreeMap::new()).await?;
+        change.finish(&kubernetes.create(&pool).await?).await
+    }
+}
+
+impl Operation for Update {
+    type Response = Pool;
+
+    async fn run(self, app: &App) -> Result<Pool> {
+        if self.pool == PoolEdit::default() {
+            return Err(Error::nothing_to_change());
+        }
+        let name = self.name.as_str();
+        let mut change = Change::new(app, name, &self.pool)?;
+        let kubernetes = app.kubernetes().await?;
+        // A dry run, so that a refusal comes before the key is replaced.
+        let mut pool: GeassNodePool = kubernetes.get(name).await?;
+        change.apply(&mut pool)?;
+        let mut saved = BTreeMap::new();
+        if self.pool.concerns_an_inventory() {
+            saved.extend(kubernetes.find(&change.secret).await?.iter().flat_map(secrets::values));
+            change.login = change.login.or_saved(&saved);
+        }
+        change.look_up_cloud(&pool.spec).await?;
+        change.check(&mut pool)?;
+        change.save_login(saved).await?;
+        let edit = |pool: &mut GeassNodePool| change.apply(pool).and_then(|()| change.check(pool));
+        change.finish(&kubernetes.change(name, edit).await?).await
+    }
+}
+
+/// An edit, with what it refers to.
+struct Change<'a> {
+    app: &'a App,
+    name: &'a str,
+    edit: &'a PoolEdit,
+    servers: Option<Inventory>,
+    login: Login,
+    /// Holds the login.
+    secret: String,
+    /// Looked up only when the edit concerns it, so that a pool with a lost connection can be shrunk.
+    cloud: Option<Cloud>,
+}
+
+impl<'a> Change<'a> {
+    fn new(app: &'a App, name: &'a str, edit: &'a PoolEdit) -> Result<Self> {
+        if edit.concerns_a_cloud() && edit.concerns_an_inventory() {
+            return Err(Error::usage(
+                "a pool is at a cloud or has an inventory, so the options of the two do not go together",
+            ));
+        }
+        let secret = format!("pool-{name}-ssh");
+        let hosts = edit.inventory.as_ref().map(|it| inventory::hosts(it, &secret)).transpose();
+        let hosts = hosts.map_err(|why| Error::invalid(why).in_field(&["inventory"]))?;
+        edit.login.check()?;
+        let (servers, login) = (hosts.map(|hosts| Inventory { hosts }), edit.login.clone());
+        Ok(Self { app, name, edit, servers, login, secret, cloud: None })
+    }
+
+    fn apply(&self, pool: &mut GeassNodePool) -> Result<()> {
+        let name = self.name;
+        if pool.is_deleted() {
+            return Err(Error::conflict(format!("the pool {name} is being deleted")));
+        }
+        let spec = &mut pool.spec;
+        if (spec.inventory.is_some() && self.edit.concerns_a_cloud())
+            || (spec.connection_ref.is_some() && self.edit.concerns_an_inventory())
+        {
+            return Err(Error::conflict(format!(
+                "the pool {name} cannot change between a cloud and an inventory; make another pool"
+            )));
+        }
+        if let Some(servers) = &self.servers {
+            spec.inventory = Some(servers.clone());
+        }
+        self.edit.apply(spec)
+    }
+
+    async fn look_up_cloud(&mut self, spec: &PoolSpec) -> Result<()> {
+        if let Some(name) = spec.connection_ref.as_ref().filter(|_| self.edit.concerns_a_cloud()) {
+            self.cloud = Some(Cloud::find(self.app, name).await?);
+        }
+        Ok(())
+    }
+
+    fn check(&self, pool: &mut GeassNodePool) -> Result<()> {
+        let spec = &mut pool.spec;
+        if let Some(cloud) = &self.cloud {
+            let mut machine = fields::machine_of(spec);
+            cloud.check(&mut machine)?;
+            fields::set_machine(spec, machine);
+            for region in &mut spec.fallback_regions {
+                *region = cloud.check_region(region)?;
+            }
+            let unpriced = cloud.manifest.as_ref().filter(|it| !it.can(Ability::Prices));
+            if let (Some(manifest), Some(_)) = (unpriced, spec.max_hourly_cost) {
+                return Err(Error::invalid(format!(
+                    "{} states no prices, so `maxHourlyCost` cannot be kept; cap the pool with `max`",
+                    manifest.name
+                )).fields(&["maxHourlyCost", "max"]));
+            }
+        }
+        if self.edit.concerns_an_inventory() {
+            self.check_login(spec)?;
+        }
+        pool.check().map_err(Error::invalid)
+    }
+
+    fn check_login(&self, spec: &PoolSpec) -> Result<()> {
+        let Some(inventory) = &spec.inventory else {
+            return Err(Error::usage("list the servers with `inventory`").fields(&["inventory"]));
+        };
+        let own = Reference::to(&self.secret);
+        let hosts: Vec<_> =
+            inventory.hosts.iter().filter(|it| it.ssh_key_secret_ref == own).collect();
+        match hosts.first() {
+            Some(host) if self.login.ssh_key.is_none() => Err(Error::usage(format!(
+                "the server {} names no sshKeySecret, so give `sshKey`",
+                host.name
+            ))
+            .fields(&["sshKey"])),
+            None if !self.edit.login.is_empty() => Err(Error::usage(
+                "every server names its own sshKeySecret, so the key and known_hosts would \
+                 not be used; put them in those Secrets",
+            )),
+            _ => hosts.iter().try_for_each(|it| self.login.check_pinned(&it.address, it.ssh_port)),
+        }
+    }
+
+    async fn save_login(&self, saved: BTreeMap<String, String>) -> Result<()> {
+        if self.edit.login.is_empty() {
+            return Ok(());
+        }
+        self.login.save(self.app, &self.secret, saved).await
+    }
+
+    async fn finish(&self, pool: &GeassNodePool) -> Result<Pool> {
+        let (app, kubernetes, spec) = (self.app, self.app.kubernetes().await?, &pool.spec);
+        if !self.edit.login.is_empty() {
+            kubernetes.tie_secret_to(&self.secret, pool).await?;
+        }
+        if self.edit.autoscaling != AutoscalingEdit::default() && !spec.autoscaling.enabled {
+            app.warn("the pool does not autoscale, so the autoscaling options have no effect yet");
+        }
+        if kubernetes.find::<GeassCluster>(&spec.cluster).await?.is_none() {
+            let text = format!("there is no GeassCluster {}, so the pool waits", spec.cluster);
+            app.warn_of(Code::UnknownCluster, text);
+        }
+        if let Some(cloud) = &self.cloud {
+            cloud.warn(app, spec.spot);
+            overlay_warning(app, pool).await?.into_iter().for_each(|text| app.warn(text));
+        }
+        Ok(Pool::new(pool))
+    }
+}

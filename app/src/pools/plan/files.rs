@@ -1,0 +1,174 @@
+//! Pools, nodes and pods from manifests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use geass_planner::{DaemonSet, Node, Pod};
+use geass_resources::{GeassNode, GeassNodePool};
+use k8s_openapi::api::{apps, core};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+use kube::CustomResourceExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::documents;
+use crate::error::{Error, Result};
+
+const KINDS: [&str; 5] = ["GeassNodePool", "GeassNode", "Node", "Pod", "DaemonSet"];
+
+/// By name. As with `kubectl apply`, a later object replaces an earlier one.
+#[derive(Default)]
+pub struct Files {
+    pub pools: BTreeMap<String, GeassNodePool>,
+    pub members: BTreeMap<String, GeassNode>,
+    pub nodes: BTreeMap<String, Node>,
+    pub pods: BTreeMap<String, Pod>,
+    pub daemon_sets: BTreeMap<String, DaemonSet>,
+    pub nodes_with_volume_copies: BTreeSet<String>,
+    /// Nodes that do not say whether they are ready.
+    pub silent_nodes: BTreeSet<String>,
+    pub repeated: usize,
+    pub other_kinds: BTreeSet<String>,
+}
+
+/// YAML or JSON.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+pub struct File {
+    /// For messages.
+    pub name: String,
+    pub text: String,
+}
+
+pub fn read(given: Vec<File>) -> Result<Files> {
+    let mut files = Files::default();
+    for File { name, text } in given {
+        let taken = documents::objects(&text)
+            .and_then(|all| all.into_iter().try_for_each(|it| files.take(it)));
+        taken.map_err(|why| Error::invalid(format!("cannot use {name}: {why}")))?;
+    }
+    Ok(files)
+}
+
+impl Files {
+    fn take(&mut self, mut object: Value) -> Result<(), String> {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+        let kind = text("/kind").unwrap_or_default();
+        if kind == "Replica" && text("/apiVersion").is_some_and(|it| it.starts_with("longhorn.io/"))
+        {
+            self.nodes_with_volume_copies.extend(text("/spec/nodeID"));
+            return Ok(());
+        }
+        match KINDS.into_iter().find(|known| known.eq_ignore_ascii_case(kind.trim())) {
+            Some(known) if known != kind => {
+                return Err(format!("write the kind {kind:?} as {known}"));
+            }
+            Some(_) => {}
+            None if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                return Err(format!("{kind:?} is not a kind: one has only letters and digits"));
+            }
+            None => {
+                self.other_kinds.insert(kind);
+                return Ok(());
+            }
+        }
+        let generated =
+            text("/metadata/generateName").map(|stem| format!("{stem}{}", self.pods.len()));
+        let name = text("/metadata/name").or(generated).filter(|name| !name.is_empty());
+        let name =
+            name.ok_or_else(|| format!("a {kind} has no metadata.name, or one that is not text"))?;
+        object["metadata"]["name"] = name.as_str().into();
+        let replaced = self.insert(&kind, name.clone(), object);
+        self.repeated += usize::from(replaced.map_err(|why| format!("{kind} {name}: {why}"))?);
+        Ok(())
+    }
+
+    /// Says whether it replaced another.
+    fn insert(&mut self, kind: &str, name: String, object: Value) -> Result<bool, String> {
+        let sound = |flaw: &Option<String>| flaw.clone().map_or(Ok(()), Err);
+        let key = |pod: &Pod| format!("{}/{name}", pod.namespace);
+        Ok(match kind {
+            "GeassNodePool" => self.pools.insert(name, pool(object)?).is_some(),
+            "GeassNode" => self.members.insert(name, typed(object)?).is_some(),
+            "Node" => {
+                let source: core::v1::Node = typed(object)?;
+                let node = Node::from(&source);
+                sound(&node.flaw)?;
+                let mut conditions =
+                    source.status.into_iter().flat_map(|it| it.conditions).flatten();
+                match conditions.any(|condition| condition.type_ == "Ready") {
+                    true => self.silent_nodes.remove(&name),
+                    false => self.silent_nodes.insert(name.clone()),
+                };
+                self.nodes.insert(name, node).is_some()
+            }
+            "Pod" => {
+                let source: core::v1::Pod = typed(object)?;
+                if source.spec.as_ref().is_none_or(|spec| spec.containers.is_empty()) {
+                    return Err("it has no spec.containers".to_owned());
+                }
+                let pod = Pod::from(&source);
+                sound(&pod.flaw)?;
+                self.pods.insert(key(&pod), pod).is_some()
+            }
+            _ => {
+                let set = DaemonSet::from(&typed::<apps::v1::DaemonSet>(object)?);
+                sound(&set.pod.flaw)?;
+                self.daemon_sets.insert(key(&set.pod), set).is_some()
+            }
+        })
+    }
+}
+
+fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
+    normalise(&mut object);
+    serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
+}
+
+/// As `kubectl apply` has it: a field that is null is left out, and `5.0` is `5`.
+fn normalise(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(normalise);
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Number(number) => {
+            let whole = number
+                .as_f64()
+                .filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 1e15);
+            *number = whole.map_or(number.clone(), |whole| (whole as i64).into());
+        }
+        _ => {}
+    }
+}
+
+fn pool(object: Value) -> Result<GeassNodePool, String> {
+    let versions = GeassNodePool::crd().spec.versions;
+    let schemas = versions.iter().filter_map(|it| it.schema.as_ref()?.open_api_v3_schema.as_ref());
+    for schema in schemas.filter_map(|schema| schema.properties.as_ref()?.get("spec")) {
+        check_fields(&object["spec"], schema, "spec")?;
+    }
+    let pool: GeassNodePool = typed(object)?;
+    pool.check()?;
+    Ok(pool)
+}
+
+/// A misspelt setting would silently take its default, and so change the plan.
+fn check_fields(value: &Value, schema: &JSONSchemaProps, path: &str) -> Result<(), String> {
+    match (value, &schema.properties, &schema.items) {
+        (Value::Object(fields), Some(known), _) => fields.iter().try_for_each(|(name, field)| {
+            let schema = known.get(name).ok_or_else(|| {
+                let known: Vec<_> = known.keys().map(String::as_str).collect();
+                format!("{path} has no field {name:?}; it has {}", known.join(", "))
+            })?;
+            check_fields(field, schema, &format!("{path}.{name}"))
+        }),
+        (Value::Array(items), _, Some(JSONSchemaPropsOrArray::Schema(schema))) => {
+            items.iter().try_for_each(|item| check_fields(item, schema, path))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,92 @@
+//! What is shown of a pool.
+
+use geass_host::{Clock, SystemClock};
+use geass_model::Name;
+use geass_planner::Reason;
+use geass_resources::{
+    GeassCloudConnection, GeassCluster, GeassNodePool, PoolPhase, PoolSpec, PoolStatus,
+};
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::nodes::{self, NodeView};
+use crate::{App, Operation, Result};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Pool {
+    pub name: String,
+    /// `None` until the operator has seen the pool.
+    pub phase: Option<PoolPhase>,
+    pub spec: PoolSpec,
+    pub status: PoolStatus,
+}
+
+impl Pool {
+    pub(super) fn new(pool: &GeassNodePool) -> Self {
+        let status = pool.status.clone().unwrap_or_default();
+        let phase = if pool.is_deleted() { Some(PoolPhase::Deleting) } else { status.phase };
+        Self { name: pool.name_any(), phase, spec: pool.spec.clone(), status }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct List {}
+
+impl Operation for List {
+    type Response = Vec<Pool>;
+
+    async fn run(self, app: &App) -> Result<Vec<Pool>> {
+        Ok(app.kubernetes().await?.list().await?.iter().map(Pool::new).collect())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Show {
+    pub name: Name,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PoolDetails {
+    #[serde(flatten)]
+    pub pool: Pool,
+    pub warnings: Vec<String>,
+    pub nodes: Vec<NodeView>,
+    /// Why each node stays and each pod waits.
+    pub reasons: Vec<Reason>,
+}
+
+impl Operation for Show {
+    type Response = PoolDetails;
+
+    async fn run(self, app: &App) -> Result<PoolDetails> {
+        let kubernetes = app.kubernetes().await?;
+        let resource: GeassNodePool = kubernetes.get(self.name.as_str()).await?;
+        let plans =
+            geass_planner::plan(&kubernetes.snapshot().await?.borrowed(), SystemClock.now());
+        let nodes = nodes::List { pool: Some(self.name) }.run(app).await?;
+        let pool = Pool::new(&resource);
+        let mut warnings = pool.status.warnings.clone();
+        let overlay = overlay_warning(app, &resource).await?;
+        warnings.extend(overlay.filter(|text| !pool.status.warnings.contains(text)));
+        let plan = plans.into_iter().filter(|plan| plan.pool == pool.name);
+        Ok(PoolDetails {
+            reasons: plan.flat_map(|plan| plan.reasons).collect(),
+            pool,
+            warnings,
+            nodes,
+        })
+    }
+}
+
+/// The operator writes the same, once it runs.
+pub(super) async fn overlay_warning(app: &App, pool: &GeassNodePool) -> Result<Option<String>> {
+    let Some(connection) = &pool.spec.connection_ref else { return Ok(None) };
+    let kubernetes = app.kubernetes().await?;
+    let connection: Option<GeassCloudConnection> = kubernetes.find(connection).await?;
+    let cluster: Option<GeassCluster> = kubernetes.find(&pool.spec.cluster).await?;
+    let driver = connection.and_then(|it| app.provider(&it.spec.provider).ok());
+    let Some((cluster, driver)) = cluster.zip(driver) else { return Ok(None) };
+    Ok(geass_operator::overlay_warning(pool, &cluster, driver.manifest()))
+}
