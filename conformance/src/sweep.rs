@@ -1,10 +1,12 @@
 //! A fault at every request in turn, and several at random.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use geass_model::{Deletion, State};
+use geass_machines::{Goal, Place, Step, Twins};
+use geass_model::State;
+use geass_model::manifest::Access;
 
-use crate::bench::{Bench, Fault, Run, Setup, names_and_ids};
+use crate::bench::{Bench, Fault, Node, Run, Setup, names_and_ids};
 use crate::verdict::{Expect, Stop, Verdict, describe, ensure, failed};
 
 const RANDOM_RUNS: u64 = 25;
@@ -22,7 +24,7 @@ pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
     (
         Sweep::Create,
         "faults-create",
-        "Whichever request of a create fails, a retry ends with one machine, and giving up leaves nothing that list and delete cannot remove.",
+        "Whichever request of a create fails or lands late, a retry ends with one machine, and deleting the name leaves nothing.",
     ),
     (
         Sweep::Get,
@@ -33,7 +35,7 @@ pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
     (
         Sweep::Delete,
         "faults-delete",
-        "Whichever request of a delete fails, `gone` means that nothing bills, and what is left stays listed.",
+        "Whichever request of a delete fails or lands late, `gone` means that nothing bills, and what is left stays listed.",
     ),
     (
         Sweep::Random,
@@ -46,13 +48,21 @@ pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
 #[derive(Clone, Copy)]
 struct Case {
     fault: Option<(usize, Fault)>,
-    gives_up: bool,
+    reaction: Reaction,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reaction {
+    Retries,
+    GivesUp,
+    /// It retries, and at once undoes the result: a late request then meets another state.
+    Reverses,
 }
 
 impl Sweep {
     /// The first case that fails, or else the run with no fault; and how many cases ran.
     pub(crate) fn run(self, setup: Setup) -> (Run, u64) {
-        let (requests, cases) = (Cell::new(0), Cell::new(0));
+        let (requests, cases) = (RefCell::default(), Cell::new(0));
         let script = match self {
             Self::Random => return random_runs(setup),
             // Reads change nothing, so all their cases share one cloud.
@@ -68,22 +78,29 @@ impl Sweep {
                 }
             },
         };
-        let clean =
-            setup.run(async |bench| script(bench, Case { fault: None, gives_up: false }).await);
+        let clean = setup.run(async |bench| {
+            script(bench, Case { fault: None, reaction: Reaction::Retries }).await
+        });
         if clean.verdict.is_err() {
             return (clean, 0);
         }
-        for (place, fault) in every_fault(requests.get()) {
-            for gives_up in [false, true] {
+        for (place, fault) in every_fault(requests.take()) {
+            let reactions = [
+                (Reaction::Retries, "retries"),
+                (Reaction::GivesUp, "gives up"),
+                (Reaction::Reverses, "retries and then reverses it"),
+            ];
+            for (reaction, words) in
+                reactions.into_iter().take(2 + usize::from(fault.delay().is_some()))
+            {
                 let mut run = setup.run(async |bench| {
-                    script(bench, Case { fault: Some((place, fault)), gives_up }).await
+                    script(bench, Case { fault: Some((place, fault)), reaction }).await
                 });
                 cases.set(cases.get() + 1);
                 if run.verdict.is_err() {
-                    let reaction = if gives_up { "gives up" } else { "retries" };
                     run.verdict = in_case(
                         run.verdict,
-                        format!("request {} is {fault}, and the caller {reaction}", place + 1),
+                        format!("request {} is {fault}, and the caller {words}", place + 1),
                     );
                     return (run, cases.get());
                 }
@@ -93,8 +110,12 @@ impl Sweep {
     }
 }
 
-fn every_fault(requests: usize) -> impl Iterator<Item = (usize, Fault)> {
-    (0..requests).flat_map(|place| Fault::SWEPT.map(|fault| (place, fault)))
+/// A read that is late changes nothing.
+fn every_fault(requests: Vec<Access>) -> impl Iterator<Item = (usize, Fault)> {
+    requests.into_iter().enumerate().flat_map(|(place, access)| {
+        let applies = move |fault: &Fault| access == Access::Write || fault.delay().is_none();
+        Fault::SWEPT.into_iter().filter(applies).map(move |fault| (place, fault))
+    })
 }
 
 fn in_case<T>(verdict: Verdict<T>, case: String) -> Verdict<T> {
@@ -106,25 +127,34 @@ fn in_case<T>(verdict: Verdict<T>, case: String) -> Verdict<T> {
     }
 }
 
-/// Giving up is returning: the bench then cleans up by `list` and `delete`, and audits.
-async fn create(bench: &Bench, case: Case, requests: &Cell<usize>) -> Verdict {
+/// Takes steps until the planned fault has struck.
+async fn until_the_fault(bench: &Bench, node: &Node, goal: Goal<'_>) -> Verdict {
+    let mut waiting = bench.waiting();
+    while matches!(bench.step(node, goal).await?, Some(Step::Retry(_)))
+        && !bench.wire.plan_is_spent()
+        && waiting.again(None).await
+    {}
+    Ok(())
+}
+
+async fn create(bench: &Bench, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
     let node = bench.node("web")?;
     bench.wire.plan(case.fault);
-    if case.gives_up {
-        let mut waiting = bench.waiting();
-        while bench.create_once(&node).await.is_ok_and(|created| created.machine.incomplete)
-            && !bench.wire.plan_is_spent()
-            && waiting.again(None).await
-        {}
-        return Ok(());
+    if case.reaction == Reaction::GivesUp {
+        until_the_fault(bench, &node, Goal::Exist(&node.request)).await?;
+    } else {
+        bench.reach(&node, Goal::Exist(&node.request)).await?;
     }
-    let created = bench.create(&node).await.must("create, retried")?;
     if case.fault.is_none() {
-        requests.set(bench.wire.sent().len());
+        requests.replace(bench.wire.sent());
     }
     bench.wire.plan([]);
-    ensure!(!created.adopted, "the attempt's own machine is not reported as adopted", "it was");
-    let machine = bench.await_running(&node, created.machine).await?;
+    if case.reaction != Reaction::Retries {
+        bench.tear_down(&node).await?;
+        bench.let_lag_pass().await;
+        return bench.expect_released(node.name()).await;
+    }
+    let machine = bench.bring_up(&node).await?;
     bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
     if bench.has("inspect") {
         let whole = bench.inspect(&node).await?.user_data == node.request.user_data;
@@ -133,21 +163,24 @@ async fn create(bench: &Bench, case: Case, requests: &Cell<usize>) -> Verdict {
     crate::scenarios::expect_guarded(bench, &node).await
 }
 
-async fn delete(bench: &Bench, case: Case, requests: &Cell<usize>) -> Verdict {
+async fn delete(bench: &Bench, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
     let node = bench.node("web")?;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    bench.bring_up(&node).await?;
     bench.wire.plan(case.fault);
-    if case.gives_up {
-        let mut waiting = bench.waiting();
-        while bench.delete_once(&reference, node.name()).await? == Ok(Deletion::InProgress)
-            && !bench.wire.plan_is_spent()
-            && waiting.again(None).await
-        {}
-        return Ok(());
+    if case.reaction == Reaction::GivesUp {
+        // The bench then cleans up by `list` and `delete` alone, and audits.
+        let place = Place::from(&node.request);
+        return until_the_fault(bench, &node, Goal::Gone(&place, Twins::Delete)).await;
     }
-    bench.delete(&reference, node.name()).await?;
+    bench.tear_down(&node).await?;
     if case.fault.is_none() {
-        requests.set(bench.wire.sent().len());
+        requests.replace(bench.wire.sent());
+    }
+    if case.reaction == Reaction::Reverses {
+        let next = bench.node("web")?;
+        let machine = bench.bring_up(&next).await?;
+        bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
+        bench.bring_up(&next).await?;
     }
     Ok(())
 }
@@ -162,7 +195,7 @@ async fn sweep_read(
     bench.restart()?;
     bench.wire.plan([]);
     read().await.must("the call with no fault")??;
-    for (place, fault) in every_fault(bench.wire.sent().len()) {
+    for (place, fault) in every_fault(bench.wire.sent()) {
         bench.pause(std::time::Duration::from_secs(20)).await;
         bench.restart()?;
         bench.wire.plan([(place, fault)]);
@@ -180,7 +213,7 @@ async fn sweep_read(
 async fn get(bench: &Bench, cases: &Cell<u64>) -> Verdict {
     bench.needs_simulation()?;
     let node = bench.node("web")?;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
+    let reference = bench.reference(&node, &bench.bring_up(&node).await?);
     let judge = |machine: geass_model::Machine| {
         ensure!(
             machine.state == State::Running && machine.failure.is_none(),
@@ -234,15 +267,15 @@ async fn random_run(bench: &Bench) -> Verdict {
         plan_faults(14);
         if bench.random(4) == 0 {
             for _ in 0..=bench.random(3) {
-                let _given_up = bench.create_once(&node).await;
+                bench.step(&node, Goal::Exist(&node.request)).await?;
             }
             continue;
         }
-        let machine = bench.launch(&node).await?;
+        bench.bring_up(&node).await?;
         bench.audit().await?;
         if bench.random(2) == 0 {
             plan_faults(8);
-            bench.delete(&bench.reference(&node, &machine), node.name()).await?;
+            bench.tear_down(&node).await?;
         }
     }
     bench.audit().await?;

@@ -1,8 +1,15 @@
-//! Creating a machine so that no crash or lost reply makes two.
+//! Creating a machine so that no crash, lost reply or late request makes two.
 
-use geass_model::{Attempt, CreateRequest, Created, ErrorKind, Result, Timestamp};
+use std::time::Duration;
 
-use crate::net::Operation;
+use geass_model::{
+    Attempt, CreateRequest, Created, ErrorKind, Machine, Name, Result, State, Unanswered,
+};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::Instant;
+
+use crate::net::{Operation, WriteState};
+use crate::sandbox::Repeat;
 use crate::sources::random_array;
 use crate::{Connection, locked};
 
@@ -16,13 +23,29 @@ impl Connection {
     /// accepted.
     ///
     /// `save` must store the attempt durably, with the request. It is called before anything is
-    /// sent, and again when the outcome is known. After any failure, and after a crash, call again
+    /// sent, and before and after each write. After any failure, and after a crash, call again
     /// with the saved attempt, and with the same request for as long as
     /// [`Attempt::may_have_machine`]. A definite refusal (quota, capacity or an invalid request)
-    /// replaces the attempt with a new one. Call again, too, while the machine is `incomplete`.
+    /// replaces the attempt with a new one, unless an earlier write can still take effect. While
+    /// the machine is `incomplete`, call [`resume`](Self::resume).
     pub async fn create<Saving>(
         &self,
         request: &CreateRequest,
+        attempt: &mut Attempt,
+        save: impl FnMut(Attempt) -> Saving,
+    ) -> Result<Created>
+    where
+        Saving: Future<Output = Result<()>>,
+    {
+        self.resume(request, None, attempt, save).await
+    }
+
+    /// [`create`](Self::create), repeated. With the `id` that an earlier call gave, the driver makes
+    /// no machine, however long its look-ups lag.
+    pub async fn resume<Saving>(
+        &self,
+        request: &CreateRequest,
+        id: Option<&str>,
         attempt: &mut Attempt,
         mut save: impl FnMut(Attempt) -> Saving,
     ) -> Result<Created>
@@ -30,39 +53,53 @@ impl Connection {
         Saving: Future<Output = Result<()>>,
     {
         let request = self.manifest().check_create(request, self.default_region())?;
-        let name = format!("{}/{}", request.cluster, request.name);
+        let name = key(&request.cluster, &request.name);
         let _only_create_of_this_name = self.0.locks.acquire(&format!("host:{name}")).await?;
 
-        let (now, lag) = (self.now(), self.manifest().visibility_lag());
-        // A call that died left the latest time at which it could have written. It is over now.
-        let earlier = attempt.sent_by.map(|time| time.min(now));
-        let by_anyone = locked(&self.0.recent_creates).get(&name).map(|time| now.min(*time));
-        let unsettled = earlier.max(by_anyone).map(|time| time.after(lag).since(now));
-        let unsettled = unsettled.unwrap_or_default();
-
-        let mut sending = attempt.clone();
-        sending.sent_by = Some(now.after(self.0.limits.deadline));
-        save(sending.clone()).await?;
-        *attempt = sending;
-        self.remember_create(&name, attempt.sent_by);
-
-        let call = self.call(Operation::Create);
-        let (result, writes) = call.create(&request, attempt, earlier.is_some(), unsettled).await;
-
-        let refused = result.as_ref().is_err_and(|error| {
-            matches!(error.kind, ErrorKind::Quota | ErrorKind::Capacity | ErrorKind::Invalid)
-        });
-        if refused && (unsettled.is_zero() || writes.tried) {
-            *attempt = self.new_attempt();
-            self.remember_create(&name, None);
-        } else {
-            let sent_now = writes.may_have_happened.then(|| self.now());
-            attempt.sent_by = sent_now.or(earlier);
-            self.remember_create(&name, sent_now.or(by_anyone));
+        let mut unsettled = self.unsettled(&request.cluster, &request.name, attempt);
+        if id.is_some() {
+            unsettled = unsettled.max(Duration::from_secs(1));
         }
-        // What was saved before is only more cautious, so the machine matters more than this error.
-        if let Err(error) = save(attempt.clone()).await {
-            tracing::warn!("cannot save the outcome of creating {}: {error}", request.name);
+        save(attempt.clone()).await?;
+
+        let (earlier, (events, mut received)) = (attempt.clone(), unbounded_channel());
+        let repeat = Repeat { unsettled, id };
+        let call = self.call(Operation::Create).create(&request, &earlier, repeat, events);
+        let (mut call, mut before_write) = (std::pin::pin!(call), earlier.clone());
+        let (result, writes) = loop {
+            let event = tokio::select! {
+                biased;
+                Some(event) = received.recv() => event,
+                ended = &mut call => break ended,
+            };
+            // The call waits until the event is dropped.
+            if event.state == WriteState::Leaving {
+                before_write = attempt.clone();
+            }
+            let next = self.after(event.state, before_write.clone());
+            match event.state {
+                WriteState::Leaving => save(next.clone()).await?,
+                _ => save_outcome(&mut save, &next).await,
+            }
+            *attempt = next;
+            self.remember(&name, attempt, unsettled);
+        };
+
+        let saved = attempt.clone();
+        match &result {
+            Ok(created) => self.note_machine(&request.cluster, &created.machine, attempt),
+            Err(error) if is_refusal(error.kind) && id.is_none() => {
+                attempt.clone_from(&earlier);
+                if attempt.unanswered.is_none() && (unsettled.is_zero() || writes.tried) {
+                    *attempt = self.new_attempt();
+                    unsettled = Duration::ZERO;
+                }
+                self.remember(&name, attempt, unsettled);
+            }
+            Err(_) => {}
+        }
+        if *attempt != saved {
+            save_outcome(&mut save, attempt).await;
         }
 
         let created = result?;
@@ -73,13 +110,80 @@ impl Connection {
         Ok(created)
     }
 
-    fn remember_create(&self, name: &str, sent_by: Option<Timestamp>) {
-        let (now, lag) = (self.now(), self.manifest().visibility_lag());
-        let mut recent = locked(&self.0.recent_creates);
-        match sent_by {
-            Some(time) => recent.insert(name.to_owned(), time),
-            None => recent.remove(name),
+    /// For how much longer a machine of that name may yet appear at the cloud, from a write of this
+    /// attempt or of this process. It corrects an attempt that is from before the clock was set back.
+    pub fn unsettled(&self, cluster: &Name, name: &Name, attempt: &mut Attempt) -> Duration {
+        // A time ahead is of a write under way, whether or not the store kept the mark.
+        if attempt.sent_by > Some(self.now()) {
+            attempt.unanswered.get_or_insert(Unanswered::Last);
+        }
+        attempt.sent_by = attempt.sent_by.min(Some(self.now().after(self.0.limits.late_write)));
+        let recent = locked(&self.0.recent_creates).get(&key(cluster, name)).copied();
+        let recent = recent.map(|end| end.saturating_duration_since(Instant::now()));
+        let left = self.left_of(attempt).max(recent.unwrap_or_default());
+        if left.is_zero() {
+            attempt.unanswered = None;
+        }
+        left
+    }
+
+    /// Ends the wait for an attempt's one unanswered write, if the machine shows that it is done.
+    pub fn note_machine(&self, cluster: &Name, machine: &Machine, attempt: &mut Attempt) {
+        let is_whole = !machine.incomplete && !matches!(machine.state, State::Terminating);
+        if attempt.unanswered == Some(Unanswered::Last) && attempt.made(machine) && is_whole {
+            (attempt.unanswered, attempt.sent_by) = (None, attempt.sent_by.min(Some(self.now())));
+            self.remember(&key(cluster, &machine.name), attempt, Duration::ZERO);
+        }
+    }
+
+    /// How long after it left an unanswered write can still take effect.
+    pub fn late_write_limit(&self) -> Duration {
+        self.0.limits.late_write
+    }
+
+    /// The attempt once one more write has come to that state.
+    fn after(&self, write: WriteState, mut attempt: Attempt) -> Attempt {
+        let is_answered = match write {
+            WriteState::NotDone => return attempt,
+            WriteState::Answered => true,
+            WriteState::Leaving => false,
         };
-        recent.retain(|_, time| now.since(*time) < lag);
+        let late = if is_answered { Duration::ZERO } else { self.late_write_limit() };
+        attempt.sent_by = attempt.sent_by.max(Some(self.now().after(late)));
+        attempt.unanswered = match attempt.unanswered {
+            Some(_) => Some(Unanswered::Earlier),
+            None => (!is_answered).then_some(Unanswered::Last),
+        };
+        attempt
+    }
+
+    fn left_of(&self, attempt: &Attempt) -> Duration {
+        let lag = self.manifest().visibility_lag();
+        attempt.sent_by.map(|time| time.after(lag).since(self.now())).unwrap_or_default()
+    }
+
+    /// It keeps two attempts at one name from both finding nothing, and no setting of the clock ends it.
+    fn remember(&self, name: &str, attempt: &Attempt, at_least: Duration) {
+        let (mut recent, now) = (locked(&self.0.recent_creates), Instant::now());
+        recent.insert(name.to_owned(), now + self.left_of(attempt).max(at_least));
+        recent.retain(|_, end| *end > now);
+    }
+}
+
+fn key(cluster: &Name, name: impl std::fmt::Display) -> String {
+    format!("{cluster}/{name}")
+}
+
+fn is_refusal(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::Quota | ErrorKind::Capacity | ErrorKind::Invalid)
+}
+
+/// What was saved before is only more cautious, so the machine matters more than this error.
+async fn save_outcome<Saving: Future<Output = Result<()>>>(
+    save: &mut impl FnMut(Attempt) -> Saving,
+    attempt: &Attempt,
+) {
+    if let Err(error) = save(attempt.clone()).await {
+        tracing::warn!("cannot save the outcome of a create: {error}");
     }
 }

@@ -21,6 +21,8 @@ pub struct Limits {
     pub reply_bytes: usize,
     /// The wait for one reply, after which the request has failed. Default: 30 seconds.
     pub request_timeout: Duration,
+    /// How long after it left a write with no answer can still take effect. Default: 2 minutes.
+    pub late_write: Duration,
     /// How often a failed read is sent again. Default: 2.
     pub read_retries: u32,
     /// The longest wait for the rate budget, past which the call is `throttled`. Default: 15 seconds.
@@ -43,6 +45,7 @@ impl Default for Limits {
             request_bytes: 2 * MIB,
             reply_bytes: 32 * MIB,
             request_timeout: Duration::from_secs(30),
+            late_write: Duration::from_secs(120),
             read_retries: 2,
             budget_wait: Duration::from_secs(15),
             log_bytes: 256 * KIB,

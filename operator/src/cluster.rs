@@ -1,10 +1,9 @@
 //! `GeassCluster`: its identity, whether nodes can join it, and what they need to.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use geass_model::{Cidr, clean_text};
-use geass_resources::{ClusterPhase, ClusterStatus, GeassCluster, marks};
+use geass_resources::{ClusterPhase, ClusterStatus, GeassCluster, READY, marks};
 use kube::ResourceExt;
 use secrecy::SecretString;
 use serde_json::json;
@@ -13,10 +12,6 @@ use url::{Host, Url};
 use crate::cache::View;
 use crate::operator::Outcome;
 use crate::{Operator, store};
-
-/// A token's Secret in another namespace is not watched.
-const CHECK_EVERY: Duration = Duration::from_secs(10 * 60);
-const CHECK_PENDING_EVERY: Duration = Duration::from_secs(15);
 
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let Some(mut cluster) = operator.get::<GeassCluster>(name).await? else { return Ok(None) };
@@ -39,12 +34,15 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
         Err(why) => Err(why),
     };
     let (phase, again) = match checked {
-        Ok(()) => (ClusterPhase::Ready, CHECK_EVERY),
-        Err(_) => (ClusterPhase::Pending, CHECK_PENDING_EVERY),
+        Ok(()) => (ClusterPhase::Ready, operator.timeouts.cluster_check),
+        Err(_) => (ClusterPhase::Pending, operator.timeouts.blocked_poll),
     };
-    let status = ClusterStatus { phase: Some(phase), message: checked.err().unwrap_or_default() };
+    let mut conditions = cluster.status.clone().unwrap_or_default().conditions;
+    let (message, seen) = (checked.err().unwrap_or_default(), operator.observation(&cluster));
+    conditions.set(READY, phase == ClusterPhase::Ready, &format!("{phase:?}"), &message, seen);
+    let status = ClusterStatus { phase: Some(phase), message, conditions };
     operator.set_status(&mut cluster, &status).await?;
-    Ok(Some(operator.scaled(again)))
+    Ok(Some(again))
 }
 
 fn is_used(view: &View, name: &str) -> bool {

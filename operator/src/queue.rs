@@ -17,7 +17,7 @@ pub enum Key {
     Secret(String),
     Cluster(String),
     /// The shared listing of a connection.
-    Survey(String),
+    Listing(String),
     Node(String),
     /// All pools are planned together, so that two never buy for one pod.
     Pools,
@@ -29,7 +29,7 @@ impl Key {
             Self::Connection(_) => "connection",
             Self::Secret(_) => "secret",
             Self::Cluster(_) => "cluster",
-            Self::Survey(_) => "survey",
+            Self::Listing(_) => "listing",
             Self::Node(_) => "node",
             Self::Pools => "pools",
         }

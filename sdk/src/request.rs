@@ -17,6 +17,8 @@ pub struct Attempt {
     pub repeat: bool,
     /// For how much longer a machine from an earlier create of this name may be missing from look-ups.
     pub unsettled: Duration,
+    /// The machine that an earlier call answered with. Go on with its set-up, and make no other.
+    pub machine_id: Option<String>,
 }
 
 impl Attempt {

@@ -105,14 +105,6 @@ impl Cloud {
         self.connection.create(&request, attempt, async |_| Ok(())).await
     }
 
-    /// Takes the machine away, as the cloud or a person at its console might.
-    pub fn reclaim(&self, name: &str) {
-        let body = serde_json::json!({ "name": name }).to_string().into();
-        let request = http::Request::post("http://sim/_sim/reclaim").body(body).unwrap();
-        let reply = self.wire.simulation.handle(self.wire.clock.now().as_millis(), request);
-        assert_eq!(reply.status(), 200);
-    }
-
     /// A machine that runs, and that every read shows.
     pub async fn launch(&self, name: &str) -> MachineRef {
         let mut attempt = self.connection.new_attempt();

@@ -3,7 +3,7 @@
 mod calls;
 mod cloud;
 mod ids;
-mod leftovers;
+
 mod limits;
 mod mutate;
 mod parsers;

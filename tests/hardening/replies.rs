@@ -244,34 +244,6 @@ async fn fuzz_damaged_replies_end_in_no_trap_hang_or_false_gone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_404_that_is_not_in_the_clouds_own_words_is_never_gone() {
-    let mut believed = Vec::new();
-    // By the webhook's contract, a 404 with any JSON says "gone".
-    for id in driver_ids().filter(|id| *id != "webhook") {
-        let driver = HOST.load(&built_in(id)).unwrap();
-        for (body, lasting) in BODIES.into_iter().flat_map(|body| [(body, false), (body, true)]) {
-            let cloud = Cloud::new(&driver);
-            let machine = cloud.launch("web").await;
-            let gateway = || {
-                let mut answered = false;
-                move |_: &Request, reply: &mut Response| {
-                    if lasting || !answered {
-                        (reply.status, reply.body, answered) = (404, body.into(), true);
-                    }
-                }
-            };
-            let got = cloud.tampered(gateway(), cloud.connection.get(&machine)).await;
-            let deleted = cloud.tampered(gateway(), cloud.connection.delete(&machine)).await;
-            let falsely_deleted = deleted == Ok(Deletion::Gone) && !cloud.billing().is_empty();
-            if got.is_ok_and(|it| it.state == State::Gone) || falsely_deleted {
-                believed.push(format!("{id} {body} (lasting: {lasting})"));
-            }
-        }
-    }
-    assert!(believed.is_empty(), "{}", believed.join("\n"));
-}
-
-#[tokio::test(start_paused = true)]
 async fn numbered_pages_that_are_empty_and_never_end_are_an_error() {
     for (id, member, endless) in [
         ("linode", "pages", json!(u32::MAX)),

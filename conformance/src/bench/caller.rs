@@ -1,7 +1,9 @@
-//! Drives the interface as a careful caller does.
+//! Single calls of the interface, repeated until they answer. Scenarios use these and not the life
+//! cycle: they judge what a driver itself says, and a recording fixes which calls they make.
 
 use std::time::Duration;
 
+use geass_machines::address;
 use geass_model::{
     Created, Deletion, Error, ErrorKind, ListRequest, Machine, MachineRef, Name, Result, State,
 };
@@ -68,24 +70,24 @@ impl Bench {
         }
     }
 
-    pub(crate) async fn create_once(&self, node: &Node) -> Result<Created> {
-        let request = &node.request;
-        self.asked
-            .borrow_mut()
-            .entry(node.name().into())
-            .or_default()
-            .insert(request.cluster.clone());
+    pub(super) fn note_asked(&self, node: &Node) {
+        let (request, mut asked) = (&node.request, self.asked.borrow_mut());
+        asked.entry(node.name().into()).or_default().insert(request.cluster.clone());
         self.regions.borrow_mut().extend(request.region.clone());
-        let mut attempt = node.saved.borrow().clone();
+    }
+
+    pub(crate) async fn create_once(&self, node: &Node) -> Result<Created> {
+        self.note_asked(node);
+        let (request, mut attempt) = (&node.request, node.saved.borrow().attempt.clone());
         let key = attempt.key.clone();
         let save = |attempt| {
-            node.saved.replace(attempt);
+            node.saved.borrow_mut().attempt = attempt;
             std::future::ready(Ok(()))
         };
         let outcome = self.once(self.connection().create(request, &mut attempt, save)).await;
         if attempt.key != key {
             // The host's new key is truly random at a real cloud, and a replay needs the same one.
-            node.saved.replace(self.new_attempt());
+            node.saved.borrow_mut().attempt = self.new_attempt();
         }
         outcome
     }
@@ -109,7 +111,9 @@ impl Bench {
 
     pub(crate) fn reference(&self, node: &Node, machine: &Machine) -> MachineRef {
         let reference = MachineRef::new(&machine.id, node.request.cluster.clone());
-        reference.created_at(machine.created_at.unwrap_or_else(|| node.saved.borrow().started_at))
+        reference.created_at(
+            machine.created_at.unwrap_or_else(|| node.saved.borrow().attempt.started_at),
+        )
     }
 
     pub(crate) async fn get_once(&self, machine: &MachineRef) -> Result<Machine> {
@@ -129,8 +133,8 @@ impl Bench {
         let reference = self.reference(node, &machine);
         let mut waiting = self.waiting();
         loop {
-            let reachable = machine.public_ipv4.is_some()
-                || (node.request.private_address && machine.private_ipv4.is_some());
+            let reachable =
+                machine.public_ipv4.is_some() || address(&node.request, &machine).is_some();
             let over = machine.failure.is_some() || machine.state == State::Gone;
             if over || (machine.state == State::Running && reachable) || !waiting.again(None).await
             {

@@ -77,6 +77,14 @@ impl Bench {
         Ok(())
     }
 
+    pub(crate) async fn expect_only_machines_bill(&self, when: &str) -> Verdict {
+        let Some(mut ledger) = self.ledger().await? else { return Ok(()) };
+        ledger.billing.retain(|entry| entry.kind != "machine");
+        let left = billed(&ledger, None);
+        ensure!(left.is_empty(), "only machines bill {when}", "these do too: {left:?}");
+        Ok(())
+    }
+
     /// What bills under that name; `None` where there is no ledger.
     pub(crate) async fn billing(&self, name: &str) -> Verdict<Option<Vec<String>>> {
         Ok(self.ledger().await?.map(|ledger| billed(&ledger, Some(name))))

@@ -89,7 +89,7 @@ impl Bench {
         self.needs(&[control])?;
         match self.read(control, Some(&body)).await? {
             Some(answer) => Ok(answer),
-            None if matches!(self.wire.cloud, Cloud::Replay(_)) => {
+            None if matches!(*self.wire.cloud, Cloud::Replay(_)) => {
                 skipped("a replay cannot look inside the cloud")
             }
             None => skipped("there is no simulation to look inside"),

@@ -1,9 +1,12 @@
 //! What can go wrong with one request.
 
 use std::fmt;
+use std::time::Duration;
 
 use geass_host::transport::{Failure, Request, Response};
 
+/// Just within the host's `late_write` limit.
+const LATE: Duration = Duration::from_secs(110);
 const GATEWAY_PAGE: &str =
     "<html><head><title>Error</title></head><body><h1>The gateway is unwell</h1></body></html>";
 
@@ -18,6 +21,12 @@ pub(crate) enum Fault {
     BadGatewayPage,
     NotFoundPage,
     HostDies,
+    /// No reply comes, and the cloud acts long after the time-out.
+    LandsLate,
+    /// The cloud acts some time after the host has died.
+    LandsAfterDeath,
+    /// A gateway's 404 with this body.
+    ForeignNotFound(&'static str),
     /// No reply ever comes.
     Hangs,
     /// A refusal that repeats the whole request.
@@ -25,7 +34,7 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) const SWEPT: [Self; 9] = [
+    pub(crate) const SWEPT: [Self; 11] = [
         Self::NeverSent,
         Self::ReplyLost,
         Self::ServerError,
@@ -35,7 +44,14 @@ impl Fault {
         Self::BadGatewayPage,
         Self::NotFoundPage,
         Self::HostDies,
+        Self::LandsLate,
+        Self::LandsAfterDeath,
     ];
+
+    /// How long after it was sent the cloud acts on a request that is late.
+    pub(crate) fn delay(self) -> Option<Duration> {
+        matches!(self, Self::LandsLate | Self::LandsAfterDeath).then_some(LATE)
+    }
 
     /// Whether the cloud acts on the request all the same.
     pub(super) fn reaches_cloud(self) -> bool {
@@ -86,7 +102,10 @@ impl Fault {
                 let (start, end) = body.split_at(body.floor_char_boundary(body.len() / 2));
                 reply(400, text, format!("{} {end} {start}", headers.join(" ")).as_bytes())
             }
-            Self::HostDies | Self::Hangs => return None,
+            Self::ForeignNotFound(body) => {
+                reply(404, ("content-type", "application/json"), body.as_bytes())
+            }
+            Self::HostDies | Self::Hangs | Self::LandsLate | Self::LandsAfterDeath => return None,
         })
     }
 }
@@ -103,6 +122,9 @@ impl fmt::Display for Fault {
             Self::BadGatewayPage => "done, and an HTML page with status 502",
             Self::NotFoundPage => "not done, and an HTML page with status 404",
             Self::HostDies => "done, and the host dies",
+            Self::LandsLate => "done long after it timed out",
+            Self::LandsAfterDeath => "done long after the host died",
+            Self::ForeignNotFound(_) => "not done, and a gateway's 404",
             Self::Hangs => "done, and no reply ever comes",
             Self::Echoes => "refused, with the request repeated",
         })

@@ -4,6 +4,7 @@ mod caller;
 mod checker;
 mod controls;
 mod fault;
+mod life_cycle;
 mod node;
 mod output;
 mod secrets;
@@ -267,8 +268,9 @@ impl Bench {
         self.wire.cloud.wait_really(duration / 5).await;
     }
 
-    /// Waits until listings show all that was made so far.
+    /// Waits until listings show all that was asked for so far.
     pub(crate) async fn let_lag_pass(&self) {
+        self.wire.let_late_requests_land().await;
         let lag = self.manifest().visibility_lag();
         tokio::time::sleep(lag).await;
         self.wire.cloud.wait_really(lag).await;
@@ -277,7 +279,7 @@ impl Bench {
     async fn finish(&self, verdict: Verdict) -> Verdict {
         self.wire.plan([]);
         self.wire.outage(None);
-        let outlives_us = matches!(self.wire.cloud, Cloud::Live | Cloud::Remote(_));
+        let outlives_us = matches!(*self.wire.cloud, Cloud::Live | Cloud::Remote(_));
         let verdict = match verdict {
             Ok(()) => self.final_audit().await,
             Err(stop) if outlives_us => match (stop, self.clean_up().await) {
@@ -297,7 +299,7 @@ impl Bench {
             },
             stop => stop,
         };
-        match &self.wire.cloud {
+        match &*self.wire.cloud {
             // Whatever else went wrong followed from the first departure.
             Cloud::Replay(player) => player.verdict(verdict),
             _ => verdict,
@@ -306,7 +308,7 @@ impl Bench {
 
     async fn final_audit(&self) -> Verdict {
         self.clean_up().await?;
-        if let Cloud::Remote(remote) = &self.wire.cloud
+        if let Cloud::Remote(remote) = &*self.wire.cloud
             && let Some(dropped) = remote.dropped()
         {
             return failed("the simulation answers every request; see its own output", dropped);

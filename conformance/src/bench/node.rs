@@ -3,6 +3,7 @@ use std::cell::RefCell;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use geass_host::{Random, SystemRandom};
+use geass_machines::Record;
 use geass_model::cloud_init::FirstBoot;
 use geass_model::{Attempt, CreateRequest, Name};
 
@@ -15,7 +16,7 @@ const ED25519_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 pub(crate) struct Node {
     pub request: CreateRequest,
     /// All that survives when the host dies.
-    pub(super) saved: RefCell<Attempt>,
+    pub(super) saved: RefCell<Record>,
 }
 
 impl Node {
@@ -64,6 +65,6 @@ impl Bench {
         let secret = STANDARD.encode(secret);
         request.user_data = format!("{}# {secret}\n", boot.render(&self.manifest().user_data));
         self.secrets.borrow_mut().push(("the user data".into(), secret));
-        Ok(Node { request, saved: RefCell::new(self.new_attempt()) })
+        Ok(Node { request, saved: RefCell::new(Record::new(self.new_attempt())) })
     }
 }

@@ -1,11 +1,12 @@
 //! The transport of a bench: it injects faults, and keeps every exchange.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use geass_host::transport::{Boxed, Exchange, Failure, Recorder, Request, Response, Transport};
 use geass_model::manifest::Access;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use super::Fault;
 use crate::cloud::Cloud;
@@ -17,7 +18,7 @@ use crate::stand_ins::StandIns;
 const TRIES_OF_A_READ: u32 = 3;
 
 pub(crate) struct Wire {
-    pub cloud: Cloud,
+    pub cloud: Arc<Cloud>,
     pub(super) host_died: Notify,
     state: Mutex<State>,
 }
@@ -39,6 +40,8 @@ struct State {
     /// Not redacted, and with the cloud's own replies whatever was injected.
     messages: Vec<Message>,
     stand_ins: Option<StandIns>,
+    late: Vec<JoinHandle<()>>,
+    has_been_late: bool,
 }
 
 struct Lingering {
@@ -63,13 +66,14 @@ impl State {
         self.lingering = match planned {
             Some(fault) => {
                 let retried = request.access == Access::Read || fault == Fault::NeverSent;
-                let once = matches!(
+                let once = !matches!(
                     fault,
-                    Fault::HostDies
-                        | Fault::Hangs
-                        | Fault::CutOff
-                        | Fault::NotFoundPage
-                        | Fault::Echoes
+                    Fault::NeverSent
+                        | Fault::ReplyLost
+                        | Fault::ServerError
+                        | Fault::ServerErrorAfter
+                        | Fault::Throttled
+                        | Fault::BadGatewayPage
                 );
                 let tries_left = if retried && !once { TRIES_OF_A_READ } else { 1 };
                 Some(Lingering {
@@ -90,7 +94,7 @@ impl State {
 
 impl Wire {
     pub(crate) fn new(cloud: Cloud) -> Self {
-        Self { cloud, host_died: Notify::new(), state: Mutex::default() }
+        Self { cloud: Arc::new(cloud), host_died: Notify::new(), state: Mutex::default() }
     }
 
     /// Counts requests from 0 again, and breaks those at the given places.
@@ -127,6 +131,15 @@ impl Wire {
     pub(crate) fn plan_is_spent(&self) -> bool {
         let state = locked(&self.state);
         state.plan.is_empty() && state.write_plan.is_none()
+    }
+
+    pub(crate) fn has_been_late(&self) -> bool {
+        locked(&self.state).has_been_late
+    }
+
+    pub(crate) async fn let_late_requests_land(&self) {
+        let late = std::mem::take(&mut locked(&self.state).late);
+        futures_util::future::join_all(late).await;
     }
 
     pub(crate) fn forget(&self) {
@@ -173,6 +186,15 @@ impl Wire {
         let Some(fault) = locked(&self.state).fault_for(request) else {
             return self.answer(request).await;
         };
+        if let Some(delay) = fault.delay() {
+            let (cloud, request) = (Arc::clone(&self.cloud), request.clone());
+            let mut state = locked(&self.state);
+            state.has_been_late = true;
+            state.late.push(tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                drop(cloud.send(&request).await);
+            }));
+        }
         let real = if fault.reaches_cloud() {
             self.ask_cloud(request).await.ok()
         } else {
@@ -188,7 +210,7 @@ impl Wire {
             let place = state.exchanges.len();
             state.swallowed.push((place, format!("{request:?}"), fault));
         }
-        if fault == Fault::HostDies {
+        if matches!(fault, Fault::HostDies | Fault::LandsAfterDeath) {
             self.host_died.notify_waiters();
         }
         std::future::pending().await
@@ -203,7 +225,7 @@ impl Transport for Wire {
 
 impl Recorder for Wire {
     fn record(&self, exchange: Exchange) {
-        if let Cloud::Replay(player) = &self.cloud {
+        if let Cloud::Replay(player) = &*self.cloud {
             player.compare(&exchange);
         }
         let mut state = locked(&self.state);

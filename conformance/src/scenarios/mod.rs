@@ -1,5 +1,6 @@
 //! The scenarios. None names a cloud: each goes by the manifest and by what the simulation offers.
 
+mod absence;
 mod endurance;
 mod errors;
 mod field;
@@ -84,6 +85,8 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "busy-on-delete", Possible, field::busy_on_delete, "Deleting a busy machine is in progress: neither gone nor a lasting failure.";
     "many-pages", Never, field::many_pages, "list and the look-up before a create reach the last page, and a failed page is an error.";
     "unreachable-is-not-gone", Never, field::unreachable_is_not_gone, "Only the cloud's own statement means that a machine is gone.";
+    "foreign-not-found", Never, absence::foreign_not_found, "A 404 that is not in the cloud's own words for a missing machine never means gone.";
+    "second-machine-of-an-attempt", Never, absence::second_machine_of_an_attempt, "A repeated create whose first machine was taken away does not hide what that one left.";
     "stock-out-or-server-fault", Never, field::stock_out_or_server_fault, "A stock-out is not retried in a tight loop, and any other 500 is temporary.";
     "idle-allowance", Never, endurance::idle_allowance, "An idle pass costs no request for each machine, and leaves the allowance mostly unused.";
     "token-expiry", Never, endurance::token_expiry, "A token is renewed unnoticed, and not for every call.";

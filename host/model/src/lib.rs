@@ -14,7 +14,7 @@ mod suggest;
 mod text;
 mod time;
 
-pub use attempt::Attempt;
+pub use attempt::{Attempt, Unanswered};
 pub use error::{Error, ErrorKind, Result};
 pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, State};
 pub use manifest::Manifest;

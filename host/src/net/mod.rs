@@ -21,7 +21,7 @@ use self::budget::Budget;
 pub(crate) use self::operation::Operation;
 pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
-pub(crate) use self::traffic::{Traffic, Writes};
+pub(crate) use self::traffic::{Traffic, WriteEvent, WriteState, Writes};
 use self::wire::Wire;
 use crate::auth::{Credentials, Scope, Token, TokenSource};
 use crate::limits::exceeded;
@@ -245,14 +245,26 @@ impl Network {
         let before = traffic.writes;
         if *access == Access::Write {
             traffic.writes = Writes { tried: true, may_have_happened: true, in_doubt: true };
+            traffic.announce(WriteState::Leaving).await;
         }
         let mut outcome = self.wire.deliver(&request).await;
         if *access == Access::Write {
-            match outcome.as_ref().map(|reply| reply.status) {
-                Err(Failure::NotSent(_)) => traffic.writes = before,
-                Ok(307 | 308 | 400..500) => traffic.writes = Writes { tried: true, ..before },
-                Ok(..500) => traffic.writes.in_doubt = before.in_doubt,
-                _ => {}
+            let (writes, state) = match outcome.as_ref().map(|reply| reply.status) {
+                Err(Failure::NotSent(_)) => (before, Some(WriteState::NotDone)),
+                Ok(307 | 308 | 400..500) => {
+                    (Writes { tried: true, ..before }, Some(WriteState::NotDone))
+                }
+                Ok(..500) => (
+                    Writes { in_doubt: before.in_doubt, ..traffic.writes },
+                    Some(WriteState::Answered),
+                ),
+                Ok(500) => (traffic.writes, Some(WriteState::Answered)),
+                // Any other status may be a gateway's, behind which the cloud is still at work.
+                _ => (traffic.writes, None),
+            };
+            traffic.writes = writes;
+            if let Some(state) = state {
+                traffic.announce(state).await;
             }
         }
 

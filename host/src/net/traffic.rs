@@ -1,3 +1,5 @@
+use tokio::sync::{mpsc, oneshot};
+
 use super::operation::Operation;
 use crate::redact::Private;
 
@@ -6,6 +8,8 @@ pub(crate) struct Traffic {
     pub operation: Operation,
     pub requests: u32,
     pub writes: Writes,
+    /// Set in a create, whose caller saves its attempt around each write.
+    pub write_events: Option<mpsc::UnboundedSender<WriteEvent>>,
     pub private: Private,
     /// Set while the latest reply is a refusal from a cloud whose clock is far from ours.
     pub skew: Option<String>,
@@ -21,12 +25,36 @@ pub(crate) struct Writes {
     pub in_doubt: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WriteState {
+    /// A write that gets no answer from the cloud itself stays in this state.
+    Leaving,
+    /// It was refused, or certainly lost on the way.
+    NotDone,
+    Answered,
+}
+
+/// The call goes on once this is dropped.
+pub(crate) struct WriteEvent {
+    pub state: WriteState,
+    _resume: oneshot::Sender<()>,
+}
+
 impl Traffic {
+    pub(crate) async fn announce(&self, state: WriteState) {
+        if let Some(events) = &self.write_events {
+            let (_resume, resumed) = oneshot::channel();
+            drop(events.send(WriteEvent { state, _resume }));
+            drop(resumed.await);
+        }
+    }
+
     pub(crate) fn new(operation: Operation) -> Self {
         Self {
             operation,
             requests: 0,
             writes: Writes::default(),
+            write_events: None,
             private: Private::default(),
             skew: None,
         }

@@ -6,16 +6,18 @@ use geass_model::{
     AccessRequest, Account, Attempt, CreateRequest, Created, Deletion, Error, ErrorKind,
     ListRequest, Machine, MachineRef, Result, Size,
 };
+use tokio::sync::mpsc::UnboundedSender;
 use tracing::Instrument;
 use wasmtime::component::Instance;
 use wasmtime::{PoolConcurrencyLimitError, Store};
 
 use super::bindings::{machines, types as wit};
+use super::convert::Repeat;
 use super::runtime::{Program, Template};
 use super::state::State;
 use super::{Shared, convert, wasi};
 use crate::limits::exceeded;
-use crate::net::{Operation, Traffic, Writes};
+use crate::net::{Operation, Traffic, WriteEvent, Writes};
 use crate::transport::Boxed;
 
 const DEFAULT_THROTTLE: Duration = Duration::from_secs(10);
@@ -97,11 +99,12 @@ impl Call {
         mut self,
         request: &CreateRequest,
         attempt: &Attempt,
-        repeat: bool,
-        unsettled: Duration,
+        repeat: Repeat<'_>,
+        events: UnboundedSender<WriteEvent>,
     ) -> (Result<Created>, Writes) {
+        self.store.data_mut().traffic.write_events = Some(events);
         self.store.data_mut().traffic.private.hide_user_data(request);
-        let request = convert::create_request(request, attempt, repeat, unsettled);
+        let request = convert::create_request(request, attempt, repeat);
         let created = self.run(|mut guest| {
             Box::pin(async move { guest.machines()?.call_create(guest.store, &request).await })
         });

@@ -113,11 +113,16 @@ pub(super) fn machine_ref(machine: &MachineRef) -> wit::MachineRef {
     }
 }
 
+/// What a driver is told of earlier creates of the name.
+pub(crate) struct Repeat<'a> {
+    pub unsettled: Duration,
+    pub id: Option<&'a str>,
+}
+
 pub(super) fn create_request(
     request: &CreateRequest,
     attempt: &Attempt,
-    repeat: bool,
-    unsettled: Duration,
+    Repeat { unsettled, id }: Repeat<'_>,
 ) -> wit::CreateRequest {
     wit::CreateRequest {
         name: request.name.to_string(),
@@ -137,10 +142,10 @@ pub(super) fn create_request(
         attempt: wit::Attempt {
             key: attempt.key.clone(),
             started_at: attempt.started_at.as_millis(),
-            repeat,
+            repeat: attempt.may_have_machine(),
             unsettled_ms: millis(unsettled),
         },
-        extensions: Vec::new(),
+        extensions: id.map(|id| ("machine-id".to_owned(), id.to_owned())).into_iter().collect(),
     }
 }
 

@@ -17,9 +17,10 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use cache::Cache;
 pub(crate) use call::Call;
-use geass_model::Timestamp;
+pub(crate) use convert::Repeat;
 pub(crate) use locks::Locks;
 pub(crate) use runtime::{Program, Runtime};
+use tokio::time::Instant;
 
 use crate::net::Network;
 use crate::{Clock, DriverFile, Limits, Random};
@@ -36,7 +37,6 @@ pub(crate) struct Shared {
     pub network: Network,
     pub cache: Cache,
     pub locks: Locks,
-    /// When this process last sent a create for each name, whatever the attempt. It keeps two callers
-    /// with one name from both finding nothing at a cloud whose listings lag.
-    pub recent_creates: Mutex<HashMap<String, Timestamp>>,
+    /// Until when a machine of each name that this process asked for may yet appear.
+    pub recent_creates: Mutex<HashMap<String, Instant>>,
 }

@@ -2,16 +2,18 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use geass_model::Timestamp;
+use geass_resources::Timeouts;
 
 /// The time of one plan. It notes each deadline that it is asked about, to say when to plan again.
 pub(crate) struct Clock {
     pub now: Timestamp,
+    pub timeouts: Timeouts,
     next: Cell<Option<Timestamp>>,
 }
 
 impl Clock {
-    pub fn new(now: Timestamp) -> Self {
-        Self { now, next: Cell::new(None) }
+    pub fn new(now: Timestamp, timeouts: &Timeouts) -> Self {
+        Self { now, timeouts: timeouts.clone(), next: Cell::new(None) }
     }
 
     /// The end of `period` from `start`, if that is still ahead. With no start there is no wait.

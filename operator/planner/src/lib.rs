@@ -28,6 +28,7 @@ pub use upgrade::upgrade_under_way;
 use std::collections::HashSet;
 
 use geass_model::Timestamp;
+use geass_resources::Timeouts;
 
 use crate::clock::Clock;
 use crate::layout::Layout;
@@ -35,7 +36,12 @@ use crate::pool::Pool;
 
 /// One plan for each pool of the snapshot, in its order.
 pub fn plan(snapshot: &Snapshot<'_>, now: Timestamp) -> Vec<Plan> {
-    let clock = Clock::new(now);
+    plan_with(snapshot, now, &Timeouts::DEFAULT)
+}
+
+/// The same, for an operator whose time is scaled.
+pub fn plan_with(snapshot: &Snapshot<'_>, now: Timestamp, timeouts: &Timeouts) -> Vec<Plan> {
+    let clock = Clock::new(now, timeouts);
     let mut layout = Layout::new(snapshot);
     let mut pools = prepare_pools(snapshot, &mut layout, &clock);
     let unsettled = grow::grow(&mut pools, &mut layout, &clock);

@@ -3,18 +3,15 @@
 //! The scheduler may not find the packing that the planner did. The same drain would then fail every
 //! ten minutes and evict the same pods, so it is not tried again until the cluster has more room.
 
-use std::time::Duration;
-
 use geass_model::Timestamp;
 use geass_resources::TightDrain;
 
-use crate::clock::{Clock, minutes};
+use crate::clock::Clock;
 use crate::cluster::Snapshot;
 use crate::pool::Pool;
 use crate::reason::NodeCause;
 use crate::resources::{MIB, Resources};
 
-const REMEMBERED_FOR: Duration = minutes(24 * 60);
 /// Less new room than this part of a node is the noise of small pods coming and going.
 const PARTS_OF_A_NODE: u64 = 20;
 
@@ -52,7 +49,7 @@ pub(crate) fn follow(
     let new =
         TightDrain { at: clock.now, free_millicores: free.cpu, free_memory_mib: free.memory / MIB };
     let record = earlier.filter(|then| !has_grown(then)).or(just_now.then_some(new))?;
-    let until = clock.running(Some(record.at), REMEMBERED_FOR)?;
+    let until = clock.running(Some(record.at), clock.timeouts.tight_drain)?;
     pool.plan.tight_drain = Some(record);
     Some(until)
 }

@@ -3,7 +3,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
+use crate::{Conditions, is_default};
 
 /// The credentials with which Geass creates and deletes machines at a cloud.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -74,9 +74,8 @@ pub struct ConnectionStatus {
     pub expires_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
     /// The pools, nodes and clusters that hold it, as pool/NAME, node/NAME and cluster/NAME.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<String>,
@@ -104,20 +103,6 @@ pub struct DriverStatus {
     pub awaiting_approval: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    #[schemars(with = "String")]
-    pub last_transition_time: Timestamp,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-}
-
 /// The reasons of a connection's `Ready` condition.
 pub mod ready_reason {
     pub const VERIFIED: &str = "Verified";
@@ -133,6 +118,19 @@ pub mod ready_reason {
 const STORAGE_PROVIDERS: [&str; 2] = ["aws", "planetscale"];
 
 impl GeassCloudConnection {
+    /// A connection that has not been checked yet passes.
+    pub fn check_can_create(&self) -> Result<(), String> {
+        let name = self.name_any();
+        self.check_for_machines()?;
+        if self.metadata.deletion_timestamp.is_some() {
+            return Err(format!("connection {name} is being deleted"));
+        }
+        match self.status.as_ref().filter(|status| !status.available) {
+            Some(status) => Err(format!("connection {name}: {}", status.message)),
+            None => Ok(()),
+        }
+    }
+
     /// Whether pools and nodes may name it, or else why not.
     pub fn check_for_machines(&self) -> Result<(), String> {
         let (name, spec) = (self.name_any(), &self.spec);

@@ -4,6 +4,7 @@
 //! that one apply replaces all of it, whoever restored it from a backup.
 
 mod cluster;
+mod condition;
 mod connection;
 pub mod marks;
 mod node;
@@ -13,8 +14,10 @@ mod pool_check;
 mod pool_status;
 mod reference;
 mod time;
+mod timeouts;
 
 pub use cluster::*;
+pub use condition::*;
 pub use connection::*;
 pub use node::*;
 pub use placement::*;
@@ -22,6 +25,7 @@ pub use pool::*;
 pub use pool_status::*;
 pub use reference::*;
 pub use time::timestamp;
+pub use timeouts::Timeouts;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
-use geass_model::{Attempt, Timestamp};
+use geass_model::{Attempt, CreateRequest, Timestamp};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Marking, Placement, Reference, Storage, is_default, marks};
+use crate::{Conditions, Marking, Placement, Reference, Storage, is_default, marks};
 
 /// One server of the cluster: one that you bring, or a machine that Geass makes at a cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -138,6 +138,9 @@ pub struct NodeStatus {
     pub phase: NodePhase,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Launched (for a machine), Joined and Ready.
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
     /// The Kubernetes node, once it has been Ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
@@ -212,6 +215,27 @@ pub struct CloudStatus {
     pub access: Option<Access>,
 }
 
+impl CloudStatus {
+    pub fn new(request: &CreateRequest, attempt: Attempt) -> Self {
+        Self {
+            instance_id: None,
+            state: None,
+            public_ipv4: None,
+            private_ipv4: None,
+            region: request.region.clone(),
+            size: request.size.clone(),
+            cluster: request.cluster.clone(),
+            attempt,
+            accepted_at: None,
+            written: false,
+            incomplete: false,
+            releasing: false,
+            message: String::new(),
+            access: None,
+        }
+    }
+}
+
 /// What makes a repeated create safe.
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -219,8 +243,10 @@ pub struct CloudStatus {
 struct AttemptSchema {
     key: String,
     started_at: String,
-    /// No request of this attempt left later than this.
+    /// No write of this attempt reaches the cloud later than this.
     sent_by: Option<String>,
+    /// last or earlier: which write got no answer, and may yet take effect.
+    unanswered: Option<String>,
 }
 
 /// The opening in the control plane's firewall. It is recorded before it is made.

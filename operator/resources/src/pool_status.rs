@@ -4,7 +4,7 @@ use geass_model::{Arch, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
+use crate::{Conditions, is_default};
 
 /// This many machines in a row that fail to become nodes pause a pool.
 pub const FAILURES_THAT_PAUSE: u32 = 3;
@@ -29,6 +29,8 @@ pub struct PoolStatus {
     pub phase: Option<PoolPhase>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub conditions: Conditions,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The nodes that count toward maxNodes.

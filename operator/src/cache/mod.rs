@@ -11,7 +11,6 @@ use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePo
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 
-use crate::Operator;
 use crate::queue::Key;
 
 /// A Secret without its data.
@@ -81,45 +80,41 @@ pub trait Watched: PartialEq + Sized {
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key>;
 }
 
-impl Operator {
-    /// Takes in one change; `None` for an object that is gone.
-    pub fn observe<T: Watched>(&self, key: &str, object: Option<T>) {
-        self.change(&mut self.view(), key, object);
-    }
-
-    /// Takes in a whole list at once, so that nothing ever sees half of it.
-    pub fn observe_all<T: Watched>(&self, objects: BTreeMap<String, T>) {
-        let view = &mut *self.view();
-        let gone = T::table(view).keys().filter(|key| !objects.contains_key(*key));
-        for key in gone.cloned().collect::<Vec<_>>() {
-            self.change::<T>(view, &key, None);
-        }
-        for (key, object) in objects {
-            self.change(view, &key, Some(object));
-        }
-        T::table(view).loaded = true;
-    }
-
-    fn change<T: Watched>(&self, view: &mut View, key: &str, mut object: Option<T>) {
-        let objects = &mut T::table(view).objects;
+impl View {
+    /// Takes in one change, with `None` for an object that is gone, and gives the work that is due.
+    pub(crate) fn change<T: Watched>(
+        &mut self,
+        key: &str,
+        mut object: Option<T>,
+        now: Timestamp,
+    ) -> Vec<Key> {
+        let objects = &mut T::table(self).objects;
         if let Some((object, earlier)) = object.as_mut().zip(objects.get(key)) {
-            object.follow(earlier, self.now());
+            object.follow(earlier, now);
         }
         if objects.get(key).map(Arc::as_ref) == object.as_ref() {
-            return;
+            return Vec::new();
         }
         let new = object.map(Arc::new);
         let old = match &new {
             Some(new) => objects.insert(key.to_owned(), Arc::clone(new)),
             None => objects.remove(key),
         };
-        for key in T::wakes(view, old.as_deref(), new.as_deref()) {
-            self.queue.wake(key);
-        }
+        T::wakes(self, old.as_deref(), new.as_deref())
     }
-}
 
-impl View {
+    pub(crate) fn replace<T: Watched>(
+        &mut self,
+        objects: BTreeMap<String, T>,
+        now: Timestamp,
+    ) -> BTreeSet<Key> {
+        let gone = T::table(self).keys().filter(|key| !objects.contains_key(*key));
+        let gone: Vec<_> = gone.map(|key| (key.clone(), None)).collect();
+        T::table(self).loaded = true;
+        let changes = gone.into_iter().chain(objects.into_iter().map(|(key, it)| (key, Some(it))));
+        changes.flat_map(|(key, object)| self.change(&key, object, now)).collect()
+    }
+
     pub(crate) fn is_loaded(&self) -> bool {
         self.connections.loaded
             && self.clusters.loaded

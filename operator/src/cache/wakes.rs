@@ -67,7 +67,7 @@ impl Watched for GeassCluster {
         }
         let waiting = view.members.values().filter(|it| it.phase() == NodePhase::Pending);
         keys.extend(waiting.map(|member| Key::Node(member.name_any())));
-        keys.extend(view.connections.keys().cloned().map(Key::Survey));
+        keys.extend(view.connections.keys().cloned().map(Key::Listing));
         keys
     }
 }
@@ -90,7 +90,9 @@ impl Watched for GeassNode {
             if let Some(pool) = pool.filter(|pool| pool.is_deleted())
                 && view.members.values().all(|member| member.pool() != gone.pool())
             {
-                keys.extend(connections_of_pool(pool).into_iter().map(|it| Key::Survey(it.into())));
+                keys.extend(
+                    connections_of_pool(pool).into_iter().map(|it| Key::Listing(it.into())),
+                );
             }
         }
         keys
@@ -107,7 +109,7 @@ impl Watched for GeassNodePool {
         keys.push(Key::Pools);
         if intent_changed(old, new) {
             let connections = new.into_iter().flat_map(connections_of_pool);
-            keys.extend(connections.map(|name| Key::Survey(name.to_owned())));
+            keys.extend(connections.map(|name| Key::Listing(name.to_owned())));
             keys.extend(old.map(|pool| Key::Cluster(pool.spec.cluster.clone())));
         }
         keys

@@ -1,19 +1,17 @@
 //! One connection's way to its cloud, shared by all of its pools and nodes.
 
-mod orphans;
-mod survey;
+mod state;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_host::Connection;
-use geass_model::{Deletion, ListRequest, Machine, MachineRef, Name, Result, Size, Timestamp};
+use geass_machines::Cloud as _;
+use geass_model::{Deletion, ListRequest, Machine, MachineRef, Result, Size, Timestamp};
 use tokio::time::Instant;
 
-pub(crate) use orphans::{STRAYS, Unowned};
-pub(crate) use survey::{Survey, survey};
-
+pub(crate) use self::state::{Check, MachineListing, SetUp, Unowned};
 use crate::{Metrics, locked};
 
 const SIZES_LAST: Duration = Duration::from_secs(3600);
@@ -32,9 +30,8 @@ pub(crate) struct Cloud {
 
 struct Listing {
     asked_at: Instant,
-    cluster: Name,
-    regions: BTreeSet<String>,
-    machines: Arc<[Machine]>,
+    request: ListRequest,
+    machines: Vec<Machine>,
 }
 
 struct Sizes {
@@ -54,62 +51,11 @@ impl Cloud {
         }
     }
 
-    /// Makes a call of the connection, and counts it.
-    pub async fn call<T>(
-        &self,
-        operation: &'static str,
-        call: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let started = Instant::now();
-        let result = Box::pin(call).await;
-        let error = result.as_ref().err().map(|error| error.kind);
-        self.metrics.count_call(&self.name, operation, started.elapsed(), error);
-        self.metrics.set_budget(&self.name, self.connection.budget_left());
-        result
-    }
-
-    pub async fn get(&self, machine: &MachineRef) -> Result<Machine> {
-        self.call("get", self.connection.get(machine)).await
-    }
-
-    pub async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
-        let deletion = self.call("delete", self.connection.delete(machine)).await?;
-        if deletion == Deletion::Gone {
-            let (mut gone, now) = (locked(&self.gone), self.connection.now());
-            gone.retain(|_, at| now.since(*at) < REMEMBER_GONE);
-            gone.insert(machine.id.clone(), now);
-        }
-        Ok(deletion)
-    }
-
     /// Whether a delete has lately said that nothing of this machine bills. A cloud may give the id to
     /// the next machine of that name, so this is no reason to skip a delete.
     pub fn is_known_gone(&self, id: &str) -> bool {
         let now = self.connection.now();
         locked(&self.gone).get(id).is_some_and(|at| now.since(*at) < REMEMBER_GONE)
-    }
-
-    /// A listing that began after this call did. It may cover more regions.
-    pub async fn list(&self, cluster: &Name, regions: &BTreeSet<String>) -> Result<Arc<[Machine]>> {
-        let wanted_at = Instant::now();
-        let mut last = self.listing.lock().await;
-        if let Some(last) = &*last
-            && last.asked_at > wanted_at
-            && last.cluster == *cluster
-            && (last.regions == *regions
-                || (!regions.is_empty() && last.regions.is_superset(regions)))
-        {
-            return Ok(Arc::clone(&last.machines));
-        }
-        let asked_at = Instant::now();
-        let mut request = ListRequest::new(cluster.clone());
-        request.regions = regions.iter().cloned().collect();
-        request.details = false;
-        let machines: Arc<[Machine]> =
-            self.call("list", self.connection.list(&request)).await?.into();
-        let (cluster, regions) = (request.cluster, regions.clone());
-        *last = Some(Listing { asked_at, cluster, regions, machines: Arc::clone(&machines) });
-        Ok(machines)
     }
 
     /// The region that a request with this one goes to; `None` where the cloud chooses.
@@ -124,7 +70,7 @@ impl Cloud {
     }
 
     /// Reads the sizes unless they are fresh. A failure does not replace a good list.
-    async fn refresh_sizes(&self, region: Option<String>) {
+    pub async fn refresh_sizes(&self, region: Option<String>) {
         let now = self.connection.now();
         let is_fresh = |sizes: &Sizes| {
             let passing = sizes.result.as_ref().is_err_and(|error| error.kind.is_temporary());
@@ -138,5 +84,52 @@ impl Cloud {
         let earlier = known.remove(&region).and_then(|sizes| sizes.result.ok());
         let result = read.map(Arc::from).or_else(|error| earlier.ok_or(error));
         known.insert(region, Sizes { read_at: now, result });
+    }
+}
+
+impl geass_machines::Cloud for Cloud {
+    fn connection(&self) -> Connection {
+        self.connection.clone()
+    }
+
+    async fn call<T>(
+        &self,
+        operation: &'static str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let result = Box::pin(call).await;
+        let error = result.as_ref().err().map(|error| error.kind);
+        self.metrics.count_call(&self.name, operation, started.elapsed(), error);
+        self.metrics.set_budget(&self.name, self.connection.budget_left());
+        result
+    }
+
+    /// Callers that wait at the same time share one listing, which may cover more regions.
+    async fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
+        let wanted_at = Instant::now();
+        let mut last = self.listing.lock().await;
+        if let Some(last) = &*last
+            && last.asked_at > wanted_at
+            && last.request.cluster == request.cluster
+            && last.request.regions.is_empty() == request.regions.is_empty()
+            && request.regions.iter().all(|region| last.request.regions.contains(region))
+        {
+            return Ok(last.machines.clone());
+        }
+        let asked_at = Instant::now();
+        let machines = self.call("list", self.connection.list(request)).await?;
+        *last = Some(Listing { asked_at, request: request.clone(), machines: machines.clone() });
+        Ok(machines)
+    }
+
+    async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
+        let deletion = self.call("delete", self.connection.delete(machine)).await?;
+        if deletion == Deletion::Gone {
+            let (mut gone, now) = (locked(&self.gone), self.connection.now());
+            gone.retain(|_, at| now.since(*at) < REMEMBER_GONE);
+            gone.insert(machine.id.clone(), now);
+        }
+        Ok(deletion)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use geass_host::CatalogueEntry;
-use geass_model::{ErrorKind, Manifest, Timestamp, decode_text};
+use geass_model::{ErrorKind, Manifest, decode_text};
 use geass_resources::ready_reason::{
     CREDENTIALS_MISSING, DRIVER_MISSING, NOT_FOR_MACHINES, VERIFICATION_FAILED,
 };
@@ -14,26 +14,9 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::Fault;
-use crate::cloud::Cloud;
-use crate::store::SecretData;
+use crate::cloud::{Check, Cloud, SetUp};
+use crate::operator::SecretData;
 use crate::{Operator, locked, store};
-
-#[derive(Clone)]
-pub(crate) struct SetUp {
-    pub cloud: Arc<Cloud>,
-    /// A hash of all that decides which account is reached. It never leaves memory.
-    account: Vec<u8>,
-    /// A hash of the rest that the connection was built from.
-    options: Vec<u8>,
-    /// The versions of the Secret and of the spec.
-    pub version: String,
-    generation: Option<i64>,
-    /// The credentials are known to reach the recorded machines.
-    pub proven: bool,
-    pub checked_at: Option<Timestamp>,
-    pub check_failed: bool,
-    pub warnings: Vec<String>,
-}
 
 fn hash(value: &Value) -> Vec<u8> {
     digest(&SHA256, value.to_string().as_bytes()).as_ref().to_vec()
@@ -126,7 +109,7 @@ async fn build(
         version,
         generation,
         checked_at: None,
-        check_failed: false,
+        last_check: Check::default(),
         warnings,
     })
 }

@@ -1,15 +1,11 @@
 //! Cordons and evictions, for a node that is deleted and for one that a pool empties.
 
-use std::time::Duration;
-
 use geass_planner::Node;
 use geass_resources::marks;
 use serde_json::{Value, json};
 
 use crate::Operator;
 use crate::store::{self, Address, Kind, Request, found};
-
-pub(crate) const EVICT_EVERY: Duration = Duration::from_secs(5);
 
 /// A node that somebody else cordoned is left without Geass's mark, and so is never uncordoned.
 pub(crate) async fn cordon(operator: &Operator, node: &Node) -> store::Result<()> {

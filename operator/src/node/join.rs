@@ -1,117 +1,136 @@
 //! From a server that answers SSH to a Ready node.
 
-use std::time::Duration;
+use geass_resources::{GeassCluster, Logs, NodePhase, Timeouts};
 
-use geass_resources::{GeassCluster, Logs, NodePhase, marks};
-
-use super::{Halt, Next, Pass, Step};
+use super::context::{Context, Halt, Next, Result};
+use super::{firewall, keys, longhorn, placement};
 use crate::cluster;
 use crate::ssh::{self, Join, Target};
 
-const REGISTRATION_LIMIT: Duration = Duration::from_secs(15 * 60);
-const CHECK_READY_EVERY: Duration = Duration::from_secs(10 * 60);
+const INSTALLING: &str = "installing k3s agent";
 const REGISTERING: &str = "waiting for the node to register";
 
-impl Pass<'_> {
-    /// Removal deletes the Kubernetes node of this name, so it must not be another server's. A
-    /// server that the user brings may be a worker already.
-    pub(super) fn check_name_is_free(&self) -> Step {
-        let taken = self.kubernetes_node().is_some_and(|node| {
-            self.node.spec.cloud.is_some() || node.labels.contains_key(marks::CONTROL_PLANE)
+pub(super) async fn join_machine(cx: &mut Context<'_>) -> Result<Next> {
+    let target = keys::machine_target(cx).await?;
+    let cluster = cx.ready_cluster().await?;
+    firewall::open(cx, &cluster).await?;
+    if cx.status.installed_at.is_none()
+        && let Err(failure) = install(cx, &cluster, &target).await?
+    {
+        return Err(match failure.unreachable {
+            true => cx.wait(format!(
+                "waiting for the machine to accept SSH while it finishes its first boot: {failure}"
+            )),
+            false => Halt::Fail(failure.message),
         });
-        if taken && !self.status.install_started {
-            let name = &self.name;
-            return Err(Halt::Fail(format!(
-                "the cluster already has a node named {name}: choose another name"
-            )));
+    }
+    await_registration(cx).await
+}
+
+pub(super) async fn join_server(cx: &mut Context<'_>) -> Result<Next> {
+    if cx.status.installed_at.is_none() {
+        let cluster = cx.cluster().await?;
+        if !cluster.is_ready() {
+            // A missing token is the user's to fix; any other cause is waited out.
+            cluster::join_token(cx.operator, &cluster).await?.map_err(Halt::Fail)?;
         }
-        Ok(())
+        let cluster = cx.ready_cluster().await?;
+        cx.check_name_is_free()?;
+        let target = keys::server_target(cx).await?.map_err(Halt::Fail)?;
+        cx.enter(NodePhase::Joining, INSTALLING);
+        cx.save().await?;
+        install(cx, &cluster, &target).await?.map_err(|why| Halt::Fail(why.message))?;
     }
+    await_registration(cx).await
+}
 
-    pub(super) async fn install(
-        &mut self,
-        cluster: &GeassCluster,
-        target: &Target,
-    ) -> Step<Result<(), ssh::Failure>> {
-        let operator = self.operator;
-        let token = cluster::join_token(operator, cluster).await?.map_err(|why| self.hold(why))?;
-        let (server_url, version) = {
-            let view = operator.view();
-            (cluster::server_url_for_nodes(&view, cluster), cluster::k3s_version(&view, cluster))
-        };
-        let join = Join {
-            node_name: self.name.clone(),
-            server_url: server_url.map_err(|why| self.hold(why))?,
-            token,
-            version,
-            marking: self.node.marking(),
-            external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
-            first_boot: self.node.spec.cloud.is_some() && self.status.ready_at.is_none(),
-        };
-        let mut session = match operator.ssh.connect(target).await {
-            Ok(session) => session,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        self.status.install_started = true;
-        self.status.message = "installing k3s agent".to_owned();
-        self.save().await?;
-        if let Err(failure) = session.install(&join).await {
-            return Ok(Err(failure));
-        }
-        self.status.installed_at = Some(operator.now());
-        self.enter(NodePhase::Joining, REGISTERING);
-        self.save().await?;
-        Ok(Ok(()))
+pub(super) async fn await_control_plane(cx: &mut Context<'_>) -> Result<Next> {
+    if !cx.node.spec.default && cx.status.phase == NodePhase::Pending {
+        cx.ready_cluster().await?;
     }
+    if cx.is_up() {
+        return become_ready(cx).await;
+    }
+    cx.enter(NodePhase::Joining, "waiting for control plane node registration");
+    Ok(None)
+}
 
-    pub(super) async fn await_registration(&mut self) -> Step<Next> {
-        if self.is_up() {
-            return self.become_ready().await;
-        }
-        self.enter(NodePhase::Joining, REGISTERING);
-        let has_limit = self.node.spec.cloud.is_some() || self.node.pool().is_some();
-        let Some(installed_at) =
-            self.status.installed_at.filter(|_| has_limit && !self.holds_data())
-        else {
-            return Ok(None);
-        };
-        self.operator.time_left(installed_at, REGISTRATION_LIMIT).map(Some).ok_or_else(|| {
-            Halt::Fail(
-                "the node was not Ready 15 minutes after K3s was installed. Check that it can reach \
-                 the control plane's API and the overlay's port"
-                    .to_owned(),
-            )
-        })
-    }
+async fn install(
+    cx: &mut Context<'_>,
+    cluster: &GeassCluster,
+    target: &Target,
+) -> Result<Result<(), ssh::Failure>> {
+    let operator = cx.operator;
+    let token = cluster::join_token(operator, cluster).await?.map_err(|why| cx.hold(why))?;
+    let (server_url, version) = {
+        let view = operator.view();
+        (cluster::server_url_for_nodes(&view, cluster), cluster::k3s_version(&view, cluster))
+    };
+    let join = Join {
+        node_name: cx.name.clone(),
+        server_url: server_url.map_err(|why| cx.hold(why))?,
+        token,
+        version,
+        marking: cx.node.marking(),
+        external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
+        first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
+    };
+    let mut session = match operator.ssh.connect(target).await {
+        Ok(session) => session,
+        Err(failure) => return Ok(Err(failure)),
+    };
+    cx.status.install_started = true;
+    cx.status.message = INSTALLING.to_owned();
+    cx.save().await?;
 
-    /// A server that has worked and may hold data is never given up on.
-    pub(super) fn holds_data(&self) -> bool {
-        self.status.ready_at.is_some() && self.node.spec.storage == geass_resources::Storage::Allow
+    if let Err(failure) = session.install(&join).await {
+        return Ok(Err(failure));
     }
+    cx.status.installed_at = Some(operator.now());
+    cx.enter(NodePhase::Joining, REGISTERING);
+    cx.save().await?;
+    Ok(Ok(()))
+}
 
-    pub(super) async fn become_ready(&mut self) -> Step<Next> {
-        self.apply_placement().await?;
-        self.enter(NodePhase::Ready, "");
-        self.status.node_name = Some(self.name.clone());
-        self.status.ready_at.get_or_insert(self.operator.now());
-        self.save().await?;
-        self.tell_longhorn().await?;
-        Ok(Some(self.operator.scaled(CHECK_READY_EVERY)))
+pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
+    if cx.is_up() {
+        return become_ready(cx).await;
     }
+    cx.enter(NodePhase::Joining, REGISTERING);
+    let has_limit = (cx.node.spec.cloud.is_some() || cx.node.pool().is_some()) && !cx.holds_data();
+    let Some(installed_at) = cx.status.installed_at.filter(|_| has_limit) else { return Ok(None) };
+    let left = cx.operator.time_left(installed_at, cx.operator.timeouts.registration);
+    left.map(Some).ok_or_else(|| {
+        Halt::Fail(format!(
+            "the node was not Ready {} minutes after K3s was installed. Check that it can reach \
+             the control plane's API and the overlay's port",
+            Timeouts::DEFAULT.registration.as_secs() / 60
+        ))
+    })
+}
 
-    /// The last chance to learn why a machine failed, since it is about to be deleted.
-    pub(super) async fn read_logs(&self) -> Option<Logs> {
-        self.status.cloud.as_ref().filter(|record| !record.releasing)?;
-        let target = self.machine_target().await.ok()?;
-        let token = match self.cluster().await {
-            Ok(cluster) => cluster::join_token(self.operator, &cluster).await.ok()?.ok(),
-            Err(_) => None,
-        };
-        // Logs that may hold the token are not kept unless it can be taken out.
-        if token.is_none() && self.status.install_started {
-            return None;
-        }
-        let mut session = self.operator.ssh.connect(&target).await.ok()?;
-        Some(session.logs(token.as_ref()).await)
+pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {
+    placement::apply(cx).await?;
+    cx.enter(NodePhase::Ready, "");
+    (cx.status.node_name, cx.checked_since_down) = (Some(cx.name.clone()), false);
+    cx.status.ready_at.get_or_insert(cx.operator.now());
+    cx.save().await?;
+    longhorn::apply(cx).await?;
+    Ok(Some(cx.operator.timeouts.ready_node_poll))
+}
+
+/// The last chance to learn why a machine failed, since it is about to be deleted.
+pub(super) async fn read_logs(cx: &Context<'_>) -> Option<Logs> {
+    cx.status.cloud.as_ref().filter(|machine| !machine.releasing)?;
+    let target = keys::machine_target(cx).await.ok()?;
+    let token = match cx.cluster().await {
+        Ok(cluster) => cluster::join_token(cx.operator, &cluster).await.ok()?.ok(),
+        Err(_) => None,
+    };
+    // Logs that may hold the token are not kept unless it can be taken out.
+    if token.is_none() && cx.status.install_started {
+        return None;
     }
+    let mut session = cx.operator.ssh.connect(&target).await.ok()?;
+    Some(session.logs(token.as_ref()).await)
 }

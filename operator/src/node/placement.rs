@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use geass_resources::{GeassNode, Marking, Taint, marks};
 use serde_json::{Value, json};
 
-use super::{Pass, Step};
+use super::context::{Context, Result};
 use crate::store::{Kind, Request, found};
 
 /// Whether a label or taint with this key is to be taken off when the node does not declare it.
@@ -30,30 +30,28 @@ fn label_changes<'a>(
     surplus.map(|key| (key.as_str(), None)).chain(set).collect()
 }
 
-impl Pass<'_> {
-    pub(super) async fn apply_placement(&self) -> Step {
-        let Some(cached) = self.kubernetes_node() else { return Ok(()) };
-        let (member, wanted) = (&self.node, self.node.marking());
-        let labels = label_changes(member, &wanted, &cached.labels);
-        let stays = |taint: &Taint| !is_ours(member, &taint.key) || wanted.taints.contains(taint);
-        let taints_are_right = cached.taints.iter().all(stays)
-            && wanted.taints.iter().all(|taint| cached.taints.contains(taint));
-        if labels.is_empty() && taints_are_right {
-            return Ok(());
-        }
-        // Taints are replaced as one list, so it is read afresh and written only over that version.
-        let stored = found(self.operator.send(Kind::Node, &self.name, Request::Get).await)?;
-        let Some(stored) = stored else { return Ok(()) };
-        let others = stored["spec"]["taints"].as_array().into_iter().flatten();
-        let others = others.filter(|it| !is_ours(member, it["key"].as_str().unwrap_or_default()));
-        let taints: Vec<Value> =
-            others.cloned().chain(wanted.taints.iter().map(|it| json!(it))).collect();
-        let version = &stored["metadata"]["resourceVersion"];
-        let patch = json!({
-            "metadata": {"labels": labels, "resourceVersion": version},
-            "spec": {"taints": taints},
-        });
-        found(self.operator.send(Kind::Node, &self.name, Request::Merge(patch)).await)?;
-        Ok(())
+pub(super) async fn apply(cx: &Context<'_>) -> Result {
+    let Some(cached) = cx.kubernetes_node() else { return Ok(()) };
+    let (member, wanted) = (&cx.node, cx.node.marking());
+    let labels = label_changes(member, &wanted, &cached.labels);
+    let stays = |taint: &Taint| !is_ours(member, &taint.key) || wanted.taints.contains(taint);
+    let taints_are_right = cached.taints.iter().all(stays)
+        && wanted.taints.iter().all(|taint| cached.taints.contains(taint));
+    if labels.is_empty() && taints_are_right {
+        return Ok(());
     }
+    // Taints are replaced as one list, so it is read afresh and written only over that version.
+    let stored = found(cx.operator.send(Kind::Node, &cx.name, Request::Get).await)?;
+    let Some(stored) = stored else { return Ok(()) };
+    let others = stored["spec"]["taints"].as_array().into_iter().flatten();
+    let others = others.filter(|it| !is_ours(member, it["key"].as_str().unwrap_or_default()));
+    let taints: Vec<Value> =
+        others.cloned().chain(wanted.taints.iter().map(|it| json!(it))).collect();
+    let version = &stored["metadata"]["resourceVersion"];
+    let patch = json!({
+        "metadata": {"labels": labels, "resourceVersion": version},
+        "spec": {"taints": taints},
+    });
+    found(cx.operator.send(Kind::Node, &cx.name, Request::Merge(patch)).await)?;
+    Ok(())
 }

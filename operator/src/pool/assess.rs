@@ -10,14 +10,11 @@ use geass_resources::{
 };
 use kube::ResourceExt;
 
-use super::{Work, choice, failures, overlay_warning};
+use super::report::overlay_warning;
+use super::{Stop, Work, choice, failures};
 use crate::cache::connections_of_pool;
-use crate::connection::check_can_create;
-use crate::store::is_true;
+use crate::operator::is_true;
 use crate::{Operator, cluster, locked};
-
-/// A phase in which the pool adds no node, and why.
-pub(super) type Stop = (PoolPhase, String);
 
 pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<GeassNode>]) -> Work {
     let name = pool.name_any();
@@ -63,7 +60,7 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
         let connection = operator.view().connections.get(name).cloned();
         let connection =
             connection.ok_or_else(|| degraded(format!("connection {name} does not exist")))?;
-        check_can_create(&connection).map_err(degraded)?;
+        connection.check_can_create().map_err(degraded)?;
         if connection.status.is_none() {
             return Err(pending(format!("connection {name} is not checked yet")));
         }
@@ -120,10 +117,10 @@ fn forget_earlier_connections(operator: &Operator, work: &mut Work) {
     let specs = members.iter().filter_map(|member| member.spec.cloud.as_ref());
     let in_use: BTreeSet<_> =
         specs.map(|it| &it.connection_ref).chain(&pool.spec.connection_ref).collect();
-    let surveys = locked(&operator.surveys);
+    let listings = locked(&operator.listings);
     let is_clear = |connection: &String| {
         status.unowned_machines == 0
-            && surveys.get(connection).is_some_and(|it| it.failure.is_none())
+            && listings.get(connection).is_some_and(|it| it.failure.is_none())
     };
     status.places.retain(|it| in_use.contains(&it.connection_ref) || !is_clear(&it.connection_ref));
 }
@@ -133,12 +130,12 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
     let (name, mut unowned) = (work.pool.name_any(), Vec::new());
     for connection in connections_of_pool(&work.pool) {
         let exists = operator.view().connections.contains_key(connection);
-        match locked(&operator.surveys).get(connection) {
-            Some(survey) => {
-                let ours = survey.unowned.values().filter(|it| it.pool() == Some(&name));
+        match locked(&operator.listings).get(connection) {
+            Some(listing) => {
+                let ours = listing.unowned.values().filter(|it| it.pool() == Some(&name));
                 unowned.extend(ours.cloned());
                 let failure =
-                    survey.failure.iter().map(|why| format!("cannot list the machines: {why}"));
+                    listing.failure.iter().map(|why| format!("cannot list the machines: {why}"));
                 work.status.warnings.extend(failure);
             }
             None if exists => return,
@@ -150,7 +147,7 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
     work.status.unowned_machines = u32::try_from(unowned.len()).unwrap_or(u32::MAX);
     let reported = std::mem::take(&mut work.status.orphans);
     unowned.retain(|it| {
-        it.is_orphan(operator) || reported.iter().any(|o| o.instance_id == it.machine.id)
+        operator.is_orphan(it) || reported.iter().any(|o| o.instance_id == it.machine.id)
     });
     let machines = unowned.into_iter().map(|it| it.machine);
     work.status.orphans = machines
@@ -169,8 +166,8 @@ fn wind_up(operator: &Operator, work: &mut Work) -> String {
     let unlisted =
         work.status.places.iter().map(|place| &place.connection_ref).find(|connection| {
             let exists = operator.view().connections.contains_key(*connection);
-            let surveys = locked(&operator.surveys);
-            exists && !surveys.get(*connection).is_some_and(|it| it.emptied_pools.contains(&name))
+            let listings = locked(&operator.listings);
+            exists && !listings.get(*connection).is_some_and(|it| it.emptied_pools.contains(&name))
         });
     let or_abandon = format!("or annotate the pool {}=true to leave them", marks::ABANDON);
     let waiting = match (work.status.unowned_machines, unlisted) {

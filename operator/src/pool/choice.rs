@@ -1,18 +1,12 @@
 //! Which size and region the pool's next machine has: the first choice, or a fallback.
 
-use std::time::Duration;
-
 use geass_model::{Manifest, Timestamp};
 use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase};
 use kube::ResourceExt;
 
-use super::Work;
-use super::assess::Stop;
 use super::report::rounded;
+use super::{Stop, Work};
 use crate::Operator;
-
-const WAIT_FOR_ROOM: Duration = Duration::from_secs(3 * 60);
-const FALLBACK_LASTS: Duration = Duration::from_secs(60 * 60);
 
 type Choice<'a> = (Option<&'a str>, &'a str);
 
@@ -28,7 +22,9 @@ pub(super) fn choose(
     let described: Vec<_> = choices.iter().copied().map(look_up).collect();
 
     let mut fallback_since = earlier.fallback_since;
-    fallback_since.take_if(|since| no_room_anywhere || operator.has_passed(*since, FALLBACK_LASTS));
+    fallback_since.take_if(|since| {
+        no_room_anywhere || operator.has_passed(*since, operator.timeouts.fallback)
+    });
     let position = choices.iter().position(|it| *it == (earlier.region.as_deref(), &earlier.size));
     let mut current = position.filter(|_| fallback_since.is_some()).unwrap_or(0);
 
@@ -66,7 +62,7 @@ pub(super) fn choose(
     let Some(chosen) = described.into_iter().nth(current) else { return Ok(()) };
     let mut machine = chosen.map_err(|why| (PoolPhase::Pending, why))?;
     machine.fallback_since = fallback_since.filter(|_| current > 0);
-    work.timers.extend(machine.fallback_since.map(|it| it.after(operator.scaled(FALLBACK_LASTS))));
+    work.timers.extend(machine.fallback_since.map(|it| it.after(operator.timeouts.fallback)));
     let (size, listed, priced) =
         (machine.size.clone(), machine.vcpus.is_some(), machine.hourly_price.is_some());
     work.status.machine = Some(machine);
@@ -89,7 +85,7 @@ fn stuck_members(operator: &Operator, work: &mut Work) -> Vec<std::sync::Arc<Gea
     for member in work.members.iter().filter(|it| !it.is_deleted()) {
         let waiting = member.status.as_ref().filter(|it| it.phase == NodePhase::Creating);
         let since: Option<Timestamp> = waiting.and_then(|it| it.problem.and(it.problem_since));
-        match since.map(|since| since.after(operator.scaled(WAIT_FOR_ROOM))) {
+        match since.map(|since| since.after(operator.timeouts.capacity_wait)) {
             Some(end) if end > operator.now() => work.timers.push(end),
             Some(_) => stuck.push(member.clone()),
             None => {}

@@ -1,21 +1,12 @@
 //! Machines that fail to become nodes pause a pool, so that it does not spend until somebody notices.
 
-use std::time::Duration;
-
 use geass_model::Timestamp;
 use geass_resources::{FAILURES_THAT_PAUSE, GeassNode, NodePhase, PoolPhase, marks};
 use kube::ResourceExt;
 
-use super::Work;
-use super::assess::Stop;
+use super::{Stop, Work};
 use crate::Operator;
-use crate::store::{has_annotation, made_at};
-
-const PAUSE: Duration = Duration::from_secs(30 * 60);
-/// A failed node is kept this long after it was made, and at least a while after it failed, so that
-/// its reason can be read.
-const KEEP_AFTER_MADE: Duration = Duration::from_secs(30 * 60);
-const KEEP_AFTER_FAILED: Duration = Duration::from_secs(5 * 60);
+use crate::operator::{has_annotation, made_at};
 
 fn failed_at(member: &GeassNode) -> Option<Timestamp> {
     member.status.as_ref().filter(|status| status.phase == NodePhase::Failed)?.phase_since
@@ -47,7 +38,7 @@ pub(super) fn count(operator: &Operator, work: &mut Work) -> bool {
         status.last_failure_at = status.last_failure_at.max(Some(*time));
         found_no_room |= theirs.problem.is_some();
         if status.failures >= FAILURES_THAT_PAUSE {
-            status.paused_until.get_or_insert(now.after(operator.scaled(PAUSE)));
+            status.paused_until.get_or_insert(now.after(operator.timeouts.pause));
         }
     }
     status.counted_failures = failed.iter().map(|(_, member)| member.name_any()).collect();
@@ -76,9 +67,11 @@ pub(super) fn check_not_paused(work: &Work) -> Result<(), Stop> {
 
 pub(super) fn clear_old(operator: &Operator, work: &mut Work) {
     for member in work.members.iter().filter(|it| !it.counts_toward_maximum() && !it.is_deleted()) {
-        let ends = [(made_at(&**member), KEEP_AFTER_MADE), (failed_at(member), KEEP_AFTER_FAILED)];
-        let ends =
-            ends.into_iter().filter_map(|(time, keep)| Some(time?.after(operator.scaled(keep))));
+        let ends = [
+            (made_at(&**member), operator.timeouts.keep_after_made),
+            (failed_at(member), operator.timeouts.keep_after_failed),
+        ];
+        let ends = ends.into_iter().filter_map(|(time, keep)| Some(time?.after(keep)));
         match ends.max().filter(|end| *end > operator.now()) {
             Some(end) => work.timers.push(end),
             None => work.discard.push(member.name_any()),

@@ -12,18 +12,18 @@ use std::time::Duration;
 
 use geass_model::Timestamp;
 use geass_planner::{Plan, Snapshot};
-use geass_resources::{GeassNode, GeassNodePool, PoolStatus};
+use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
 pub use report::overlay_warning;
 
 use crate::Operator;
-use crate::node::drain::EVICT_EVERY;
+
 use crate::operator::Outcome;
 
-/// Watches and the plans' own timers do the waking; this only bounds the harm of a missed one.
-const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
+/// A phase in which the pool adds no node, and why.
+type Stop = (PoolPhase, String);
 
 /// One pool on its way through a pass.
 struct Work {
@@ -87,7 +87,7 @@ pub(crate) async fn reconcile_all(operator: &Operator) -> Outcome {
     let draining = works.iter().any(|work| !work.plan.drain.is_empty());
     let waits = timers.map(|time| time.since(now).max(Duration::from_millis(20)));
     Ok(waits
-        .chain([operator.scaled(if draining { EVICT_EVERY } else { LOOK_AT_LEAST_EVERY })])
+        .chain([if draining { operator.timeouts.eviction_poll } else { operator.timeouts.resync }])
         .min())
 }
 
@@ -119,7 +119,8 @@ fn decide(
         daemon_sets: daemon_sets.iter().map(AsRef::as_ref).collect(),
         nodes_with_volume_copies,
     };
-    for (work, plan) in works.iter_mut().zip(geass_planner::plan(&snapshot, operator.now())) {
+    let plans = geass_planner::plan_with(&snapshot, operator.now(), &operator.timeouts);
+    for (work, plan) in works.iter_mut().zip(plans) {
         work.plan = plan;
         report::report(operator, work);
     }

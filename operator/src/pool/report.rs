@@ -2,7 +2,9 @@
 
 use geass_model::Manifest;
 use geass_model::manifest::Ability;
-use geass_resources::{AddressType, GeassCluster, GeassNode, GeassNodePool, NodePhase, PoolPhase};
+use geass_resources::{
+    AddressType, GeassCluster, GeassNode, GeassNodePool, NodePhase, PoolPhase, READY,
+};
 use kube::ResourceExt;
 
 use super::Work;
@@ -81,6 +83,14 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
         parts.push(format!("{count} machines belong to no node and may still bill: {ids}"));
     }
     status.message = parts.join("; ");
+    let (phase, seen) = (status.phase.unwrap_or(PoolPhase::Pending), operator.observation(pool));
+    status.conditions.set(
+        READY,
+        phase == PoolPhase::Ready,
+        &format!("{phase:?}"),
+        &status.message,
+        seen,
+    );
 }
 
 /// Says so when pods on the pool's nodes could not reach pods on other nodes.

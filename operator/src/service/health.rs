@@ -27,7 +27,5 @@ pub(super) async fn serve(listener: TcpListener, operator: Arc<Operator>, electi
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(readiness))
         .route("/metrics", get(render));
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!("cannot serve the health routes: {error}");
-    }
+    geass_listener::serve(listener, router, std::future::pending()).await;
 }

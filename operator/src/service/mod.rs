@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use geass_host::{ConnectionConfig, SystemClock, SystemRandom};
+use geass_resources::Timeouts;
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -21,7 +22,6 @@ use crate::{Drivers, Operator, OutsideDrivers, Parts};
 
 /// Within the 30 seconds that Kubernetes gives a pod to stop.
 const GRACE: Duration = Duration::from_secs(10);
-const RESCAN_DRIVERS: Duration = Duration::from_secs(30);
 
 pub struct Options {
     /// It must not retry by itself: a refused eviction is a 429.
@@ -51,7 +51,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
         drivers: Arc::new(drivers),
         connection_defaults: ConnectionConfig::new(),
         metrics: Arc::default(),
-        time_scale,
+        timeouts: Timeouts::scaled(time_scale),
     });
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| crate::NAME.to_owned());
     let identity = format!("{host}-{}", operator.random_word(8));
@@ -102,7 +102,7 @@ impl DriverKeeper {
     async fn keep(mut self, operator: Arc<Operator>) {
         loop {
             self.refresh(&operator).await;
-            tokio::time::sleep(operator.scaled(RESCAN_DRIVERS)).await;
+            tokio::time::sleep(operator.timeouts.driver_scan).await;
         }
     }
 }

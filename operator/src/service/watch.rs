@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
@@ -22,7 +21,6 @@ use crate::{Operator, SecretHead, VolumeCopy, Watched};
 
 /// A page is held whole before its objects are made small, and one parsed pod takes tens of kilobytes.
 const PAGE_SIZE: u32 = 50;
-const LOOK_FOR_LONGHORN: Duration = Duration::from_secs(60);
 
 pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Operator>) {
     let (all, ours) = (|| client.clone(), operator.namespace.as_str());
@@ -103,7 +101,7 @@ async fn feed<K: Listed, T: Watched>(
             Ok(Event::InitDone) => operator.observe_all(std::mem::take(&mut relisted)),
             Err(error) if is_undefined(&error) && mode == Mode::IfDefined => {
                 operator.observe_all::<T>(BTreeMap::new());
-                tokio::time::sleep(operator.scaled(LOOK_FOR_LONGHORN)).await;
+                tokio::time::sleep(operator.timeouts.resync).await;
             }
             Err(error) if is_undefined(&error) => {
                 tracing::warn!(

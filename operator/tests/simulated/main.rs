@@ -1,10 +1,12 @@
 //! The real operator, planner, host and drivers on virtual time, against the simulated clouds.
 
+mod conditions;
 mod connections;
 mod crashes;
 #[path = "../../../tests/released/documented.rs"]
 mod documented;
 mod field_failures;
+mod late;
 mod nodes;
 mod outside_drivers;
 mod pools;

@@ -98,6 +98,8 @@ pub fn create_request(request: wit::CreateRequest) -> CreateRequest {
             started_at: request.attempt.started_at,
             repeat: request.attempt.repeat,
             unsettled: Duration::from_millis(request.attempt.unsettled_ms),
+            machine_id: (request.extensions.into_iter())
+                .find_map(|(key, id)| (key == "machine-id").then_some(id)),
         },
     }
 }

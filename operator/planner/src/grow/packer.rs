@@ -1,18 +1,14 @@
 //! Finds each pod a node.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use super::Outcome;
 use super::ask::{ask, delay};
-use crate::clock::{Clock, minutes};
+use crate::clock::Clock;
 use crate::cluster::{Pod, Scheduling};
 use crate::layout::{Layout, PodId, Shelf, SlotId};
-use crate::pool::{Blank, FRESH, Pool, State};
+use crate::pool::{Blank, Pool, State};
 use crate::reason::{NodeCause, PodCause};
-
-/// A pod that has waited this long beside room is kept off it by something unseen here.
-const OVERLOOKED_AFTER: Duration = minutes(15);
 
 /// What a slot is to a pool.
 #[derive(Clone, Copy)]
@@ -57,7 +53,8 @@ impl<'p, 'a> Packer<'p, 'a> {
                     coming.push((member.created_at(), blank.slot));
                 }
                 let Some((slot, node)) = member.ready_node() else { continue };
-                let is_fresh = !member.draining && clock.within(node.ready_changed_at, FRESH);
+                let is_fresh = !member.draining
+                    && clock.within(node.ready_changed_at, clock.timeouts.fresh_node);
                 let standing = if is_fresh { Standing::Fresh } else { Standing::Settled(position) };
                 owners.insert(slot, (index, standing));
                 match member.open_slot() {
@@ -71,7 +68,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             }
         }
         for (slot, node) in layout.open_nodes().filter(|(slot, _)| !owners.contains_key(slot)) {
-            let is_fresh = clock.within(node.ready_changed_at, FRESH);
+            let is_fresh = clock.within(node.ready_changed_at, clock.timeouts.fresh_node);
             if is_fresh { &mut fresh } else { &mut elsewhere }.push(slot);
         }
         coming.sort();
@@ -174,7 +171,7 @@ impl<'p, 'a> Packer<'p, 'a> {
 
     fn has_waited_long(&self, pod: &Pod) -> bool {
         let since = pod.refused_since();
-        since.is_some() && !self.clock.within(since, OVERLOOKED_AFTER)
+        since.is_some() && !self.clock.within(since, self.clock.timeouts.overlooked_pod)
     }
 
     /// Finds the pod a position in `room`, and makes one if it must.

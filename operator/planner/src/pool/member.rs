@@ -1,19 +1,12 @@
 //! One node of a pool, from its `GeassNode` and its Kubernetes node together.
 
-use std::time::Duration;
-
 use geass_model::Timestamp;
 use geass_resources::{GeassNode, MachineChoice, NodePhase, marks, timestamp};
 
-use crate::clock::{Clock, minutes};
+use crate::clock::Clock;
 use crate::cluster::{Node, flag};
 use crate::layout::{Layout, SlotId};
 use crate::reason::NodeCause;
-
-/// How long the operator lets a node wait for capacity.
-const CAPACITY_WAIT: Duration = minutes(3);
-/// Longer than any phase of coming up may last. A node that is slower is no longer counted on.
-const LONGEST_PHASE: Duration = minutes(45);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
@@ -113,16 +106,18 @@ fn state(
     let no_status = Default::default();
     let status = resource.status.as_ref().unwrap_or(&no_status);
     let releasing = resource.machine().is_some_and(|machine| machine.releasing);
-    let too_slow =
-        || status.phase_since.is_some() && !clock.within(status.phase_since, LONGEST_PHASE);
+    let too_slow = || {
+        status.phase_since.is_some()
+            && !clock.within(status.phase_since, clock.timeouts.longest_phase)
+    };
     match status.phase {
         _ if resource.is_deleted() => State::Leaving,
         NodePhase::Deleting => State::Leaving,
         NodePhase::Failed => State::Failed,
         _ if status.problem.is_some() => {
             // The pool has moved on to a fallback, and this node has the rest of its wait.
-            let outrun =
-                !is_of(resource, choice) && clock.within(status.problem_since, CAPACITY_WAIT);
+            let outrun = !is_of(resource, choice)
+                && clock.within(status.problem_since, clock.timeouts.capacity_wait);
             if outrun { State::Coming } else { State::Stuck }
         }
         _ if !releasing && node.is_some_and(|node| node.ready) => State::Ready,

@@ -6,22 +6,19 @@ mod offer;
 mod report;
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::Duration;
 
 use geass_model::Timestamp;
 use geass_resources::{Autoscaling, GeassNodePool, MachineChoice, Marking, PoolStatus};
 
 pub(crate) use self::member::{Member, State};
-use self::offer::{DEVICES_APPEAR, Measures, Offer, devices, smallest};
-use crate::clock::{Clock, minutes};
+use self::offer::{Measures, Offer, devices, smallest};
+use crate::clock::Clock;
 use crate::cluster::{ARCH, HOSTNAME, OS, Snapshot};
 use crate::layout::{Layout, SlotId};
 use crate::plan::Plan;
 use crate::reason::PodCause;
 use crate::resources::Resources;
 
-/// The scheduler may take this long to use a node that has turned Ready.
-pub(crate) const FRESH: Duration = minutes(3);
 /// Taints that a healthy node loses soon after it turns Ready.
 const STARTUP_TAINTS: [&str; 5] = [
     "node.kubernetes.io/not-ready",
@@ -225,10 +222,10 @@ impl<'a> Pool<'a> {
     pub fn allow_for_startup(&self, layout: &mut Layout<'a>, clock: &Clock) {
         for member in &self.members {
             let Some((slot, node)) = member.ready_node() else { continue };
-            if clock.within(node.ready_changed_at, DEVICES_APPEAR) {
+            if clock.within(node.ready_changed_at, clock.timeouts.devices_appear) {
                 layout[slot].capacity.raise_to(&devices(&self.offer(member.kind()).expected));
             }
-            if clock.within(node.ready_changed_at, FRESH) {
+            if clock.within(node.ready_changed_at, clock.timeouts.fresh_node) {
                 layout[slot]
                     .taints
                     .to_mut()

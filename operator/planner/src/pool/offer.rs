@@ -1,12 +1,11 @@
 //! What a node that does not exist yet will offer, and what real ones have taught about that.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use geass_resources::{GeassNodePool, MachineChoice, Observed};
 
 use super::member::Member;
-use crate::clock::{Clock, minutes};
+use crate::clock::Clock;
 use crate::cluster::ARCH;
 use crate::resources::{DISK, GIB, MIB, PODS_PER_NODE, Resources, UNKNOWN};
 
@@ -15,8 +14,6 @@ const RESERVED_CPU: u64 = 250;
 const RESERVED_MEMORY: u64 = 700 * MIB;
 /// Any machine has this much disk for pods.
 const LEAST_DISK: u64 = 10 * GIB;
-/// A device plugin may take this long to announce its resources on a new node.
-pub(super) const DEVICES_APPEAR: Duration = minutes(10);
 
 #[derive(Clone)]
 pub(crate) struct Offer {
@@ -66,7 +63,10 @@ impl Measures {
                 {
                     allocatable.memory = before.memory;
                 }
-                if nodes.iter().all(|node| clock.within(node.ready_changed_at, DEVICES_APPEAR)) {
+                if nodes
+                    .iter()
+                    .all(|node| clock.within(node.ready_changed_at, clock.timeouts.devices_appear))
+                {
                     allocatable.raise_to(&devices(before));
                 }
             }

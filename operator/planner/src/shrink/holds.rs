@@ -10,7 +10,6 @@ use crate::layout::Layout;
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
 
-const WAIT_AFTER_PUT_BACK: Duration = minutes(3);
 /// How long before its paid time ends a node's removal may begin: at the earliest, and at the
 /// latest. A later start would run into the next hour, which the node may then as well serve.
 const LEAD_WHEN_EMPTY: (Duration, Duration) = (minutes(5), minutes(2));
@@ -53,7 +52,7 @@ pub(super) fn hold(pool: &Pool<'_>, clock: &Clock) -> Option<NodeCause> {
     } else if let Some(until) = clock.running(pool.last_scale_up_at(), after_add) {
         Some(NodeCause::RecentlyAdded { until })
     } else {
-        let until = clock.running(put_back_at, WAIT_AFTER_PUT_BACK)?;
+        let until = clock.running(put_back_at, clock.timeouts.after_put_back)?;
         Some(NodeCause::RecentlyPutBack { until })
     }
 }

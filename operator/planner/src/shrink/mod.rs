@@ -4,18 +4,16 @@ mod holds;
 mod mover;
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use self::holds::{hold, keeper, timer};
 use self::mover::{Mover, usage};
-use crate::clock::{Clock, minutes};
+use crate::clock::Clock;
 use crate::cluster::Snapshot;
 use crate::layout::{Layout, PodId, SlotId};
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
 use crate::tight;
 
-const DRAIN_LIMIT: Duration = minutes(10);
 const EMPTY_NODES_AT_ONCE: usize = 10;
 
 /// What can be settled before any pod is packed: a fixed pool's surplus, and drains that must end.
@@ -31,8 +29,8 @@ pub(crate) fn reconsider(
         .or(pool.upgrading.then_some(NodeCause::Upgrade));
     for member in pool.members.iter_mut().filter(|member| member.draining) {
         let Some((slot, node)) = member.node else { continue };
-        let late =
-            remaining(layout, slot) > 0 && !clock.within(node.cordoned_by_geass_at, DRAIN_LIMIT);
+        let late = remaining(layout, slot) > 0
+            && !clock.within(node.cordoned_by_geass_at, clock.timeouts.scale_down_drain);
         let cause = (halt.clone())
             .or_else(|| keeper(member, snapshot, layout))
             .or(late.then_some(NodeCause::WouldNotEmpty));

@@ -1,6 +1,7 @@
 //! What is kept of Kubernetes objects, and what is ignored.
 
 use geass_planner::upgrade_under_way;
+use geass_resources::Timeouts;
 use serde_json::json;
 
 use crate::world::*;
@@ -51,8 +52,9 @@ fn an_unreadable_quantity_is_a_flaw_and_buys_nothing() {
 #[test]
 fn an_upgrade_needs_versions_that_differ_and_a_node_that_was_touched() {
     let newer = || node("b").status("nodeInfo: {kubeletVersion: v1.35.0+k3s1}");
-    let upgrading =
-        |other: Object| upgrade_under_way(&[&node("a").to_node(), &other.to_node()], now());
+    let upgrading = |other: Object| {
+        upgrade_under_way(&[&node("a").to_node(), &other.to_node()], now(), &Timeouts::DEFAULT)
+    };
     let cordoned = json!({"spec": {"unschedulable": true, "taints": [
         {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule", "timeAdded": ago(MINUTE)},
     ]}});
@@ -75,8 +77,8 @@ fn a_change_of_version_alone_is_an_upgrade_for_half_an_hour() {
     later.follow(&changed, ahead(MINUTE));
     assert_eq!(changed, later);
     let nodes = [&node("a").to_node(), &later];
-    assert!(upgrade_under_way(&nodes, ahead(29 * MINUTE)));
-    assert!(!upgrade_under_way(&nodes, ahead(30 * MINUTE)));
+    assert!(upgrade_under_way(&nodes, ahead(29 * MINUTE), &Timeouts::DEFAULT));
+    assert!(!upgrade_under_way(&nodes, ahead(30 * MINUTE), &Timeouts::DEFAULT));
 }
 
 #[test]

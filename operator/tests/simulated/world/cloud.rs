@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use geass_host::transport::{Failure, Request, Response};
 use geass_host::{Clock, RuntimeClock};
@@ -26,6 +27,8 @@ pub struct Faults {
     pub unreachable: bool,
     /// Out of a hundred writes, how many are carried out and never answered.
     pub lost_replies: u32,
+    /// The next write that names this node reaches the cloud after that long.
+    pub late_write: Option<(&'static str, Duration)>,
     /// Hetzner's listings succeed and show nothing.
     pub forgetful: bool,
     /// Hetzner accepts deletes and does nothing.
@@ -37,12 +40,23 @@ pub struct Faults {
     random: fastrand::Rng,
 }
 
+impl Faults {
+    pub fn delay_of(&mut self, request: &Request) -> Option<Duration> {
+        let text = format!("{} {}", request.url, String::from_utf8_lossy(&request.body));
+        let is_write = request.access == Access::Write;
+        self.late_write
+            .take_if(|(name, _)| is_write && text.contains(*name))
+            .map(|(_, delay)| delay)
+    }
+}
+
 impl Cloud {
     pub fn new(id: &'static str, seed: u64, clock: RuntimeClock) -> Self {
         let [account, empty] = [(); 2].map(|()| Simulation::new(id, seed, Pace::Vendor).unwrap());
         let faults = Mutex::new(Faults {
             unreachable: false,
             lost_replies: 0,
+            late_write: None,
             forgetful: false,
             deletes_stall: false,
             deletes_seen: 0,

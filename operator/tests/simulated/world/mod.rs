@@ -43,6 +43,8 @@ pub struct Shared {
     pub cloud: cloud::Cloud,
     cluster: Mutex<cluster::Cluster>,
     pub clock: RuntimeClock,
+    /// How far the operator's own clock is ahead.
+    pub clock_error_ms: AtomicI64,
     pub api_down: AtomicBool,
     /// A starting operator can read everything but the `GeassNode`s.
     pub members_unreadable: AtomicBool,
@@ -105,6 +107,7 @@ impl World {
             cloud: cloud::Cloud::new(cloud, seed, clock),
             cluster: Mutex::default(),
             clock,
+            clock_error_ms: 0.into(),
             api_down: false.into(),
             members_unreadable: false.into(),
             watch_lag_ms: 20.into(),
@@ -186,6 +189,19 @@ impl World {
 
     pub fn node(&self, name: &str) -> Value {
         self.status(Kind::Member, name)
+    }
+
+    /// The status and the reason of a condition.
+    pub fn condition(&self, kind: Kind, name: &str, condition: &str) -> String {
+        let status = self.status(kind, name);
+        let found = status["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|it| it["type"] == condition);
+        found
+            .map(|it| format!("{} {}", text(&it["status"]), text(&it["reason"])))
+            .unwrap_or_default()
     }
 
     pub fn members(&self) -> Vec<String> {

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use geass_host::transport::{self, Boxed, Resolver, Transport};
-use geass_host::{ConnectionConfig, SeededRandom};
+use geass_host::{Clock, ConnectionConfig, SeededRandom};
+use geass_model::Timestamp;
 use geass_model::manifest::Access;
 use geass_operator::ssh::{Failure, Join, Session, Ssh, Target};
 use geass_operator::store::{self, Address, Kind, Request, Store};
@@ -43,7 +44,7 @@ pub struct Process {
 
 pub fn start(shared: &Arc<Shared>, drivers: &Arc<Drivers>, seed: u64) -> Process {
     let wires = Arc::new(Wires { shared: Arc::clone(shared), died: Arc::default() });
-    let (clock, random) = (Arc::new(shared.clock), Arc::new(SeededRandom::new(seed)));
+    let (clock, random) = (wires.clone(), Arc::new(SeededRandom::new(seed)));
     let connection = ConnectionConfig::new().clock(clock.clone()).random(random.clone());
     let operator = Operator::new(Parts {
         namespace: geass_resources::NAMESPACE.to_owned(),
@@ -54,7 +55,7 @@ pub fn start(shared: &Arc<Shared>, drivers: &Arc<Drivers>, seed: u64) -> Process
         drivers: Arc::clone(drivers),
         connection_defaults: connection.transport(wires.clone()).resolver(wires.clone()),
         metrics: Arc::default(),
-        time_scale: 1,
+        timeouts: geass_resources::Timeouts::DEFAULT,
     });
     let running = Arc::clone(&operator);
     let task = tokio::spawn(async move {
@@ -155,12 +156,29 @@ impl Transport for Wires {
     ) -> Boxed<'a, Result<transport::Response, transport::Failure>> {
         Box::pin(async move {
             sleep(CLOUD_LATENCY).await;
+            let delay = self.shared.cloud.faults().delay_of(request);
+            if let Some(delay) = delay {
+                let (shared, request) = (Arc::clone(&self.shared), request.clone());
+                // A task of its own, since the request outlives whoever sent it.
+                let landing = tokio::spawn(async move {
+                    sleep(delay).await;
+                    shared.cloud.answer(&request)
+                });
+                return landing.await.unwrap();
+            }
             let answer = self.shared.cloud.answer(request);
             if request.access == Access::Write {
                 self.step().await;
             }
             answer
         })
+    }
+}
+
+impl Clock for Wires {
+    fn now(&self) -> Timestamp {
+        let error = self.shared.clock_error_ms.load(Relaxed);
+        Timestamp::from_millis(self.shared.clock.now().as_millis().saturating_add_signed(error))
     }
 }
 

@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Address, Error, Kind, Request, Result, found};
-use crate::Operator;
+use super::Operator;
+use crate::store::{Address, Error, Kind, Request, Result, found};
 
 /// Kubernetes refuses an event with a longer message.
 const MAX_EVENT_CHARS: usize = 1000;

@@ -10,9 +10,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
+use super::Operator;
 use super::objects::finalizer_patch;
-use super::{Address, Error, Kind, Request, Result, found};
-use crate::Operator;
+use crate::store::{Address, Error, Kind, Request, Result, found};
 
 pub(crate) struct SecretData {
     pub meta: ObjectMeta,
@@ -35,7 +35,7 @@ impl Operator {
         self.secret_in(&self.namespace, name).await
     }
 
-    /// The inner error is the user's to mend.
+    /// The inner error is the user's to fix.
     pub(crate) async fn users_secret(
         &self,
         reference: &Reference,

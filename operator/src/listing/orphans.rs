@@ -1,46 +1,16 @@
 //! Machines that carry the cluster's labels and belong to no node.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use geass_model::{Deletion, Machine, MachineRef, Name, Timestamp, labels};
+use geass_machines::Cloud as _;
+use geass_model::{Deletion, Machine, MachineRef, Name};
 use geass_resources::{GeassNode, GeassNodePool, OrphanPolicy};
 use kube::ResourceExt;
 
-use super::{Cloud, Survey};
+use crate::cloud::{Cloud, MachineListing, Unowned};
 use crate::{Operator, locked, store};
 
-/// How long a machine must have existed, and have had no node, to be an orphan.
-const GRACE: Duration = Duration::from_secs(20 * 60);
-
-pub(crate) const STRAYS: &str = "machines that belong to no node or pool may still bill";
-
-#[derive(Clone)]
-pub(crate) struct Unowned {
-    pub machine: Machine,
-    cluster: Name,
-    /// Kept only in memory, so the wait starts again after a restart, once the nodes are read.
-    since: Timestamp,
-}
-
-impl Unowned {
-    pub fn pool(&self) -> Option<&str> {
-        // A cloud without labels keeps only the name, which starts with the pool's.
-        let by_name = || {
-            let (pool, suffix) = self.machine.name.rsplit_once('-')?;
-            (suffix.len() == 5 && !self.machine.labels.contains_key(labels::ATTEMPT))
-                .then_some(pool)
-        };
-        self.machine.labels.get(labels::POOL).map(String::as_str).or_else(by_name)
-    }
-
-    pub fn is_orphan(&self, operator: &Operator) -> bool {
-        [Some(self.since), self.machine.created_at]
-            .into_iter()
-            .flatten()
-            .all(|time| operator.has_passed(time, GRACE))
-    }
-}
+const STRAYS: &str = "machines that belong to no node or pool may still bill";
 
 /// A node owns the machine whose id it recorded; until it has one, any machine of its name.
 fn owns(member: &GeassNode, machine: &Machine) -> bool {
@@ -85,7 +55,7 @@ pub(super) fn describe_strays(
 ) -> Option<String> {
     let has_pool =
         |it: &Unowned| it.pool().is_some_and(|name| operator.view().pools.contains_key(name));
-    let strays = unowned.values().filter(|it| it.is_orphan(operator) && !has_pool(it));
+    let strays = unowned.values().filter(|it| operator.is_orphan(it) && !has_pool(it));
     let named = strays.take(20).map(|it| format!("{} ({})", it.machine.name, it.machine.id));
     Some(named.collect::<Vec<_>>().join(", "))
         .filter(|it| !it.is_empty())
@@ -101,10 +71,10 @@ fn wants_deleted(pool: &GeassNodePool, unowned: &Unowned) -> bool {
 pub(super) async fn delete_by_policy(
     operator: &Operator,
     cloud: &Cloud,
-    survey: &Survey,
+    listing: &MachineListing,
 ) -> store::Result<()> {
     let cached = operator.view().pools.all();
-    let mut doomed: Vec<_> = survey.unowned.values().filter(|it| it.is_orphan(operator)).collect();
+    let mut doomed: Vec<_> = listing.unowned.values().filter(|it| operator.is_orphan(it)).collect();
     doomed.retain(|orphan| cached.iter().any(|pool| wants_deleted(pool, orphan)));
     if doomed.is_empty() {
         return Ok(());
@@ -117,8 +87,8 @@ pub(super) async fn delete_by_policy(
         let Machine { id, name, .. } = &orphan.machine;
         match cloud.delete(&MachineRef::new(id, orphan.cluster.clone())).await {
             Ok(Deletion::Gone) => {
-                if let Some(survey) = locked(&operator.surveys).get_mut(&cloud.name) {
-                    survey.unowned.remove(id);
+                if let Some(listing) = locked(&operator.listings).get_mut(&cloud.name) {
+                    listing.unowned.remove(id);
                 }
                 operator.note(pool, "OrphanDeleted", &format!("deleted {name} ({id})")).await;
             }

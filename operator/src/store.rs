@@ -1,13 +1,7 @@
 //! The operator's requests to Kubernetes. What it reads in bulk comes from the cache instead.
 
-mod objects;
-mod secrets;
-
 use geass_host::transport::Boxed;
 use serde_json::Value;
-
-pub(crate) use objects::{deleted_at, has_annotation, is_true, made_at};
-pub(crate) use secrets::SecretData;
 
 /// The API server. Simulations replace it.
 pub trait Store: Send + Sync {

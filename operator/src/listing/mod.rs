@@ -1,37 +1,23 @@
 //! The one listing that serves all of a connection's pools and nodes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
+mod orphans;
 
-use geass_model::{Error, ErrorKind, Machine, Name, State};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use geass_machines::Cloud as _;
+use geass_model::{Error, ErrorKind, ListRequest, Machine, Name, State};
 use geass_resources::{CloudStatus, NodePhase};
 use kube::ResourceExt;
+use tokio::time::Instant;
 
-use super::{Cloud, Unowned, orphans};
 use crate::cache::{View, connections_of_pool};
+use crate::cloud::{Cloud, MachineListing};
 use crate::operator::Outcome;
 use crate::queue::Key;
 use crate::{Operator, locked};
 
-/// Short enough to notice a lost machine within a minute.
-const EVERY: Duration = Duration::from_secs(50);
 /// A listing that forgets everything must not set off a request for every node.
-const MOST_DOUBTS: usize = 20;
-
-/// What the last listing of a connection showed.
-#[derive(Clone, Default)]
-pub(crate) struct Survey {
-    /// By id.
-    pub unowned: BTreeMap<String, Unowned>,
-    /// Why some region could not be listed.
-    pub failure: Option<String>,
-    /// The deleted pools that had no node left when a listing of all their regions began.
-    pub emptied_pools: BTreeSet<String>,
-    /// Names the orphans that no pool answers for.
-    pub strays: Option<String>,
-    /// Where machines were seen. They are looked for there even once nothing else leads there.
-    inhabited: BTreeSet<(Name, Option<String>)>,
-}
+const MOST_RECHECKS: usize = 20;
 
 #[derive(Default)]
 struct Scope {
@@ -88,13 +74,13 @@ impl Scope {
     }
 }
 
-pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
+pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let Ok(cloud) = operator.cloud(name) else {
-        locked(&operator.surveys).remove(name);
+        locked(&operator.listings).remove(name);
         return Ok(None);
     };
-    let started = operator.now();
-    let earlier = locked(&operator.surveys).get(name).cloned().unwrap_or_default();
+    let started = Instant::now();
+    let earlier = locked(&operator.listings).get(name).cloned().unwrap_or_default();
     let mut scope = Scope::of(&operator.view(), &cloud);
     earlier.inhabited.iter().for_each(|(cluster, region)| scope.add(cluster, region.clone()));
     for region in &scope.size_regions {
@@ -108,7 +94,7 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
         listed.extend(machines.into_iter().map(|machine| (cluster.clone(), machine)));
     }
     let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
-    doubt_machines(operator, &cloud, &listed, &unlisted);
+    flag_changed_machines(operator, &cloud, &listed, &unlisted);
 
     let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
     let mut unowned = orphans::unowned(operator, &cloud, listed, &earlier.unowned);
@@ -117,7 +103,7 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
         unowned = earlier.unowned.into_iter().chain(unowned).collect();
         inhabited.extend(earlier.inhabited);
     }
-    let survey = Survey {
+    let listing = MachineListing {
         strays: orphans::describe_strays(operator, &unowned),
         inhabited,
         unowned,
@@ -128,16 +114,17 @@ pub(crate) async fn survey(operator: &Operator, name: &str) -> Outcome {
             BTreeSet::new()
         },
     };
-    locked(&operator.surveys).insert(name.to_owned(), survey.clone());
+    locked(&operator.listings).insert(name.to_owned(), listing.clone());
     operator.queue.wake(Key::Pools);
-    if survey.strays != earlier.strays {
+    if listing.strays != earlier.strays {
         operator.queue.wake(Key::Connection(name.to_owned()));
     }
     if failures.is_empty() {
-        orphans::delete_by_policy(operator, &cloud, &survey).await?;
+        orphans::delete_by_policy(operator, &cloud, &listing).await?;
     }
     let asked_to_wait = failures.iter().filter_map(|(_, error)| error.retry_after).max();
-    let rest = operator.time_left(started, EVERY).unwrap_or_else(|| operator.scaled(EVERY) / 5);
+    let every = operator.timeouts.listing;
+    let rest = every.checked_sub(started.elapsed()).unwrap_or(every / 5);
     Ok(Some(rest.max(asked_to_wait.unwrap_or_default())))
 }
 
@@ -148,8 +135,13 @@ async fn list_what_answers(
     regions: &BTreeSet<String>,
     failures: &mut Vec<(Option<String>, Error)>,
 ) -> Vec<Machine> {
-    let error = match cloud.list(cluster, regions).await {
-        Ok(machines) => return machines.to_vec(),
+    let list = async |regions: Vec<String>| {
+        let mut request = ListRequest::new(cluster.clone());
+        (request.regions, request.details) = (regions, false);
+        cloud.list(&request).await
+    };
+    let error = match list(regions.iter().cloned().collect()).await {
+        Ok(machines) => return machines,
         Err(error) => error,
     };
     let everywhere = matches!(error.kind, ErrorKind::Throttled | ErrorKind::Credentials);
@@ -160,8 +152,8 @@ async fn list_what_answers(
     }
     let mut machines = Vec::new();
     for region in regions {
-        match cloud.list(cluster, &BTreeSet::from([region.clone()])).await {
-            Ok(found) => machines.extend(found.iter().cloned()),
+        match list(vec![region.clone()]).await {
+            Ok(found) => machines.extend(found),
             Err(error) => failures.push((Some(region.clone()), error)),
         }
     }
@@ -169,7 +161,7 @@ async fn list_what_answers(
 }
 
 /// Has each node whose machine is missing or changed ask the cloud itself.
-fn doubt_machines(
+fn flag_changed_machines(
     operator: &Operator,
     cloud: &Cloud,
     listed: &[(Name, Machine)],
@@ -180,16 +172,16 @@ fn doubt_machines(
     let settled = view.members_on(&cloud.name).filter(|member| {
         matches!(member.phase(), NodePhase::Joining | NodePhase::Ready) && !member.is_deleted()
     });
-    let doubted = settled.filter(|member| {
+    let changed = settled.filter(|member| {
         member.machine().is_some_and(|record| {
             let shown = record.instance_id.as_deref().and_then(|id| by_id.get(id).copied());
             !unlisted.contains(&record.region) && differs(record, shown)
         })
     });
-    let mut doubted: Vec<_> = doubted.map(|member| member.name_any()).collect();
-    doubted.sort_by_key(|name| view.nodes.get(name).is_some_and(|node| node.ready));
-    for name in doubted.into_iter().take(MOST_DOUBTS) {
-        locked(&operator.doubted).insert(name.clone());
+    let mut changed: Vec<_> = changed.map(|member| member.name_any()).collect();
+    changed.sort_by_key(|name| view.nodes.get(name).is_some_and(|node| node.ready));
+    for name in changed.into_iter().take(MOST_RECHECKS) {
+        operator.set_recheck_flag(&name);
         operator.queue.wake(Key::Node(name));
     }
 }

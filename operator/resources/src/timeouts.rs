@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+/// However fast time is scaled, nothing is polled more often.
+const SHORTEST: Duration = Duration::from_millis(250);
+const MINUTE: u64 = 60;
+const HOUR: u64 = 3600;
+
+macro_rules! timeouts {
+    ($($(#[$doc:meta])* $name:ident = $seconds:expr;)*) => {
+        /// Every wait and time limit of the operator and the planner that no resource sets.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct Timeouts {
+            $($(#[$doc])* pub $name: Duration,)*
+        }
+
+        impl Timeouts {
+            pub const DEFAULT: Self = Self { $($name: Duration::from_secs($seconds),)* };
+
+            /// The defaults, that many times shorter. Only tests and demos go above 1.
+            pub fn scaled(by: u32) -> Self {
+                Self { $($name: (Self::DEFAULT.$name / by.max(1)).max(SHORTEST),)* }
+            }
+        }
+    };
+}
+
+timeouts! {
+    /// From asking for a machine until it runs with an address.
+    start = 10 * MINUTE;
+    /// From asking for a machine until it accepts SSH.
+    ssh = 18 * MINUTE;
+    /// From the install until the node is Ready.
+    registration = 15 * MINUTE;
+    /// Longer than any of those. A node that is slower is no longer counted on.
+    longest_phase = 45 * MINUTE;
+    /// How long a machine may be NotReady before it is replaced.
+    machine_not_ready = 30 * MINUTE;
+    /// How long a user's server may be NotReady before it is provisioned again.
+    server_not_ready = 5 * MINUTE;
+    /// The drain of a deleted node.
+    removal_drain = 5 * MINUTE;
+    /// The drain of a node that the autoscaler empties, after which it is put back.
+    scale_down_drain = 10 * MINUTE;
+    after_put_back = 3 * MINUTE;
+    /// How long a drain that left pods without room is remembered.
+    tight_drain = 24 * HOUR;
+
+    /// Between two creates in a stock-out. Clouds throttle quick retries.
+    capacity_retry = MINUTE;
+    /// How long a node waits for capacity before its pool falls back.
+    capacity_wait = 3 * MINUTE;
+    fallback = HOUR;
+    /// Of a pool whose machines fail.
+    pause = 30 * MINUTE;
+    /// A failed node is kept this long after it was made, so that its reason can be read.
+    keep_after_made = 30 * MINUTE;
+    keep_after_failed = 5 * MINUTE;
+    /// How long a machine must have existed, and have had no node, to be an orphan.
+    orphan = 20 * MINUTE;
+
+    /// The scheduler may take this long to use a node that has turned Ready.
+    fresh_node = 3 * MINUTE;
+    /// A device plugin may take this long to announce its resources on a new node.
+    devices_appear = 10 * MINUTE;
+    /// A pod that has waited this long beside room is kept off it by something unseen.
+    overlooked_pod = 15 * MINUTE;
+    /// An upgrade that has touched no node for this long has ended, or stalled.
+    upgrade_quiet = 30 * MINUTE;
+    /// A node that turns Ready this soon after it registered is joining, not restarting.
+    just_joined = 5 * MINUTE;
+
+    quickest_poll = 3;
+    slowest_poll = 30;
+    /// For something outside the node that holds it up.
+    blocked_poll = 15;
+    eviction_poll = 5;
+    ready_node_poll = 10 * MINUTE;
+    /// Watches and timers do the waking; this only bounds the harm of a missed one.
+    resync = MINUTE;
+    /// Short enough to notice a lost machine within a minute.
+    listing = 50;
+    connection_check = 15 * MINUTE;
+    failing_connection_check = 2 * MINUTE;
+    /// A token's Secret in another namespace is not watched.
+    cluster_check = 10 * MINUTE;
+    driver_scan = 30;
+}

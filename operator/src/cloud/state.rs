@@ -1,0 +1,70 @@
+//! What the operator remembers of each connection between passes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use geass_model::{Machine, Name, Timestamp, labels};
+use tokio::time::Instant;
+
+use super::Cloud;
+
+#[derive(Clone)]
+pub(crate) struct SetUp {
+    pub cloud: Arc<Cloud>,
+    /// A hash of all that decides which account is reached. It never leaves memory.
+    pub account: Vec<u8>,
+    /// A hash of the rest that the connection was built from.
+    pub options: Vec<u8>,
+    /// The versions of the Secret and of the spec.
+    pub version: String,
+    pub generation: Option<i64>,
+    /// The credentials are known to reach the recorded machines.
+    pub proven: bool,
+    pub checked_at: Option<Instant>,
+    pub last_check: Check,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Check {
+    pub failed: bool,
+    /// What the cloud said when it last accepted the credentials.
+    pub warnings: Vec<String>,
+    /// Why the cloud has not answered since.
+    pub unanswered: Option<String>,
+}
+
+/// What the last listing of a connection showed.
+#[derive(Clone, Default)]
+pub(crate) struct MachineListing {
+    /// By id.
+    pub unowned: BTreeMap<String, Unowned>,
+    /// Why some region could not be listed.
+    pub failure: Option<String>,
+    /// The deleted pools that had no node left when a listing of all their regions began.
+    pub emptied_pools: BTreeSet<String>,
+    /// Names the orphans that no pool answers for.
+    pub strays: Option<String>,
+    /// Where machines were seen. They are looked for there even once nothing else leads there.
+    pub inhabited: BTreeSet<(Name, Option<String>)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Unowned {
+    pub machine: Machine,
+    pub cluster: Name,
+    /// Kept only in memory, so the wait starts again after a restart, once the nodes are read.
+    pub since: Timestamp,
+}
+
+impl Unowned {
+    pub fn pool(&self) -> Option<&str> {
+        // A cloud without labels keeps only the name, which starts with the pool's.
+        let by_name = || {
+            let (pool, suffix) = self.machine.name.rsplit_once('-')?;
+            (suffix.len() == 5 && !self.machine.labels.contains_key(labels::ATTEMPT))
+                .then_some(pool)
+        };
+        self.machine.labels.get(labels::POOL).map(String::as_str).or_else(by_name)
+    }
+}

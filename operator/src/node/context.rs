@@ -1,0 +1,194 @@
+//! What every stage of a node's pass works with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use geass_model::Timestamp;
+use geass_planner::Node;
+use geass_resources::{
+    AddressType, CloudStatus, GeassCluster, GeassNode, NodePhase, NodeStatus, Storage, marks,
+};
+use kube::ResourceExt;
+
+use super::conditions;
+use crate::operator::Operator;
+use crate::store::{self, Kind};
+
+/// Why a pass ends early.
+pub(super) enum Halt {
+    /// For something that a time limit applies to.
+    Wait(String, Duration),
+    /// For something that is not the server's fault, so that no time limit applies.
+    Hold(String, Duration),
+    Fail(String),
+    Store(store::Error),
+}
+
+impl From<store::Error> for Halt {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+pub(super) type Result<T = (), E = Halt> = std::result::Result<T, E>;
+/// When to look again, unless a watch says so sooner.
+pub(super) type Next = Option<Duration>;
+pub(super) const AT_ONCE: Next = Some(Duration::ZERO);
+
+pub(super) struct Context<'a> {
+    pub operator: &'a Operator,
+    pub name: String,
+    /// As it is stored.
+    pub node: GeassNode,
+    /// As it is to be stored.
+    pub status: NodeStatus,
+    /// The cloud has been asked about the machine since its node went NotReady.
+    pub checked_since_down: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(operator: &'a Operator, node: GeassNode) -> Self {
+        let status = node.status.clone().unwrap_or_default();
+        let checked_since_down = conditions::checked_since_down(&status);
+        Self { operator, name: node.name_any(), node, status, checked_since_down }
+    }
+
+    pub fn enter(&mut self, phase: NodePhase, message: impl Into<String>) {
+        if self.status.phase != phase {
+            (self.status.phase, self.status.phase_since) = (phase, Some(self.operator.now()));
+        }
+        self.status.message = message.into();
+    }
+
+    /// A failed node keeps its reason.
+    pub fn say(&mut self, message: String) {
+        match &mut self.status.cloud {
+            Some(machine) if self.status.phase == NodePhase::Failed => machine.message = message,
+            _ => self.status.message = message,
+        }
+    }
+
+    pub async fn save(&mut self) -> store::Result<()> {
+        let (operator, phase_before, is_up) = (self.operator, self.node.phase(), self.is_up());
+        let seen = operator.observation(&self.node);
+        conditions::update(&mut self.status, &self.node.spec, is_up, self.checked_since_down, seen);
+        if let Err(error) = operator.set_status(&mut self.node, &self.status).await {
+            // A person's new label or annotation is no reason to lose what a step has learnt.
+            let same_status = |now: &GeassNode| {
+                error.is_conflict()
+                    && now.uid() == self.node.uid()
+                    && now.status == self.node.status
+            };
+            let stored = operator.get::<GeassNode>(&self.name).await?;
+            let Some(stored) = stored else { return Err(store::Error::new(404, error.message)) };
+            self.node = Some(stored).filter(same_status).ok_or(error)?;
+            operator.set_status(&mut self.node, &self.status).await?;
+        }
+        let NodeStatus { phase, message, .. } = &self.status;
+        match phase {
+            _ if *phase == phase_before => {}
+            NodePhase::Failed => operator.warn(&self.node, "Failed", message).await,
+            NodePhase::Ready => operator.note(&self.node, "Ready", "the node is Ready").await,
+            _ => operator.note(&self.node, &format!("{phase:?}"), message).await,
+        }
+        Ok(())
+    }
+
+    pub fn machine(&mut self) -> Result<&mut CloudStatus> {
+        self.status.cloud.as_mut().ok_or(Halt::Fail("the status has no record of a machine".into()))
+    }
+
+    /// The address that the spec says to reach the machine on.
+    pub fn address(&self) -> Option<&str> {
+        let machine = self.status.cloud.as_ref()?;
+        match self.node.spec.cloud.as_ref()?.address_type {
+            AddressType::Public => machine.public_ipv4.as_deref(),
+            AddressType::Private => machine.private_ipv4.as_deref(),
+        }
+    }
+
+    /// A server that has worked and may hold data is never given up on.
+    pub fn holds_data(&self) -> bool {
+        self.status.ready_at.is_some() && self.node.spec.storage == Storage::Allow
+    }
+
+    pub fn phase_since(&self) -> Timestamp {
+        self.status.phase_since.unwrap_or_else(|| self.operator.now())
+    }
+
+    /// Often at first, and less often the longer the phase lasts.
+    pub fn poll(&self) -> Duration {
+        let (timeouts, age) =
+            (&self.operator.timeouts, self.operator.now().since(self.phase_since()));
+        (age / 5).clamp(timeouts.quickest_poll, timeouts.slowest_poll)
+    }
+
+    pub fn wait(&self, message: impl Into<String>) -> Halt {
+        Halt::Wait(message.into(), self.poll())
+    }
+
+    pub fn hold(&self, message: impl Into<String>) -> Halt {
+        Halt::Hold(message.into(), self.operator.timeouts.blocked_poll)
+    }
+
+    pub fn kubernetes_node(&self) -> Option<Arc<Node>> {
+        self.operator.view().nodes.get(&self.name).cloned()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.kubernetes_node().is_some_and(|node| node.ready)
+    }
+
+    /// Removal deletes the Kubernetes node of this name, so it must not be another server's. A
+    /// server that the user brings may be a worker already.
+    pub fn check_name_is_free(&self) -> Result {
+        let taken = self.kubernetes_node().is_some_and(|node| {
+            self.node.spec.cloud.is_some() || node.labels.contains_key(marks::CONTROL_PLANE)
+        });
+        if taken && !self.status.install_started {
+            let name = &self.name;
+            return Err(Halt::Fail(format!(
+                "the cluster already has a node named {name}: choose another name"
+            )));
+        }
+        Ok(())
+    }
+
+    pub async fn forget_kubernetes_node(&mut self) -> store::Result<()> {
+        if self.status.install_started {
+            self.operator.delete(Kind::Node, &self.name).await?;
+            // Without waiting for the watch, or the old node would be taken for a name in use.
+            self.operator.observe::<Node>(&self.name, None);
+        }
+        self.status.install_started = false;
+        (self.status.installed_at, self.status.ready_at, self.status.node_name) =
+            (None, None, None);
+        Ok(())
+    }
+
+    /// The cluster that it names, Ready or not.
+    pub async fn cluster(&self) -> Result<Arc<GeassCluster>> {
+        let (reference, namespace) = (&self.node.spec.cluster_ref, &self.operator.namespace);
+        let name = &reference.name;
+        if reference.namespace_or(namespace) != namespace {
+            let why = format!("cluster not found: the operator reads clusters only in {namespace}");
+            return Err(Halt::Fail(why));
+        }
+        let cached = self.operator.view().clusters.get(name).cloned();
+        let cluster = match cached {
+            None if !name.is_empty() => self.operator.get(name).await?.map(Arc::new),
+            cached => cached,
+        };
+        cluster.ok_or_else(|| {
+            Halt::Fail(format!(
+                "cluster not found: there is no GeassCluster {name:?}; `geass operator init` makes one"
+            ))
+        })
+    }
+
+    pub async fn ready_cluster(&self) -> Result<Arc<GeassCluster>> {
+        let cluster = self.cluster().await?;
+        crate::cluster::check_ready(&cluster).map_err(|why| self.hold(why))?;
+        Ok(cluster)
+    }
+}

@@ -1,0 +1,196 @@
+//! From a node's spec to a machine that runs with an address.
+
+use geass_machines::{Call, Failure, Goal, Step, Wait};
+use geass_model::cloud_init::{FirstBoot, HostKey};
+use geass_model::{Attempt, CreateRequest, ErrorKind, Machine, Name, State};
+use geass_resources::{
+    AddressType, CloudSpec, CloudStatus, GeassCluster, NodePhase, Problem, Timeouts,
+};
+
+use super::context::{Context, Halt, Result};
+use super::{firewall, keys, record, termination};
+use crate::cloud::Cloud;
+use crate::cluster::control_plane_networks;
+use crate::operator::SecretData;
+
+pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
+    let (operator, secret_name) = (cx.operator, keys::host_key_secret(cx));
+    let secret = operator.secret(&secret_name).await?;
+    let is_sent =
+        cx.status.cloud.as_ref().is_some_and(|it| record::record_of(it).may_have_machine());
+    let cloud = match is_sent {
+        true => operator.cloud(&spec.connection_ref),
+        false => operator.cloud_to_create(&spec.connection_ref),
+    };
+    let cloud = cloud.map_err(|why| cx.hold(why))?;
+    let request = match secret.as_ref().and_then(keys::stored_request) {
+        _ if !is_sent => prepare(cx, &cloud, spec, secret.as_ref()).await?,
+        Some(stored) => stored,
+        None => return Err(cx.wait(format!("cannot log in: Secret {secret_name} is missing"))),
+    };
+
+    match record::step(cx, &cloud, Goal::Run(&request)).await? {
+        Step::Done(_) => {}
+        Step::Failed(Failure::Lost(machine)) if termination::is_lost(cx, &machine) => {
+            return Err(lost(cx, &machine).await);
+        }
+        Step::Failed(Failure::Lost(machine)) if machine.state == State::Running => {}
+        Step::Failed(Failure::Lost(machine)) => {
+            return Err(cx.wait(Wait::Start(machine).to_string()));
+        }
+        Step::Retry(Wait::Error(call, error)) | Step::Failed(Failure::Error(call, error)) => {
+            let (kind, wait) = (error.kind, Wait::Error(call, error));
+            return Err(match problem_of(kind) {
+                _ if call != Call::Create => record::hold(cx, &wait),
+                Some(problem) => wait_for_room(cx, problem, &wait.to_string()),
+                None if kind.is_temporary() || kind == ErrorKind::DriverFault => {
+                    Halt::Wait(wait.to_string(), wait.pause(cx.poll()))
+                }
+                None => Halt::Fail(wait.to_string()),
+            });
+        }
+        Step::Retry(wait) => return Err(cx.wait(wait.to_string())),
+    }
+    cx.status.problem_since = None;
+    Ok(())
+}
+
+/// Stores a new request, for a node of which no machine can exist.
+async fn prepare(
+    cx: &mut Context<'_>,
+    cloud: &Cloud,
+    spec: &CloudSpec,
+    secret: Option<&SecretData>,
+) -> Result<CreateRequest> {
+    let cluster = cx.ready_cluster().await?;
+    cx.check_name_is_free()?;
+    firewall::check_can_open(cx, &cluster)?;
+    let (login, host_key) = (keys::login_key(cx).await?, keys::key_pair_or_new(cx, secret)?);
+    let mut request = request(cx, cloud, &cluster, spec).map_err(|it| Halt::Fail(it.message))?;
+    let mut boot = FirstBoot::new(request.name.clone());
+    boot.authorized_keys = vec![login.public];
+    boot.host_key = Some(HostKey::new(&host_key.private, &host_key.public));
+    request.user_data = boot.render(&cloud.connection.manifest().user_data);
+    request.authorized_keys = boot.authorized_keys;
+
+    let fresh = new_status(cx, &request);
+    let status = cx.status.cloud.get_or_insert(fresh.clone());
+    if status.written && (status.region != fresh.region || status.cluster != fresh.cluster) {
+        // A refused try may have left a part behind, which must go before that place is forgotten.
+        status.releasing = true;
+        return Err(cx.wait("clearing what was left in the earlier region"));
+    }
+    (status.region, status.size, status.cluster) = (fresh.region, fresh.size, fresh.cluster);
+    if cx.status.phase != NodePhase::Creating {
+        cx.enter(NodePhase::Creating, "creating the machine");
+    }
+    // The status comes first: a Secret without one is read as a restored backup.
+    cx.save().await?;
+    if secret.and_then(keys::stored_request).as_ref() != Some(&request) {
+        keys::store_request(cx, secret, &host_key, &request).await?;
+    }
+    Ok(request)
+}
+
+/// With its region and settings fixed, so that a later default cannot change a repeat.
+fn request(
+    cx: &Context<'_>,
+    cloud: &Cloud,
+    cluster: &GeassCluster,
+    spec: &CloudSpec,
+) -> geass_model::Result<CreateRequest> {
+    let identity: Name = cluster.spec.identity.as_deref().unwrap_or_default().parse()?;
+    let mut request = CreateRequest::new(cx.name.parse()?, identity, &spec.size);
+    request.pool = cx.node.pool().map(str::parse).transpose()?;
+    request.region.clone_from(&spec.region);
+    request.image.clone_from(&spec.image);
+    request.settings.clone_from(&spec.settings);
+    request.spot = spec.spot;
+    request.private_address = spec.address_type == AddressType::Private;
+    request.multi_site = cluster.spec.network.multi_site;
+    request.control_plane_cidrs = control_plane_networks(&cx.operator.view());
+    cloud.connection.manifest().check_create(&request, cloud.connection.default_region())
+}
+
+fn new_status(cx: &Context<'_>, request: &CreateRequest) -> CloudStatus {
+    let mut random = [0; 16];
+    cx.operator.random.fill(&mut random);
+    CloudStatus::new(request, Attempt::new(random, cx.operator.now()))
+}
+
+/// A backup keeps Secrets and drops the status. A node that has its Secret and has never been seen
+/// may have a machine, which the stored request finds again.
+pub(super) async fn recover_from_backup(cx: &mut Context<'_>) -> Result {
+    if cx.node.spec.cloud.is_none() {
+        return Ok(());
+    }
+    let secret = cx.operator.secret(&keys::host_key_secret(cx)).await?;
+    let Some(request) = secret.as_ref().and_then(keys::stored_request) else { return Ok(()) };
+    let (now, mut status) = (cx.operator.now(), new_status(cx, &request));
+    (status.written, status.attempt.sent_by) = (true, Some(now));
+    cx.status.cloud = Some(status);
+    cx.enter(NodePhase::Creating, "looking for the machine");
+    cx.status.install_started = true;
+    if cx.kubernetes_node().is_some() {
+        (cx.status.installed_at, cx.status.ready_at) = (Some(now), Some(now));
+    }
+    Ok(())
+}
+
+/// A limit ends a wait, and never a step: after a long outage a machine still gets its try.
+pub(super) fn apply_time_limit(cx: &Context<'_>, halt: Halt) -> Halt {
+    let (message, wait) = match halt {
+        Halt::Fail(message) | Halt::Wait(message, _) if cx.holds_data() => return cx.hold(message),
+        Halt::Wait(message, wait) => (message, wait),
+        other => return other,
+    };
+    let (machine, timeouts) = (cx.status.cloud.as_ref(), &cx.operator.timeouts);
+    let running = machine.is_some_and(|it| it.state == Some(State::Running));
+    let (limit, unscaled, what) = match running && cx.address().is_some() {
+        true => (timeouts.ssh, Timeouts::DEFAULT.ssh, "did not accept SSH"),
+        false => (timeouts.start, Timeouts::DEFAULT.start, "was not running with an address"),
+    };
+    let accepted_at = machine.and_then(|it| it.accepted_at).filter(|_| cx.status.problem.is_none());
+    let since = accepted_at.map_or(cx.phase_since(), |time| time.max(cx.phase_since()));
+    match cx.operator.time_left(since, limit) {
+        Some(left) => Halt::Wait(message, wait.min(left)),
+        None => {
+            let minutes = unscaled.as_secs() / 60;
+            Halt::Fail(format!("the machine {what} within {minutes} minutes: {message}"))
+        }
+    }
+}
+
+/// The cloud accepted the machine, and then failed it or took it back.
+async fn lost(cx: &mut Context<'_>, machine: &Machine) -> Halt {
+    let Some(failure) = &machine.failure else {
+        let (operator, loss) = (cx.operator, termination::describe_loss(machine));
+        if operator.has_passed(cx.phase_since(), operator.timeouts.ssh) && !cx.holds_data() {
+            return Halt::Fail(format!("{loss} before it became a node"));
+        }
+        return termination::replace(cx, &loss).await;
+    };
+    let message = format!("the cloud failed the machine: {}", failure.message);
+    match problem_of(failure.kind) {
+        _ if cx.status.ready_at.is_some() => termination::replace(cx, &message).await,
+        Some(problem) => {
+            cx.status.cloud.iter_mut().for_each(|status| status.releasing = true);
+            wait_for_room(cx, problem, &message)
+        }
+        None => Halt::Fail(message),
+    }
+}
+
+fn problem_of(kind: ErrorKind) -> Option<Problem> {
+    match kind {
+        ErrorKind::Capacity => Some(Problem::Capacity),
+        ErrorKind::Quota => Some(Problem::Quota),
+        _ => None,
+    }
+}
+
+fn wait_for_room(cx: &mut Context<'_>, problem: Problem, message: &str) -> Halt {
+    cx.status.problem = Some(problem);
+    cx.status.problem_since.get_or_insert(cx.operator.now());
+    Halt::Wait(format!("{problem:?}: {message}"), cx.operator.timeouts.capacity_retry)
+}

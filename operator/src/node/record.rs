@@ -1,0 +1,121 @@
+//! A node's status as the store of its machine's record.
+
+use geass_machines::{Accepted, Call, Failure, Goal, Place, Record, Stage, Step, Store, Wait};
+use geass_model::{Error, ErrorKind, Machine, State};
+use geass_resources::{CloudStatus, GeassNode};
+use kube::ResourceExt;
+
+use super::context::{Context, Halt, Result};
+use crate::cloud::Cloud;
+use crate::store;
+
+/// The node's record, and where its machine is looked for.
+pub(crate) fn recorded(node: &GeassNode) -> Option<(Place, Record)> {
+    node.machine().map(|status| (place_of(&node.name_any(), status), record_of(status)))
+}
+
+pub(super) fn place_of(name: &str, status: &CloudStatus) -> Place {
+    let regions = status.region.iter().cloned().collect();
+    Place { cluster: status.cluster.clone(), name: name.parse().ok(), regions }
+}
+
+pub(super) fn record_of(status: &CloudStatus) -> Record {
+    let machine = status.instance_id.clone().map(|id| Accepted {
+        id,
+        accepted_at: status.accepted_at.unwrap_or(status.attempt.started_at),
+        adopted: false,
+        seen_running: status.state == Some(State::Running),
+    });
+    let stage = match &machine {
+        _ if status.releasing => Stage::Deleting,
+        Some(_) if !status.incomplete => Stage::Created,
+        _ => Stage::Creating,
+    };
+    Record { stage, attempt: status.attempt.clone(), machine, written: status.written }
+}
+
+fn write(record: &Record, status: &mut CloudStatus) {
+    status.attempt.clone_from(&record.attempt);
+    status.instance_id = record.id().map(str::to_owned);
+    status.accepted_at = record.machine.as_ref().map(|machine| machine.accepted_at);
+    status.written = record.written;
+    status.incomplete = record.stage == Stage::Creating && record.machine.is_some();
+    status.releasing = record.stage == Stage::Deleting;
+}
+
+fn observe(machine: &Machine, status: &mut CloudStatus) {
+    status.state = Some(machine.state);
+    status.public_ipv4 = machine.public_ipv4.map(|address| address.to_string());
+    status.private_ipv4 = machine.private_ipv4.map(|address| address.to_string());
+}
+
+/// One step of the life cycle, with what it saw of the machine put in the status.
+pub(super) async fn step(cx: &mut Context<'_>, cloud: &Cloud, goal: Goal<'_>) -> Result<Step> {
+    let mut record = record_of(cx.machine()?);
+    let mut store = StatusStore { cx, failure: None };
+    let step = Box::pin(geass_machines::step(cloud, &mut store, &mut record, goal)).await;
+    match (&step, store.failure) {
+        (Step::Failed(Failure::Error(Call::Save, _)), Some(error)) => return Err(error.into()),
+        (
+            Step::Done(machine)
+            | Step::Retry(Wait::SetUp(machine) | Wait::Start(machine))
+            | Step::Failed(Failure::Lost(machine)),
+            _,
+        ) => observe(machine, cx.machine()?),
+        (Step::Retry(Wait::Deletion), _) => cx.machine()?.state = Some(State::Terminating),
+        _ => {}
+    }
+    Ok(step)
+}
+
+pub(super) async fn read(cx: &mut Context<'_>, cloud: &Cloud) -> Result<Machine> {
+    let status = cx.machine()?;
+    let (mut record, cluster) = (record_of(status), status.cluster.clone());
+    let machine = geass_machines::read(cloud, &mut record, &cluster).await;
+    let machine = machine.map_err(|error| hold(cx, &Wait::Error(Call::Get, error)))?;
+    let machine = machine.ok_or(Halt::Fail("the status has no id of a machine".to_owned()))?;
+    write(&record, cx.machine()?);
+    observe(&machine, cx.machine()?);
+    Ok(machine)
+}
+
+/// A call that failed says nothing about the machine, so no time limit applies.
+pub(super) fn hold(cx: &Context<'_>, wait: &Wait) -> Halt {
+    Halt::Hold(wait.to_string(), wait.pause(cx.poll()))
+}
+
+struct StatusStore<'a, 'o> {
+    cx: &'a mut Context<'o>,
+    failure: Option<store::Error>,
+}
+
+impl StatusStore<'_, '_> {
+    async fn put(&mut self, record: &Record) -> store::Result<()> {
+        let cx = &mut *self.cx;
+        let known = cx.status.cloud.as_ref().and_then(|status| status.instance_id.as_ref());
+        let new = record.machine.as_ref().filter(|it| Some(&it.id) != known);
+        let new = new.filter(|_| record.stage != Stage::Deleting);
+        if let Some(new) = new {
+            cx.status.problem = None;
+            // A restored node's machine was gone, and this one is not the node that the backup knew.
+            if !new.adopted {
+                cx.forget_kubernetes_node().await?;
+            }
+        }
+        cx.status.cloud.iter_mut().for_each(|status| write(record, status));
+        cx.save().await?;
+        if let Some(Accepted { id, adopted, .. }) = new {
+            let how = if *adopted { "found" } else { "created" };
+            cx.operator.note(&cx.node, "Machine", &format!("{how} machine {id}")).await;
+        }
+        Ok(())
+    }
+}
+
+impl Store for StatusStore<'_, '_> {
+    async fn save(&mut self, record: &Record) -> geass_model::Result<()> {
+        self.put(record).await.map_err(|error| {
+            Error::new(ErrorKind::Unavailable, self.failure.insert(error).to_string())
+        })
+    }
+}
