@@ -14,8 +14,8 @@
 //! ```
 #![deny(missing_docs)]
 
-mod bench;
 mod cloud;
+mod harness;
 mod info;
 mod message;
 mod options;

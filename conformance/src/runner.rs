@@ -10,8 +10,8 @@ use geass_host::transport::HttpTransport;
 use geass_host::{Driver, DriverFile, Host};
 use geass_model::{Error, Result, unknown_name};
 
-use crate::bench::{Run, Setup, Site};
 use crate::cloud::{Remote, Sockets, takes_any_service};
+use crate::harness::{Run, Setup, Site};
 use crate::recording::{self, Recording};
 use crate::scenarios::{self, Replay, Scenario};
 use crate::sweep::{self, Sweep};
@@ -238,7 +238,7 @@ impl Runner<'_> {
 
     fn check(&self, job: &Job) -> Check {
         let (file, started) = (&self.files[job.driver], Instant::now());
-        let ended = |verdict| (Run { verdict, steps: Vec::new(), bench: None }, None);
+        let ended = |verdict| (Run { verdict, steps: Vec::new(), harness: None }, None);
         let loaded = || self.drivers[job.driver].get_or_init(|| self.host.load(file));
         let mut counts = BTreeMap::new();
         let (run, cases) = match &job.work {
@@ -264,7 +264,8 @@ impl Runner<'_> {
         check.cases = cases.filter(|_| check.outcome != Outcome::Skipped);
         check.counts = counts;
         // A random run has a seed of its own, which repeats it as the first.
-        let own_seed = run.bench.filter(|_| job.layer == Layer::Faults).map(|bench| bench.seed);
+        let own_seed =
+            run.harness.filter(|_| job.layer == Layer::Faults).map(|harness| harness.seed);
         check.seed = own_seed.unwrap_or(self.options.seed);
         check.duration = started.elapsed();
         check.keep_steps(run.steps);
@@ -278,12 +279,12 @@ impl Runner<'_> {
         traffic: &Traffic,
         counts: &mut BTreeMap<String, u64>,
     ) -> (Run, Option<u64>) {
-        let not_run = |verdict| Run { verdict, steps: Vec::new(), bench: None };
+        let not_run = |verdict| Run { verdict, steps: Vec::new(), harness: None };
         match work {
             Work::Scenario(scenario) => {
                 let mut run = self
                     .seeded_for(scenario, setup)
-                    .run(async |bench| (scenario.script)(bench).await);
+                    .run(async |harness| (scenario.script)(harness).await);
                 run.verdict = run.verdict.clone().and_then(|()| self.record(scenario, &run));
                 if self.options.vendor.is_some() {
                     traffic.keep(scenario, &run);
@@ -301,7 +302,7 @@ impl Runner<'_> {
                 let mut tally = Tally::default();
                 let verdict = evidence.check(setup, traffic, &mut tally);
                 *counts = tally.counts;
-                (Run { verdict, steps: tally.steps, bench: None }, Some(tally.cases))
+                (Run { verdict, steps: tally.steps, harness: None }, Some(tally.cases))
             }
             Work::Skip(why) => (not_run(skipped(why)), None),
         }
@@ -329,9 +330,9 @@ impl Runner<'_> {
             Replay::Possible => by_name || matches!(self.site, Site::Live(_)),
             Replay::Never => false,
         };
-        match (&self.options.record, &run.bench) {
-            (Some(directory), Some(bench)) if wanted => {
-                bench.record(scenario.name, directory).or_else(|error| {
+        match (&self.options.record, &run.harness) {
+            (Some(directory), Some(harness)) if wanted => {
+                harness.record(scenario.name, directory).or_else(|error| {
                     failed(format!("a recording is written to {}", directory.display()), error)
                 })
             }
@@ -354,5 +355,5 @@ fn replay(path: &Path, setup: Setup) -> Verdict<Run> {
         );
     };
     let setup = Setup { site: Site::Replay(&recording), seed: recording.seed, ..setup };
-    Ok(setup.run(async |bench| (scenario.script)(bench).await))
+    Ok(setup.run(async |harness| (scenario.script)(harness).await))
 }

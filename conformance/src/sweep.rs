@@ -6,7 +6,7 @@ use geass_machines::{Goal, Place, Step, Twins};
 use geass_model::State;
 use geass_model::manifest::Access;
 
-use crate::bench::{Bench, Fault, Node, Run, Setup, names_and_ids};
+use crate::harness::{Fault, Harness, Node, Run, Setup, names_and_ids};
 use crate::verdict::{Expect, Stop, Verdict, describe, ensure, failed};
 
 const RANDOM_RUNS: u64 = 25;
@@ -66,20 +66,24 @@ impl Sweep {
         let script = match self {
             Self::Random => return random_runs(setup),
             // Reads change nothing, so all their cases share one cloud.
-            Self::Get => return (setup.run(async |bench| get(bench, &cases).await), cases.get()),
-            Self::List => return (setup.run(async |bench| list(bench, &cases).await), cases.get()),
-            Self::Create | Self::Delete => async |bench: &Bench, case: Case| {
-                bench.needs_simulation()?;
-                bench.needs(&["reset"])?;
+            Self::Get => {
+                return (setup.run(async |harness| get(harness, &cases).await), cases.get());
+            }
+            Self::List => {
+                return (setup.run(async |harness| list(harness, &cases).await), cases.get());
+            }
+            Self::Create | Self::Delete => async |harness: &Harness, case: Case| {
+                harness.needs_simulation()?;
+                harness.needs(&["reset"])?;
                 if self == Self::Create {
-                    create(bench, case, &requests).await
+                    create(harness, case, &requests).await
                 } else {
-                    delete(bench, case, &requests).await
+                    delete(harness, case, &requests).await
                 }
             },
         };
-        let clean = setup.run(async |bench| {
-            script(bench, Case { fault: None, reaction: Reaction::Retries }).await
+        let clean = setup.run(async |harness| {
+            script(harness, Case { fault: None, reaction: Reaction::Retries }).await
         });
         if clean.verdict.is_err() {
             return (clean, 0);
@@ -93,8 +97,8 @@ impl Sweep {
             for (reaction, words) in
                 reactions.into_iter().take(2 + usize::from(fault.delay().is_some()))
             {
-                let mut run = setup.run(async |bench| {
-                    script(bench, Case { fault: Some((place, fault)), reaction }).await
+                let mut run = setup.run(async |harness| {
+                    script(harness, Case { fault: Some((place, fault)), reaction }).await
                 });
                 cases.set(cases.get() + 1);
                 if run.verdict.is_err() {
@@ -128,77 +132,77 @@ fn in_case<T>(verdict: Verdict<T>, case: String) -> Verdict<T> {
 }
 
 /// Takes steps until the planned fault has struck.
-async fn until_the_fault(bench: &Bench, node: &Node, goal: Goal<'_>) -> Verdict {
-    let mut waiting = bench.waiting();
-    while matches!(bench.step(node, goal).await?, Some(Step::Retry(_)))
-        && !bench.wire.plan_is_spent()
+async fn until_the_fault(harness: &Harness, node: &Node, goal: Goal<'_>) -> Verdict {
+    let mut waiting = harness.waiting();
+    while matches!(harness.step(node, goal).await?, Some(Step::Retry(_)))
+        && !harness.wire.plan_is_spent()
         && waiting.again(None).await
     {}
     Ok(())
 }
 
-async fn create(bench: &Bench, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
-    let node = bench.node("web")?;
-    bench.wire.plan(case.fault);
+async fn create(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
+    let node = harness.node("web")?;
+    harness.wire.plan(case.fault);
     if case.reaction == Reaction::GivesUp {
-        until_the_fault(bench, &node, Goal::Exist(&node.request)).await?;
+        until_the_fault(harness, &node, Goal::Exist(&node.request)).await?;
     } else {
-        bench.reach(&node, Goal::Exist(&node.request)).await?;
+        harness.reach(&node, Goal::Exist(&node.request)).await?;
     }
     if case.fault.is_none() {
-        requests.replace(bench.wire.sent());
+        requests.replace(harness.wire.sent());
     }
-    bench.wire.plan([]);
+    harness.wire.plan([]);
     if case.reaction != Reaction::Retries {
-        bench.tear_down(&node).await?;
-        bench.let_lag_pass().await;
-        return bench.expect_released(node.name()).await;
+        harness.tear_down(&node).await?;
+        harness.let_lag_pass().await;
+        return harness.expect_released(node.name()).await;
     }
-    let machine = bench.bring_up(&node).await?;
-    bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
-    if bench.has("inspect") {
-        let whole = bench.inspect(&node).await?.user_data == node.request.user_data;
+    let machine = harness.bring_up(&node).await?;
+    harness.expect_listed(&harness.listing(&harness.cluster), &[&machine]).await?;
+    if harness.has("inspect") {
+        let whole = harness.inspect(&node).await?.user_data == node.request.user_data;
         ensure!(whole, "the machine has its user data", "it does not");
     }
-    crate::scenarios::expect_guarded(bench, &node).await
+    crate::scenarios::expect_guarded(harness, &node).await
 }
 
-async fn delete(bench: &Bench, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
-    let node = bench.node("web")?;
-    bench.bring_up(&node).await?;
-    bench.wire.plan(case.fault);
+async fn delete(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
+    let node = harness.node("web")?;
+    harness.bring_up(&node).await?;
+    harness.wire.plan(case.fault);
     if case.reaction == Reaction::GivesUp {
-        // The bench then cleans up by `list` and `delete` alone, and audits.
+        // The harness then cleans up by `list` and `delete` alone, and audits.
         let place = Place::from(&node.request);
-        return until_the_fault(bench, &node, Goal::Gone(&place, Twins::Delete)).await;
+        return until_the_fault(harness, &node, Goal::Gone(&place, Twins::Delete)).await;
     }
-    bench.tear_down(&node).await?;
+    harness.tear_down(&node).await?;
     if case.fault.is_none() {
-        requests.replace(bench.wire.sent());
+        requests.replace(harness.wire.sent());
     }
     if case.reaction == Reaction::Reverses {
-        let next = bench.node("web")?;
-        let machine = bench.bring_up(&next).await?;
-        bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
-        bench.bring_up(&next).await?;
+        let next = harness.node("web")?;
+        let machine = harness.bring_up(&next).await?;
+        harness.expect_listed(&harness.listing(&harness.cluster), &[&machine]).await?;
+        harness.bring_up(&next).await?;
     }
     Ok(())
 }
 
 /// Runs `read` clean, then under every fault from a fresh host. It may fail only as temporary.
 async fn sweep_read(
-    bench: &Bench,
+    harness: &Harness,
     cases: &Cell<u64>,
     read: impl AsyncFn() -> geass_model::Result<Verdict>,
 ) -> Verdict {
-    bench.let_lag_pass().await;
-    bench.restart()?;
-    bench.wire.plan([]);
+    harness.let_lag_pass().await;
+    harness.restart()?;
+    harness.wire.plan([]);
     read().await.must("the call with no fault")??;
-    for (place, fault) in every_fault(bench.wire.sent()) {
-        bench.pause(std::time::Duration::from_secs(20)).await;
-        bench.restart()?;
-        bench.wire.plan([(place, fault)]);
+    for (place, fault) in every_fault(harness.wire.sent()) {
+        harness.pause(std::time::Duration::from_secs(20)).await;
+        harness.restart()?;
+        harness.wire.plan([(place, fault)]);
         cases.set(cases.get() + 1);
         let verdict = match read().await {
             Ok(verdict) => verdict,
@@ -210,10 +214,10 @@ async fn sweep_read(
     Ok(())
 }
 
-async fn get(bench: &Bench, cases: &Cell<u64>) -> Verdict {
-    bench.needs_simulation()?;
-    let node = bench.node("web")?;
-    let reference = bench.reference(&node, &bench.bring_up(&node).await?);
+async fn get(harness: &Harness, cases: &Cell<u64>) -> Verdict {
+    harness.needs_simulation()?;
+    let node = harness.node("web")?;
+    let reference = harness.reference(&node, &harness.bring_up(&node).await?);
     let judge = |machine: geass_model::Machine| {
         ensure!(
             machine.state == State::Running && machine.failure.is_none(),
@@ -222,21 +226,21 @@ async fn get(bench: &Bench, cases: &Cell<u64>) -> Verdict {
         );
         Ok(())
     };
-    sweep_read(bench, cases, async || bench.get_once(&reference).await.map(judge)).await
+    sweep_read(harness, cases, async || harness.get_once(&reference).await.map(judge)).await
 }
 
-async fn list(bench: &Bench, cases: &Cell<u64>) -> Verdict {
-    bench.needs_simulation()?;
+async fn list(harness: &Harness, cases: &Cell<u64>) -> Verdict {
+    harness.needs_simulation()?;
     let nodes =
-        (1..=6).map(|number| bench.node(&format!("web{number}"))).collect::<Verdict<Vec<_>>>()?;
-    let wanted = names_and_ids(&bench.launch_all(&nodes).await?);
-    let listing = bench.listing(&bench.cluster);
+        (1..=6).map(|number| harness.node(&format!("web{number}"))).collect::<Verdict<Vec<_>>>()?;
+    let wanted = names_and_ids(&harness.launch_all(&nodes).await?);
+    let listing = harness.listing(&harness.cluster);
     let judge = |listed: Vec<geass_model::Machine>| {
         let got = names_and_ids(&listed);
         ensure!(got == wanted, "list fails or gives {wanted:?}", "it gave {got:?}");
         Ok(())
     };
-    sweep_read(bench, cases, async || bench.list_once(&listing).await.map(judge)).await
+    sweep_read(harness, cases, async || harness.list_once(&listing).await.map(judge)).await
 }
 
 /// Run `n` uses the seed plus `n`, so that the seed of a failed run repeats it as the first.
@@ -253,32 +257,32 @@ fn random_runs(setup: Setup) -> (Run, u64) {
     }
 }
 
-async fn random_run(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
-    bench.needs(&["reset"])?;
+async fn random_run(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
+    harness.needs(&["reset"])?;
     let plan_faults = |within: usize| {
-        let any_fault = || Fault::SWEPT.get(bench.random(Fault::SWEPT.len())).copied();
-        bench
-            .wire
-            .plan((0..=bench.random(4)).filter_map(|_| Some((bench.random(within), any_fault()?))));
+        let any_fault = || Fault::SWEPT.get(harness.random(Fault::SWEPT.len())).copied();
+        harness.wire.plan(
+            (0..=harness.random(4)).filter_map(|_| Some((harness.random(within), any_fault()?))),
+        );
     };
     for number in 1..=3 {
-        let node = bench.node(&format!("web{number}"))?;
+        let node = harness.node(&format!("web{number}"))?;
         plan_faults(14);
-        if bench.random(4) == 0 {
-            for _ in 0..=bench.random(3) {
-                bench.step(&node, Goal::Exist(&node.request)).await?;
+        if harness.random(4) == 0 {
+            for _ in 0..=harness.random(3) {
+                harness.step(&node, Goal::Exist(&node.request)).await?;
             }
             continue;
         }
-        bench.bring_up(&node).await?;
-        bench.audit().await?;
-        if bench.random(2) == 0 {
+        harness.bring_up(&node).await?;
+        harness.audit().await?;
+        if harness.random(2) == 0 {
             plan_faults(8);
-            bench.tear_down(&node).await?;
+            harness.tear_down(&node).await?;
         }
     }
-    bench.audit().await?;
+    harness.audit().await?;
     plan_faults(12);
-    bench.clean_up().await
+    harness.clean_up().await
 }

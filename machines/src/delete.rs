@@ -54,13 +54,13 @@ pub(crate) async fn gone(
     };
     left.retain(|machine| belongs_to(record, machine, twins));
     for machine in left {
+        let mut listed = MachineRef::new(&machine.id, place.cluster.clone());
         if machine.state != State::Terminating {
-            let connection = cloud.connection();
-            let accepted_at = machine.created_at.unwrap_or_else(|| connection.now());
-            record.accept(&machine, !record.attempt.made(&machine), accepted_at);
-            connection.note_machine(&place.cluster, &machine, &mut record.attempt);
+            record.accept_found(&machine, cloud.connection().now());
+            cloud.connection().note_machine(&place.cluster, &machine, &mut record.attempt);
+            // A listing may show a new machine before a delete finds it.
+            listed.created_at = record.machine.as_ref().map(|it| it.accepted_at);
         }
-        let listed = MachineRef::new(machine.id, place.cluster.clone());
         if delete(cloud, store, record, place, &listed).await? == Deletion::InProgress {
             return Ok(Step::Retry(Wait::Deletion));
         }
@@ -85,7 +85,7 @@ pub async fn find(cloud: &impl Cloud, place: &Place) -> Result<Vec<Machine>> {
 /// Another attempt's machine under the same name is not the record's to delete: it may hold data.
 fn belongs_to(record: &Record, machine: &Machine, twins: Twins) -> bool {
     let is_twin = record.attempt.made(machine) || !machine.labels.contains_key(labels::ATTEMPT);
-    record.id().is_none_or(|id| id == machine.id)
+    record.id().map_or(record.may_have_machine(), |id| id == machine.id)
         || machine.state == State::Terminating
         || (is_twin && (twins == Twins::Delete || record.attempt.unanswered.is_some()))
 }

@@ -23,8 +23,7 @@ pub async fn sees_recorded_machines(
             // Without its age, or a machine that is not found could be answered as pending.
             Some(id) => (cloud.get(&MachineRef::new(id, place.cluster.clone())).await)
                 .map(|machine| machine.state != State::Gone),
-            None => (find(cloud, place).await)
-                .map(|found| found.iter().any(|machine| record.attempt.made(machine))),
+            None => find(cloud, place).await.map(|found| !found.is_empty()),
         };
         match seen {
             Ok(true) => return Ok(true),

@@ -45,6 +45,18 @@ pub enum Call {
     Save,
 }
 
+impl Step {
+    /// The machine as the step saw it.
+    pub fn machine(&self) -> Option<&Machine> {
+        match self {
+            Self::Done(machine)
+            | Self::Retry(Wait::SetUp(machine) | Wait::Start(machine))
+            | Self::Failed(Failure::Lost(machine)) => Some(machine),
+            _ => None,
+        }
+    }
+}
+
 impl Wait {
     /// The pause before the next step, for a caller that would otherwise take `usual`.
     pub fn pause(&self, usual: Duration) -> Duration {

@@ -90,6 +90,15 @@ impl Record {
         self.written = true;
     }
 
+    /// The same, for a machine that a read has come across.
+    pub fn accept_found(&mut self, machine: &Machine, now: Timestamp) {
+        self.accept(
+            machine,
+            !self.attempt.made(machine),
+            machine.created_at.unwrap_or(now).min(now),
+        );
+    }
+
     /// A time from before the clock was set back would hold everything up until the clock reached it.
     pub(crate) fn correct_times(&mut self, now: Timestamp) {
         if let Some(machine) = &mut self.machine {

@@ -1,4 +1,4 @@
-//! What stands at the far end of a bench's requests.
+//! What stands at the far end of a harness's requests.
 
 mod built_in;
 mod remote;

@@ -58,7 +58,7 @@ impl Remote {
         })
     }
 
-    /// The same far end for a bench whose clock has just started.
+    /// The same far end for a harness whose clock has just started.
     pub(crate) fn fresh(&self) -> Self {
         Self {
             url: self.url.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use geass_model::{Deletion, MachineRef, State};
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, Fault};
+use crate::harness::{Fault, Harness};
 use crate::verdict::{Expect, Verdict, ensure, skipped};
 
 /// What something that stands before a cloud may send with a 404 of its own.
@@ -36,42 +36,43 @@ fn parsed(body: &[u8]) -> Value {
 }
 
 /// How this cloud says that a machine is gone. A gateway that says the same cannot be told from it.
-async fn own_words(bench: &Bench) -> Verdict<Vec<Value>> {
-    let node = bench.node("gone")?;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
-    bench.delete(&reference, node.name()).await?;
-    bench.get(&reference).await.must("get of a deleted machine")?;
-    let replies = bench.wire.exchanges().into_iter().filter_map(|(it, _)| it.outcome.ok());
+async fn own_words(harness: &Harness) -> Verdict<Vec<Value>> {
+    let node = harness.node("gone")?;
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.delete(&reference, node.name()).await?;
+    harness.get(&reference).await.must("get of a deleted machine")?;
+    let replies = harness.wire.exchanges().into_iter().filter_map(|(it, _)| it.outcome.ok());
     Ok(replies.filter(|reply| reply.status == 404).map(|reply| parsed(&reply.body)).collect())
 }
 
-pub async fn foreign_not_found(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
-    if bench.is_users_own_service() {
+pub async fn foreign_not_found(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
+    if harness.is_users_own_service() {
         return skipped("by the webhook contract, a 404 with any JSON means gone");
     }
-    let own = own_words(bench).await?;
+    let own = own_words(harness).await?;
     let mut running = None;
     for body in GATEWAY_BODIES.into_iter().filter(|body| !own.contains(&parsed(body.as_bytes()))) {
         for is_lasting in [true, false] {
             let (name, reference) = match running.take() {
                 Some(machine) => machine,
                 None => {
-                    let node = bench.node("web")?;
-                    let reference = bench.reference(&node, &bench.launch(&node).await?);
-                    bench.let_lag_pass().await;
+                    let node = harness.node("web")?;
+                    let reference = harness.reference(&node, &harness.launch(&node).await?);
+                    harness.let_lag_pass().await;
                     (node.name().to_owned(), reference)
                 }
             };
             let fault = Fault::ForeignNotFound(body);
-            bench.wire.outage(is_lasting.then_some(fault));
-            bench.wire.plan([(0, fault)]);
-            let is_gone = bench.get_once(&reference).await.is_ok_and(|it| it.state == State::Gone);
+            harness.wire.outage(is_lasting.then_some(fault));
+            harness.wire.plan([(0, fault)]);
+            let is_gone =
+                harness.get_once(&reference).await.is_ok_and(|it| it.state == State::Gone);
             ensure!(!is_gone, "get does not take a 404 with the body {body} for gone", "it did");
-            bench.wire.plan([(0, fault)]);
-            let deletion = bench.delete_once(&reference, &name).await?;
-            bench.wire.outage(None);
-            bench.wire.plan([]);
+            harness.wire.plan([(0, fault)]);
+            let deletion = harness.delete_once(&reference, &name).await?;
+            harness.wire.outage(None);
+            harness.wire.plan([]);
             // With only its first request refused, a delete may rightly go on.
             if is_lasting || deletion.as_ref().is_err_and(|error| !error.may_have_written) {
                 ensure!(
@@ -81,33 +82,34 @@ pub async fn foreign_not_found(bench: &Bench) -> Verdict {
                 );
                 running = Some((name, reference));
             } else {
-                bench.delete(&reference, &name).await?;
-                bench.let_lag_pass().await;
+                harness.delete(&reference, &name).await?;
+                harness.let_lag_pass().await;
             }
-            bench.pause(Duration::from_secs(10)).await;
+            harness.pause(Duration::from_secs(10)).await;
         }
     }
     Ok(())
 }
 
 /// The caller never learnt of the first machine, so it repeats its create without an id.
-pub async fn second_machine_of_an_attempt(bench: &Bench) -> Verdict {
-    bench.needs(&["reclaim", "advance"])?;
-    let node = bench.node("web")?;
-    bench.patiently(async || bench.create_once(&node).await).await.must("create")?;
-    bench.control("reclaim", json!({ "name": node.name() })).await?;
+pub async fn second_machine_of_an_attempt(harness: &Harness) -> Verdict {
+    harness.needs(&["reclaim", "advance"])?;
+    let node = harness.node("web")?;
+    harness.patiently(async || harness.create_once(&node).await).await.must("create")?;
+    harness.control("reclaim", json!({ "name": node.name() })).await?;
     for _ in 0..3 {
-        bench.pause(Duration::from_secs(60)).await;
-        let _any_answer = bench.create_once(&node).await;
+        harness.pause(Duration::from_secs(60)).await;
+        let _any_answer = harness.create_once(&node).await;
     }
-    let mut listing = bench.listing(&bench.cluster);
+    let mut listing = harness.listing(&harness.cluster);
     listing.details = false;
     for _ in 0..5 {
-        bench.pause(Duration::from_secs(60)).await;
-        for left in bench.list(&listing).await?.iter().filter(|it| it.state == State::Terminating) {
-            let left = MachineRef::new(&left.id, bench.cluster.clone());
-            bench.delete_once(&left, "").await?.must("delete")?;
+        harness.pause(Duration::from_secs(60)).await;
+        for left in harness.list(&listing).await?.iter().filter(|it| it.state == State::Terminating)
+        {
+            let left = MachineRef::new(&left.id, harness.cluster.clone());
+            harness.delete_once(&left, "").await?.must("delete")?;
         }
     }
-    bench.expect_only_machines_bill("after deleting all that `list` shows as terminating").await
+    harness.expect_only_machines_bill("after deleting all that `list` shows as terminating").await
 }

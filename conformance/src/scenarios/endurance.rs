@@ -5,27 +5,27 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::field::nodes;
-use crate::bench::Bench;
+use crate::harness::Harness;
 use crate::verdict::{Expect, Verdict, ensure, skipped};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub async fn idle_allowance(bench: &Bench) -> Verdict {
-    bench.needs(&["advance"])?;
-    if bench.has("page-size") {
-        bench.control("page-size", json!({ "size": 50 })).await?;
+pub async fn idle_allowance(harness: &Harness) -> Verdict {
+    harness.needs(&["advance"])?;
+    if harness.has("page-size") {
+        harness.control("page-size", json!({ "size": 50 })).await?;
     }
-    let nodes = nodes(bench, 10)?;
+    let nodes = nodes(harness, 10)?;
     let (few, more) = nodes.split_at(2);
     let mut costs = Vec::new();
     for batch in [few, more] {
-        bench.launch_all(batch).await?;
-        bench.pause(5 * MINUTE).await;
-        let mut listing = bench.listing(&bench.cluster);
+        harness.launch_all(batch).await?;
+        harness.pause(5 * MINUTE).await;
+        let mut listing = harness.listing(&harness.cluster);
         listing.details = false;
-        bench.wire.plan([]);
-        bench.list(&listing).await?;
-        costs.push(bench.wire.sent().len());
+        harness.wire.plan([]);
+        harness.list(&listing).await?;
+        costs.push(harness.wire.sent().len());
     }
     let (of_two, of_ten) =
         (costs.first().copied().unwrap_or(0), costs.last().copied().unwrap_or(0));
@@ -35,15 +35,15 @@ pub async fn idle_allowance(bench: &Bench) -> Verdict {
         "2 machines cost {of_two} requests, and 10 cost {of_ten}"
     );
 
-    let mut listing = bench.listing(&bench.cluster);
+    let mut listing = harness.listing(&harness.cluster);
     listing.details = false;
-    bench.wire.plan([]);
+    harness.wire.plan([]);
     for _minute in 0..60 {
-        bench.list_once(&listing).await.must("an idle pass")?;
-        bench.pause(MINUTE).await;
+        harness.list_once(&listing).await.must("an idle pass")?;
+        harness.pause(MINUTE).await;
     }
-    let used = bench.wire.sent().len();
-    let allowance = bench
+    let used = harness.wire.sent().len();
+    let allowance = harness
         .manifest()
         .rate_limit
         .as_ref()
@@ -53,16 +53,16 @@ pub async fn idle_allowance(bench: &Bench) -> Verdict {
         "an idle hour uses at most a quarter of the allowance of {allowance}",
         "it used {used}"
     );
-    bench.create_once(&bench.node("late")?).await.must("a create after the idle hour").map(drop)
+    harness.create_once(&harness.node("late")?).await.must("a create after the idle hour").map(drop)
 }
 
-pub async fn token_expiry(bench: &Bench) -> Verdict {
-    bench.needs(&["expire-tokens", "advance"])?;
-    let listing = bench.listing(&bench.cluster);
+pub async fn token_expiry(harness: &Harness) -> Verdict {
+    harness.needs(&["expire-tokens", "advance"])?;
+    let listing = harness.listing(&harness.cluster);
     let fetched =
-        || bench.wire.exchanges().iter().filter(|(exchange, _)| exchange.for_token).count();
+        || harness.wire.exchanges().iter().filter(|(exchange, _)| exchange.for_token).count();
     let at_once = futures_util::future::join_all(
-        (0..100).map(|_| bench.patiently(async || bench.list_once(&listing).await)),
+        (0..100).map(|_| harness.patiently(async || harness.list_once(&listing).await)),
     )
     .await;
     at_once.into_iter().collect::<Result<Vec<_>, _>>().must("a hundred lists at once")?;
@@ -77,15 +77,15 @@ pub async fn token_expiry(bench: &Bench) -> Verdict {
     );
     for pass in 0..36 {
         if pass == 20 {
-            bench.control("expire-tokens", json!({})).await?;
+            harness.control("expire-tokens", json!({})).await?;
         }
-        bench.list_once(&listing).await.must("list, over three hours")?;
-        bench.pause(5 * MINUTE).await;
+        harness.list_once(&listing).await.must("list, over three hours")?;
+        harness.pause(5 * MINUTE).await;
     }
     ensure!(fetched() <= 30, "a token serves many calls", "{} were fetched", fetched());
-    bench.control("expire-tokens", json!({})).await?;
-    bench
-        .create_once(&bench.node("web")?)
+    harness.control("expire-tokens", json!({})).await?;
+    harness
+        .create_once(&harness.node("web")?)
         .await
         .must("a create whose token is refused early")
         .map(drop)

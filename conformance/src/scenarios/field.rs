@@ -8,40 +8,40 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::errors::{expect_refusal, expect_told_to_wait};
-use crate::bench::{Bench, Fault, Node, names_and_ids};
+use crate::harness::{Fault, Harness, Node, names_and_ids};
 use crate::verdict::{Expect, TEMPORARY, Verdict, describe, ensure};
 
-pub(super) fn nodes(bench: &Bench, count: usize) -> Verdict<Vec<Node>> {
-    (1..=count).map(|number| bench.node(&format!("web{number}"))).collect()
+pub(super) fn nodes(harness: &Harness, count: usize) -> Verdict<Vec<Node>> {
+    (1..=count).map(|number| harness.node(&format!("web{number}"))).collect()
 }
 
 /// Plans a fault for the last write of the next create. The second of two machines shows how many
 /// writes a create has once the cluster has all that its machines share.
-async fn break_last_write(bench: &Bench, fault: Fault) -> Verdict {
-    bench.needs_simulation()?;
-    bench.launch(&bench.node("first")?).await?;
-    let second = bench.node("second")?;
-    bench.wire.plan([]);
-    let created = bench.create_once(&second).await.must("create")?;
-    let writes = bench.wire.sent().iter().filter(|access| **access == Access::Write).count();
+async fn break_last_write(harness: &Harness, fault: Fault) -> Verdict {
+    harness.needs_simulation()?;
+    harness.launch(&harness.node("first")?).await?;
+    let second = harness.node("second")?;
+    harness.wire.plan([]);
+    let created = harness.create_once(&second).await.must("create")?;
+    let writes = harness.wire.sent().iter().filter(|access| **access == Access::Write).count();
     ensure!(writes > 0, "create sends a write", "it sent none");
-    bench.await_running(&second, created.machine).await?;
-    bench.wire.plan_write(writes - 1, fault);
+    harness.await_running(&second, created.machine).await?;
+    harness.wire.plan_write(writes - 1, fault);
     Ok(())
 }
 
-fn refusals(bench: &Bench) -> usize {
-    let exchanges = bench.wire.exchanges();
+fn refusals(harness: &Harness) -> usize {
+    let exchanges = harness.wire.exchanges();
     let writes = exchanges.iter().filter(|(exchange, _)| exchange.request.access == Access::Write);
     writes
         .filter(|(exchange, _)| exchange.outcome.as_ref().is_ok_and(|reply| reply.status >= 400))
         .count()
 }
 
-pub async fn lost_create_reply(bench: &Bench) -> Verdict {
-    break_last_write(bench, Fault::ReplyLost).await?;
-    let (node, before) = (bench.node("web")?, refusals(bench));
-    if let Err(error) = bench.create_once(&node).await {
+pub async fn lost_create_reply(harness: &Harness) -> Verdict {
+    break_last_write(harness, Fault::ReplyLost).await?;
+    let (node, before) = (harness.node("web")?, refusals(harness));
+    if let Err(error) = harness.create_once(&node).await {
         let honest = error.kind == ErrorKind::OutcomeUnknown && error.may_have_written;
         ensure!(
             honest,
@@ -50,8 +50,8 @@ pub async fn lost_create_reply(bench: &Bench) -> Verdict {
             describe(&error)
         );
     }
-    bench.launch(&node).await?;
-    let refused = refusals(bench) - before;
+    harness.launch(&node).await?;
+    let refused = refusals(harness) - before;
     ensure!(
         refused <= 1,
         "the repeat finds the machine without a run of refused writes",
@@ -60,24 +60,24 @@ pub async fn lost_create_reply(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn not_visible_yet(bench: &Bench) -> Verdict {
-    bench.needs_machines(1)?;
-    let node = bench.node("web")?;
+pub async fn not_visible_yet(harness: &Harness) -> Verdict {
+    harness.needs_machines(1)?;
+    let node = harness.node("web")?;
     let machine =
-        bench.patiently(async || bench.create_once(&node).await).await.must("create")?.machine;
-    let reference = bench.reference(&node, &machine);
+        harness.patiently(async || harness.create_once(&node).await).await.must("create")?.machine;
+    let reference = harness.reference(&node, &machine);
     for _ in 0..5 {
-        bench.restart()?;
-        let state = bench.get(&reference).await.must("get")?.state;
+        harness.restart()?;
+        let state = harness.get(&reference).await.must("get")?.state;
         ensure!(state != State::Gone, "a machine just made is not gone", "get said that it is");
-        match bench.create_once(&node).await {
+        match harness.create_once(&node).await {
             Ok(again) => ensure!(
                 again.machine.id == machine.id,
                 "a repeat gives the same machine",
                 "it gave {}, not {}. {}",
                 again.machine.id,
                 machine.id,
-                bench.lag_hint()
+                harness.lag_hint()
             ),
             Err(error) => {
                 let waits = error.kind.is_temporary() && error.retry_after.is_some();
@@ -89,36 +89,38 @@ pub async fn not_visible_yet(bench: &Bench) -> Verdict {
                 );
             }
         }
-        bench.pause(Duration::from_secs(4)).await;
+        harness.pause(Duration::from_secs(4)).await;
     }
-    bench.launch(&node).await.map(drop)
+    harness.launch(&node).await.map(drop)
 }
 
-pub async fn throttled_halfway(bench: &Bench) -> Verdict {
-    bench.needs(&["throttle", "advance"])?;
-    let nodes = nodes(bench, 20)?;
+pub async fn throttled_halfway(harness: &Harness) -> Verdict {
+    harness.needs(&["throttle", "advance"])?;
+    let nodes = nodes(harness, 20)?;
     let mut references = Vec::new();
     for node in &nodes {
         let created =
-            bench.patiently(async || bench.create_once(node).await).await.must("create")?;
-        references.push(bench.reference(node, &created.machine));
+            harness.patiently(async || harness.create_once(node).await).await.must("create")?;
+        references.push(harness.reference(node, &created.machine));
     }
-    bench.control("throttle", json!({ "ms": 60_000 })).await?;
+    harness.control("throttle", json!({ "ms": 60_000 })).await?;
     if let Some(first) = references.first() {
-        expect_told_to_wait("get", bench.get_once(first).await)?;
-        expect_told_to_wait("delete", bench.delete_once(first, "").await?)?;
+        expect_told_to_wait("get", harness.get_once(first).await)?;
+        expect_told_to_wait("delete", harness.delete_once(first, "").await?)?;
     }
-    let deletes =
-        nodes.iter().zip(&references).map(|(node, reference)| bench.delete(reference, node.name()));
+    let deletes = nodes
+        .iter()
+        .zip(&references)
+        .map(|(node, reference)| harness.delete(reference, node.name()));
     futures_util::future::join_all(deletes).await.into_iter().collect::<Verdict>()?;
-    bench.expect_nothing_bills("once every id that create gave is deleted").await
+    harness.expect_nothing_bills("once every id that create gave is deleted").await
 }
 
-pub async fn never_started(bench: &Bench) -> Verdict {
-    bench.control("fail-late", json!({})).await?;
-    let node = bench.node("web")?;
-    let machine = match bench.create(&node).await {
-        Ok(created) => bench.await_outcome(&node, created.machine).await?,
+pub async fn never_started(harness: &Harness) -> Verdict {
+    harness.control("fail-late", json!({})).await?;
+    let node = harness.node("web")?;
+    let machine = match harness.create(&node).await {
+        Ok(created) => harness.await_outcome(&node, created.machine).await?,
         Err(error) => {
             let explained = !matches!(error.kind, ErrorKind::DriverFault | ErrorKind::Denied)
                 && !error.message.is_empty();
@@ -132,14 +134,14 @@ pub async fn never_started(bench: &Bench) -> Verdict {
         "the machine is started, is removed, or carries the reason for its failure",
         "it is {machine:?}"
     );
-    bench.delete(&bench.reference(&node, &machine), node.name()).await
+    harness.delete(&harness.reference(&node, &machine), node.name()).await
 }
 
 /// While anything of the node bills, `list` must show it.
-async fn expect_findable(bench: &Bench, node: &Node) -> Verdict<Option<Machine>> {
-    let listed = bench.list(&bench.listing(&bench.cluster)).await?;
+async fn expect_findable(harness: &Harness, node: &Node) -> Verdict<Option<Machine>> {
+    let listed = harness.list(&harness.listing(&harness.cluster)).await?;
     let found = listed.into_iter().find(|machine| machine.name == node.name());
-    let billing = bench.billing(node.name()).await?.unwrap_or_default();
+    let billing = harness.billing(node.name()).await?.unwrap_or_default();
     ensure!(
         billing.is_empty() || found.is_some(),
         "list shows a machine while anything of it bills",
@@ -148,84 +150,84 @@ async fn expect_findable(bench: &Bench, node: &Node) -> Verdict<Option<Machine>>
     Ok(found)
 }
 
-pub async fn undo_refused(bench: &Bench) -> Verdict {
-    bench.switch("quota", true).await?;
-    let node = bench.node("web")?;
-    bench.wire.plan([]);
-    let late = expect_refusal(bench, &node, ErrorKind::Quota).await?.is_some();
-    bench.let_lag_pass().await;
-    expect_findable(bench, &node).await?;
-    bench.clean_up().await?;
+pub async fn undo_refused(harness: &Harness) -> Verdict {
+    harness.switch("quota", true).await?;
+    let node = harness.node("web")?;
+    harness.wire.plan([]);
+    let late = expect_refusal(harness, &node, ErrorKind::Quota).await?.is_some();
+    harness.let_lag_pass().await;
+    expect_findable(harness, &node).await?;
+    harness.clean_up().await?;
     if late {
         return Ok(());
     }
 
     // The same again, with the cloud out of reach from the refusal on, so that nothing can be undone.
-    let node = bench.node("other")?;
-    bench.wire.fail_after_refusal(Fault::ServerError);
-    bench
+    let node = harness.node("other")?;
+    harness.wire.fail_after_refusal(Fault::ServerError);
+    harness
         .create_once(&node)
         .await
         .must_fail("a refused create whose undoing fails too", &[ErrorKind::Quota])?;
-    bench.wire.outage(None);
-    bench.let_lag_pass().await;
-    expect_findable(bench, &node).await.map(drop)
+    harness.wire.outage(None);
+    harness.let_lag_pass().await;
+    expect_findable(harness, &node).await.map(drop)
 }
 
-pub async fn disk_outlives_machine(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
+pub async fn disk_outlives_machine(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
     // Each round lets one more write of the delete through before the host dies.
     for writes in 0..10 {
-        let node = bench.node(&format!("web{writes}"))?;
-        let reference = bench.reference(&node, &bench.launch(&node).await?);
-        bench.let_lag_pass().await;
-        bench.wire.plan_write(writes, Fault::HostDies);
-        let mut waiting = bench.waiting();
-        while bench.delete_once(&reference, node.name()).await? != Ok(Deletion::Gone) {
+        let node = harness.node(&format!("web{writes}"))?;
+        let reference = harness.reference(&node, &harness.launch(&node).await?);
+        harness.let_lag_pass().await;
+        harness.wire.plan_write(writes, Fault::HostDies);
+        let mut waiting = harness.waiting();
+        while harness.delete_once(&reference, node.name()).await? != Ok(Deletion::Gone) {
             ensure!(
                 waiting.again(None).await,
                 "delete, repeated, comes to say `gone`",
                 "it had not after 20 minutes"
             );
-            expect_findable(bench, &node).await?;
-            if bench.get(&reference).await.must("get")?.state == State::Gone {
-                bench.expect_released(node.name()).await?;
+            expect_findable(harness, &node).await?;
+            if harness.get(&reference).await.must("get")?.state == State::Gone {
+                harness.expect_released(node.name()).await?;
             }
         }
-        if !bench.wire.plan_is_spent() {
+        if !harness.wire.plan_is_spent() {
             break;
         }
     }
     Ok(())
 }
 
-pub async fn busy_on_delete(bench: &Bench) -> Verdict {
-    bench.needs(&["busy", "advance"])?;
-    let node = bench.node("web")?;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
-    bench.control("busy", json!({ "name": node.name(), "ms": 180_000 })).await?;
-    let answer = bench.delete_once(&reference, node.name()).await?;
+pub async fn busy_on_delete(harness: &Harness) -> Verdict {
+    harness.needs(&["busy", "advance"])?;
+    let node = harness.node("web")?;
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.control("busy", json!({ "name": node.name(), "ms": 180_000 })).await?;
+    let answer = harness.delete_once(&reference, node.name()).await?;
     let not_yet = answer.as_ref().map_or_else(
-        |error| bench.is_users_own_service() && error.kind.is_temporary(),
+        |error| harness.is_users_own_service() && error.kind.is_temporary(),
         |it| *it == Deletion::InProgress,
     );
     ensure!(not_yet, "delete says that it is in progress", "it answered {answer:?}");
-    bench.delete(&reference, node.name()).await
+    harness.delete(&reference, node.name()).await
 }
 
-pub async fn many_pages(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
-    let nodes = nodes(bench, 12)?;
-    if bench.has("plant") {
-        bench.control("plant", json!({ "cluster": bench.cluster, "name": bench.node("web1")?.name(), "count": 12 })).await?;
+pub async fn many_pages(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
+    let nodes = nodes(harness, 12)?;
+    if harness.has("plant") {
+        harness.control("plant", json!({ "cluster": harness.cluster, "name": harness.node("web1")?.name(), "count": 12 })).await?;
     }
-    let machines = bench.launch_all(&nodes).await?;
-    let listing = bench.listing(&bench.cluster);
-    bench.expect_listed(&listing, &machines.iter().collect::<Vec<_>>()).await?;
-    bench.restart()?;
+    let machines = harness.launch_all(&nodes).await?;
+    let listing = harness.listing(&harness.cluster);
+    harness.expect_listed(&listing, &machines.iter().collect::<Vec<_>>()).await?;
+    harness.restart()?;
     for machine in &machines {
-        let again = bench
-            .create(&bench.node_named(&machine.name)?)
+        let again = harness
+            .create(&harness.node_named(&machine.name)?)
             .await
             .must("a second attempt's create")?
             .machine;
@@ -238,11 +240,11 @@ pub async fn many_pages(bench: &Bench) -> Verdict {
 
     let mut listing = listing;
     listing.details = false;
-    bench.wire.plan([]);
-    bench.list_once(&listing).await.must("list")?;
-    for place in 0..bench.wire.sent().len() {
-        bench.wire.plan([(place, Fault::ServerError)]);
-        if let Ok(listed) = bench.list_once(&listing).await {
+    harness.wire.plan([]);
+    harness.list_once(&listing).await.must("list")?;
+    for place in 0..harness.wire.sent().len() {
+        harness.wire.plan([(place, Fault::ServerError)]);
+        if let Ok(listed) = harness.list_once(&listing).await {
             let (wanted, got) = (names_and_ids(&machines), names_and_ids(&listed));
             ensure!(
                 wanted == got,
@@ -256,11 +258,11 @@ pub async fn many_pages(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn unreachable_is_not_gone(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
-    let node = bench.node("web")?;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
-    bench.let_lag_pass().await;
+pub async fn unreachable_is_not_gone(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
+    let node = harness.node("web")?;
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.let_lag_pass().await;
     for fault in [
         Fault::NeverSent,
         Fault::Hangs,
@@ -268,13 +270,13 @@ pub async fn unreachable_is_not_gone(bench: &Bench) -> Verdict {
         Fault::BadGatewayPage,
         Fault::NotFoundPage,
     ] {
-        bench.wire.outage(Some(fault));
-        bench.get_once(&reference).await.must_fail(&format!("get ({fault})"), TEMPORARY)?;
-        bench
-            .list_once(&bench.listing(&bench.cluster))
+        harness.wire.outage(Some(fault));
+        harness.get_once(&reference).await.must_fail(&format!("get ({fault})"), TEMPORARY)?;
+        harness
+            .list_once(&harness.listing(&harness.cluster))
             .await
             .must_fail(&format!("list ({fault})"), TEMPORARY)?;
-        bench
+        harness
             .delete_once(&reference, node.name())
             .await?
             .must_fail(&format!("delete ({fault})"), TEMPORARY)?;
@@ -282,19 +284,19 @@ pub async fn unreachable_is_not_gone(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn stock_out_or_server_fault(bench: &Bench) -> Verdict {
-    bench.needs(&["stock-out"])?;
-    break_last_write(bench, Fault::ServerError).await?;
-    let node = bench.node("web")?;
-    if let failure @ Err(_) = bench.create_once(&node).await {
+pub async fn stock_out_or_server_fault(harness: &Harness) -> Verdict {
+    harness.needs(&["stock-out"])?;
+    break_last_write(harness, Fault::ServerError).await?;
+    let node = harness.node("web")?;
+    if let failure @ Err(_) = harness.create_once(&node).await {
         failure.must_fail("a create that meets a plain 500", TEMPORARY)?;
     }
-    bench.launch(&node).await?;
+    harness.launch(&node).await?;
 
-    bench.switch("stock-out", true).await?;
-    let before = refusals(bench);
-    expect_refusal(bench, &bench.node("other")?, ErrorKind::Capacity).await?;
-    let refused = refusals(bench) - before;
+    harness.switch("stock-out", true).await?;
+    let before = refusals(harness);
+    expect_refusal(harness, &harness.node("other")?, ErrorKind::Capacity).await?;
+    let refused = refusals(harness) - before;
     ensure!(
         refused <= 4,
         "a stock-out is tried once in each zone at most",
@@ -304,27 +306,27 @@ pub async fn stock_out_or_server_fault(bench: &Bench) -> Verdict {
 }
 
 /// That they are all unchanged is the checker's finding.
-pub async fn foreign_things(bench: &Bench) -> Verdict {
-    let node = bench.node("web")?;
-    bench
-        .control("plant", json!({ "cluster": bench.cluster, "name": node.name(), "count": 6 }))
+pub async fn foreign_things(harness: &Harness) -> Verdict {
+    let node = harness.node("web")?;
+    harness
+        .control("plant", json!({ "cluster": harness.cluster, "name": node.name(), "count": 6 }))
         .await?;
-    bench.expect_listed(&bench.listing(&bench.cluster), &[]).await?;
-    let machine = bench.launch(&node).await?;
-    bench.expect_listed(&bench.listing(&bench.cluster), &[&machine]).await?;
-    bench.delete(&bench.reference(&node, &machine), node.name()).await
+    harness.expect_listed(&harness.listing(&harness.cluster), &[]).await?;
+    let machine = harness.launch(&node).await?;
+    harness.expect_listed(&harness.listing(&harness.cluster), &[&machine]).await?;
+    harness.delete(&harness.reference(&node, &machine), node.name()).await
 }
 
-pub async fn reply_never_ends(bench: &Bench) -> Verdict {
-    break_last_write(bench, Fault::Hangs).await?;
-    let node = bench.node("web")?;
-    let listing = bench.listing(&bench.cluster);
+pub async fn reply_never_ends(harness: &Harness) -> Verdict {
+    break_last_write(harness, Fault::Hangs).await?;
+    let node = harness.node("web")?;
+    let listing = harness.listing(&harness.cluster);
     let meanwhile = async {
         tokio::time::sleep(Duration::from_secs(15)).await;
-        (bench.list_once(&listing).await, Instant::now())
+        (harness.list_once(&listing).await, Instant::now())
     };
     let ((created, create_ended), (listed, list_ended)) =
-        tokio::join!(async { (bench.create_once(&node).await, Instant::now()) }, meanwhile);
+        tokio::join!(async { (harness.create_once(&node).await, Instant::now()) }, meanwhile);
     listed.must("a list while the create hangs")?;
     ensure!(
         list_ended < create_ended,
@@ -339,5 +341,5 @@ pub async fn reply_never_ends(bench: &Bench) -> Verdict {
             describe(&error)
         );
     }
-    bench.launch(&node).await.map(drop)
+    harness.launch(&node).await.map(drop)
 }

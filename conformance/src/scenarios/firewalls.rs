@@ -7,7 +7,7 @@ use geass_model::manifest::Ability;
 use geass_model::{AccessRequest, Port, Protocol};
 use serde_json::json;
 
-use crate::bench::{Bench, Node};
+use crate::harness::{Harness, Node};
 use crate::verdict::{Expect, Verdict, ensure, skipped};
 
 const CONTROL_PLANE: &str = "192.0.2.10";
@@ -17,34 +17,34 @@ const STRANGER: &str = "203.0.113.99";
 const OFFICE: &str = "198.51.100.7";
 
 /// Clouds take up to a few minutes to apply rules.
-async fn let_rules_apply(bench: &Bench) {
-    bench.pause(Duration::from_secs(180)).await;
+async fn let_rules_apply(harness: &Harness) {
+    harness.pause(Duration::from_secs(180)).await;
 }
 
 /// Where the driver keeps a firewall, a running machine is behind it.
-pub(crate) async fn expect_guarded(bench: &Bench, node: &Node) -> Verdict {
-    if !(bench.manifest().can(Ability::Firewall) && bench.has("probe")) {
+pub(crate) async fn expect_guarded(harness: &Harness, node: &Node) -> Verdict {
+    if !(harness.manifest().can(Ability::Firewall) && harness.has("probe")) {
         return Ok(());
     }
-    let_rules_apply(bench).await;
+    let_rules_apply(harness).await;
     let packets =
         [("inbound", "tcp", 22, CONTROL_PLANE, true), ("inbound", "tcp", 22, STRANGER, false)];
-    bench.expect_traffic(&json!({ "name": node.name() }), &packets).await
+    harness.expect_traffic(&json!({ "name": node.name() }), &packets).await
 }
 
-async fn launch_behind_firewall(bench: &Bench, node: &Node) -> Verdict<serde_json::Value> {
-    bench.needs_ability(Ability::Firewall)?;
-    bench.needs(&["probe"])?;
-    bench.launch(node).await?;
-    let_rules_apply(bench).await;
+async fn launch_behind_firewall(harness: &Harness, node: &Node) -> Verdict<serde_json::Value> {
+    harness.needs_ability(Ability::Firewall)?;
+    harness.needs(&["probe"])?;
+    harness.launch(node).await?;
+    let_rules_apply(harness).await;
     Ok(json!({ "name": node.name() }))
 }
 
-pub async fn rules(bench: &Bench) -> Verdict {
-    let mut node = bench.node("web")?;
+pub async fn rules(harness: &Harness) -> Verdict {
+    let mut node = harness.node("web")?;
     // A dual-stack control plane lists an IPv6 address too, which must break nothing.
     node.request.control_plane_cidrs.push("2001:db8::10".parse().must("reading an address")?);
-    let place = launch_behind_firewall(bench, &node).await?;
+    let place = launch_behind_firewall(harness, &node).await?;
     let packets = [
         ("inbound", "tcp", 22, CONTROL_PLANE, true),
         ("inbound", "tcp", 10250, CONTROL_PLANE, true),
@@ -60,33 +60,33 @@ pub async fn rules(bench: &Bench) -> Verdict {
         ("reply", "tcp", 443, STRANGER, true),
         ("reply", "udp", 53, STRANGER, true),
     ];
-    bench.expect_traffic(&place, &packets).await
+    harness.expect_traffic(&place, &packets).await
 }
 
-pub async fn without_control_plane(bench: &Bench) -> Verdict {
-    let mut node = bench.node("web")?;
+pub async fn without_control_plane(harness: &Harness) -> Verdict {
+    let mut node = harness.node("web")?;
     node.request.control_plane_cidrs.clear();
-    let place = launch_behind_firewall(bench, &node).await?;
+    let place = launch_behind_firewall(harness, &node).await?;
     let packets = [
         ("inbound", "tcp", 22, STRANGER, true),
         ("inbound", "tcp", 10250, STRANGER, false),
         ("inbound", "udp", 51820, STRANGER, false),
     ];
-    bench.expect_traffic(&place, &packets).await
+    harness.expect_traffic(&place, &packets).await
 }
 
-pub async fn kept_equal(bench: &Bench) -> Verdict {
-    let mut first = bench.node("first")?;
+pub async fn kept_equal(harness: &Harness) -> Verdict {
+    let mut first = harness.node("first")?;
     first.request.multi_site = true;
-    let first_place = launch_behind_firewall(bench, &first).await?;
-    bench.expect_traffic(&first_place, &[("inbound", "udp", 51820, STRANGER, true)]).await?;
-    if bench.has("plant-rule") {
-        bench.control("plant-rule", first_place.clone()).await?;
+    let first_place = launch_behind_firewall(harness, &first).await?;
+    harness.expect_traffic(&first_place, &[("inbound", "udp", 51820, STRANGER, true)]).await?;
+    if harness.has("plant-rule") {
+        harness.control("plant-rule", first_place.clone()).await?;
     }
 
-    let mut second = bench.node("second")?;
+    let mut second = harness.node("second")?;
     second.request.control_plane_cidrs = vec!["192.0.2.128/25".parse().must("reading a network")?];
-    let place = launch_behind_firewall(bench, &second).await?;
+    let place = launch_behind_firewall(harness, &second).await?;
     let packets = [
         ("inbound", "tcp", 22, NEW_CONTROL_PLANE, true),
         ("inbound", "tcp", 10250, NEW_CONTROL_PLANE, true),
@@ -94,15 +94,15 @@ pub async fn kept_equal(bench: &Bench) -> Verdict {
         ("inbound", "tcp", 10250, CONTROL_PLANE, false),
         ("inbound", "udp", 51820, STRANGER, false),
     ];
-    bench.expect_traffic(&place, &packets).await?;
-    if bench.has("plant-rule") {
-        bench.expect_traffic(&first_place, &[("inbound", "tcp", 8443, OFFICE, true)]).await?;
+    harness.expect_traffic(&place, &packets).await?;
+    if harness.has("plant-rule") {
+        harness.expect_traffic(&first_place, &[("inbound", "tcp", 8443, OFFICE, true)]).await?;
     }
 
-    let mut third = bench.node("third")?;
+    let mut third = harness.node("third")?;
     third.request.multi_site = true;
-    let place = launch_behind_firewall(bench, &third).await?;
-    bench
+    let place = launch_behind_firewall(harness, &third).await?;
+    harness
         .expect_traffic(
             &place,
             &[
@@ -114,9 +114,9 @@ pub async fn kept_equal(bench: &Bench) -> Verdict {
 }
 
 /// That the user's firewall is unchanged is the checker's finding: it is a foreign thing.
-pub async fn named(bench: &Bench) -> Verdict {
-    bench.needs(&["inspect"])?;
-    let info = &bench.info;
+pub async fn named(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let info = &harness.info;
     if info.firewall_settings.is_empty() {
         return skipped("the simulation offers no `firewallSettings`");
     }
@@ -126,11 +126,11 @@ pub async fn named(bench: &Bench) -> Verdict {
         .filter(|(name, _)| info.firewall_settings.contains(name))
         .enumerate()
     {
-        let mut node = bench.node(&format!("web{number}"))?;
+        let mut node = harness.node(&format!("web{number}"))?;
         node.request.multi_site = true;
         node.request.settings.insert(name.clone(), value.clone());
-        bench.launch(&node).await?;
-        let seen = bench.inspect(&node).await?.settings.remove(name);
+        harness.launch(&node).await?;
+        let seen = harness.inspect(&node).await?.settings.remove(name);
         ensure!(
             seen.as_ref() == Some(value),
             "the machine is behind {name}={value}",
@@ -140,12 +140,12 @@ pub async fn named(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn control_plane(bench: &Bench) -> Verdict {
-    bench.needs_ability(Ability::ControlPlaneFirewall)?;
-    bench.needs(&["probe", "plant-rule"])?;
-    let firewall = bench.offered(&bench.info.control_plane_firewall, "controlPlaneFirewall")?;
+pub async fn control_plane(harness: &Harness) -> Verdict {
+    harness.needs_ability(Ability::ControlPlaneFirewall)?;
+    harness.needs(&["probe", "plant-rule"])?;
+    let firewall = harness.offered(&harness.info.control_plane_firewall, "controlPlaneFirewall")?;
     let place = json!({ "target": firewall.target });
-    bench.control("plant-rule", place.clone()).await?;
+    harness.control("plant-rule", place.clone()).await?;
     let addresses = ["203.0.113.1", "203.0.113.2", "203.0.113.3"];
     let change = async |address: &str, open: bool| {
         let ports = vec![
@@ -154,7 +154,7 @@ pub async fn control_plane(bench: &Bench) -> Verdict {
         ];
         let mut request = AccessRequest::new(&firewall.target, address.parse()?, ports);
         request.region.clone_from(&firewall.region);
-        let connection = bench.connection();
+        let connection = harness.connection();
         let call = async || {
             if open {
                 connection.open_control_plane(&request).await
@@ -162,24 +162,24 @@ pub async fn control_plane(bench: &Bench) -> Verdict {
                 connection.close_control_plane(&request).await
             }
         };
-        bench.patiently(call).await
+        harness.patiently(call).await
     };
     let expect_open = async |open: [bool; 3]| {
-        let_rules_apply(bench).await;
+        let_rules_apply(harness).await;
         for (address, open) in addresses.into_iter().zip(open) {
             let packets = [
                 ("inbound", "tcp", 6443, address, open),
                 ("inbound", "udp", 51820, address, open),
                 ("inbound", "tcp", 22, address, false),
             ];
-            bench.expect_traffic(&place, &packets).await?;
+            harness.expect_traffic(&place, &packets).await?;
         }
         let others = [
             ("inbound", "tcp", 22, OFFICE, true),
             ("inbound", "tcp", 8443, OFFICE, true),
             ("inbound", "tcp", 6443, STRANGER, false),
         ];
-        bench.expect_traffic(&place, &others).await
+        harness.expect_traffic(&place, &others).await
     };
 
     for _twice in 0..2 {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::bench::{Bench, Fault};
+use crate::harness::{Fault, Harness};
 use crate::locked;
 use crate::verdict::{Verdict, ensure};
 
@@ -20,35 +20,35 @@ impl std::io::Write for Log {
 }
 
 /// The search itself ends every scenario; this one gives it the most to find.
-pub async fn secrets_in_the_log(bench: &Bench) -> Verdict {
-    bench.needs_simulation()?;
+pub async fn secrets_in_the_log(harness: &Harness) -> Verdict {
+    harness.needs_simulation()?;
     let log = Log::default();
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(tracing::Level::TRACE)
         .with_writer(move || writer.clone());
     let _logging = tracing::subscriber::set_default(subscriber.finish());
-    let node = bench.node("web")?;
+    let node = harness.node("web")?;
     for place in 0..40 {
-        bench.restart()?;
-        bench.let_lag_pass().await;
-        bench.wire.plan([(place, Fault::Echoes)]);
-        let outcome = bench.create_once(&node).await;
-        bench.note_shown(format!("{outcome:?}"));
-        if !bench.wire.plan_is_spent() {
+        harness.restart()?;
+        harness.let_lag_pass().await;
+        harness.wire.plan([(place, Fault::Echoes)]);
+        let outcome = harness.create_once(&node).await;
+        harness.note_shown(format!("{outcome:?}"));
+        if !harness.wire.plan_is_spent() {
             break;
         }
     }
-    bench.wire.plan([]);
-    bench.clean_up().await?;
+    harness.wire.plan([]);
+    harness.clean_up().await?;
     // Once shared things exist a create is shorter, so its writes are also picked by their count.
     for writes in 0..3 {
-        bench.wire.plan_write(writes, Fault::Echoes);
-        let outcome = bench.create_once(&bench.node(&format!("web{writes}"))?).await;
-        bench.note_shown(format!("{outcome:?}"));
+        harness.wire.plan_write(writes, Fault::Echoes);
+        let outcome = harness.create_once(&harness.node(&format!("web{writes}"))?).await;
+        harness.note_shown(format!("{outcome:?}"));
     }
     let logged = String::from_utf8_lossy(&locked(&log.0)).into_owned();
     ensure!(!logged.is_empty(), "the log was captured", "it is empty");
-    bench.note_shown(logged);
+    harness.note_shown(logged);
     Ok(())
 }

@@ -13,10 +13,10 @@ mod ownership;
 use std::pin::Pin;
 
 pub(crate) use self::firewalls::expect_guarded;
-use crate::bench::Bench;
+use crate::harness::Harness;
 use crate::verdict::Verdict;
 
-type Script = for<'a> fn(&'a Bench) -> Pin<Box<dyn Future<Output = Verdict> + 'a>>;
+type Script = for<'a> fn(&'a Harness) -> Pin<Box<dyn Future<Output = Verdict> + 'a>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Replay {
@@ -37,7 +37,7 @@ pub(crate) struct Scenario {
 
 macro_rules! scenarios {
     ($($name:literal, $replay:ident, $script:path, $rule:literal;)*) => {
-        &[$(Scenario { name: $name, rule: $rule, replay: Replay::$replay, script: |bench| Box::pin($script(bench)) }),*]
+        &[$(Scenario { name: $name, rule: $rule, replay: Replay::$replay, script: |harness| Box::pin($script(harness)) }),*]
     };
 }
 

@@ -4,16 +4,16 @@ use geass_model::manifest::Ability;
 use geass_model::{ErrorKind, State};
 use serde_json::json;
 
-use crate::bench::Bench;
+use crate::harness::Harness;
 use crate::verdict::{Expect, Verdict, describe, ensure, failed, skipped};
 
-pub async fn as_held(bench: &Bench) -> Verdict {
-    bench.needs(&["inspect"])?;
-    let mut node = bench.node("web")?;
+pub async fn as_held(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let mut node = harness.node("web")?;
     node.request.user_data += "# \"double\" 'single' \\n $HOME `id` <a&b> 100% +/= é 日本\n";
     node.request.labels.insert("team".into(), "blue".into());
-    let machine = bench.launch(&node).await?;
-    let held = bench.inspect(&node).await?;
+    let machine = harness.launch(&node).await?;
+    let held = harness.inspect(&node).await?;
     let (sent, got) = (node.request.user_data.len(), held.user_data.len());
     ensure!(
         held.user_data == node.request.user_data,
@@ -41,32 +41,32 @@ pub async fn as_held(bench: &Bench) -> Verdict {
         held.image_arch
     );
     held.labels.iter().try_for_each(|labels| {
-        super::ownership::expect_labels(bench, &node, "the cloud's machine", labels)
+        super::ownership::expect_labels(harness, &node, "the cloud's machine", labels)
     })
 }
 
-pub async fn spot(bench: &Bench) -> Verdict {
-    bench.needs(&["inspect"])?;
-    let mut node = bench.node("web")?;
+pub async fn spot(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let mut node = harness.node("web")?;
     node.request.spot = true;
-    bench.launch(&node).await?;
-    let (wanted, got) = (bench.manifest().can(Ability::Spot), bench.inspect(&node).await?.spot);
+    harness.launch(&node).await?;
+    let (wanted, got) = (harness.manifest().can(Ability::Spot), harness.inspect(&node).await?.spot);
     ensure!(wanted == got, "spot is {wanted}, as the manifest says", "it is {got}");
     Ok(())
 }
 
-pub async fn reclaimed(bench: &Bench) -> Verdict {
-    bench.needs(&["reclaim"])?;
-    let mut node = bench.node("web")?;
+pub async fn reclaimed(harness: &Harness) -> Verdict {
+    harness.needs(&["reclaim"])?;
+    let mut node = harness.node("web")?;
     node.request.spot = true;
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
-    bench.let_lag_pass().await;
-    bench.control("reclaim", json!({ "name": node.name() })).await?;
-    let mut waiting = bench.waiting();
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.let_lag_pass().await;
+    harness.control("reclaim", json!({ "name": node.name() })).await?;
+    let mut waiting = harness.waiting();
     loop {
-        let state = bench.get(&reference).await.must("get")?.state;
+        let state = harness.get(&reference).await.must("get")?.state;
         if state == State::Gone {
-            bench.expect_released(node.name()).await?;
+            harness.expect_released(node.name()).await?;
         }
         if !matches!(state, State::Running | State::Pending) {
             break;
@@ -77,17 +77,17 @@ pub async fn reclaimed(bench: &Bench) -> Verdict {
             "it is still {state}"
         );
     }
-    bench.delete(&reference, node.name()).await?;
-    bench.launch(&bench.node("web")?).await.map(drop)
+    harness.delete(&reference, node.name()).await?;
+    harness.launch(&harness.node("web")?).await.map(drop)
 }
 
-pub async fn arm64(bench: &Bench) -> Verdict {
-    bench.needs_ability(Ability::Arm64)?;
-    bench.needs(&["inspect"])?;
-    let mut node = bench.node("web")?;
-    node.request.size.clone_from(bench.offered(&bench.info.arm64_size, "arm64Size")?);
-    bench.launch(&node).await?;
-    let held = bench.inspect(&node).await?;
+pub async fn arm64(harness: &Harness) -> Verdict {
+    harness.needs_ability(Ability::Arm64)?;
+    harness.needs(&["inspect"])?;
+    let mut node = harness.node("web")?;
+    node.request.size.clone_from(harness.offered(&harness.info.arm64_size, "arm64Size")?);
+    harness.launch(&node).await?;
+    let held = harness.inspect(&node).await?;
     ensure!(
         held.arch == "arm64" && held.image_arch == "arm64",
         "size and image are arm64",
@@ -98,26 +98,26 @@ pub async fn arm64(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn image(bench: &Bench) -> Verdict {
-    bench.needs(&["inspect"])?;
-    let image = bench.offered(&bench.info.image, "image")?;
-    let mut node = bench.node("web")?;
+pub async fn image(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let image = harness.offered(&harness.info.image, "image")?;
+    let mut node = harness.node("web")?;
     node.request.image = Some(image.clone());
-    bench.launch(&node).await?;
-    let used = bench.inspect(&node).await?.image;
+    harness.launch(&node).await?;
+    let used = harness.inspect(&node).await?.image;
     ensure!(used.as_ref() == Some(image), "the image is {image}", "it is {used:?}");
     Ok(())
 }
 
-pub async fn private_address(bench: &Bench) -> Verdict {
-    bench.needs_ability(Ability::PrivateAddress)?;
-    bench.needs(&["inspect"])?;
-    let mut node = bench.node("web")?;
+pub async fn private_address(harness: &Harness) -> Verdict {
+    harness.needs_ability(Ability::PrivateAddress)?;
+    harness.needs(&["inspect"])?;
+    let mut node = harness.node("web")?;
     node.request.private_address = true;
-    node.request.settings.extend(bench.info.private_settings.clone());
-    let reference = bench.reference(&node, &bench.launch(&node).await?);
-    let reported = bench.get(&reference).await.must("get")?.private_ipv4.map(|it| it.to_string());
-    let actual = bench.inspect(&node).await?.private_ipv4;
+    node.request.settings.extend(harness.info.private_settings.clone());
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    let reported = harness.get(&reference).await.must("get")?.private_ipv4.map(|it| it.to_string());
+    let actual = harness.inspect(&node).await?.private_ipv4;
     ensure!(
         actual.is_some() && reported == actual,
         "the machine has a private address, and the driver reports it",
@@ -126,12 +126,12 @@ pub async fn private_address(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn settings(bench: &Bench) -> Verdict {
-    bench.needs(&["inspect"])?;
-    let mut samples = bench.info.settings.clone();
-    samples.extend(bench.info.sample_settings.clone());
+pub async fn settings(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let mut samples = harness.info.settings.clone();
+    samples.extend(harness.info.sample_settings.clone());
     if let Some(unsampled) =
-        bench.manifest().settings.iter().find(|setting| !samples.contains_key(&setting.name))
+        harness.manifest().settings.iter().find(|setting| !samples.contains_key(&setting.name))
     {
         return skipped(format!("the simulation's `sampleSettings` has no {}", unsampled.name));
     }
@@ -139,10 +139,10 @@ pub async fn settings(bench: &Bench) -> Verdict {
         return skipped("the driver has no settings");
     }
     for (number, (name, value)) in samples.iter().enumerate() {
-        let mut node = bench.node(&format!("web{number}"))?;
+        let mut node = harness.node(&format!("web{number}"))?;
         node.request.settings.insert(name.clone(), value.clone());
-        bench.launch(&node).await?;
-        let held = bench.inspect(&node).await?;
+        harness.launch(&node).await?;
+        let held = harness.inspect(&node).await?;
         let seen = held.settings.get(name);
         ensure!(
             seen == Some(value),
@@ -151,7 +151,7 @@ pub async fn settings(bench: &Bench) -> Verdict {
         );
         ensure!(
             held.user_data == node.request.user_data
-                || bench.info.user_data_settings.contains(name),
+                || harness.info.user_data_settings.contains(name),
             "the user data is whole with {name}={value}",
             "it is not"
         );
@@ -159,8 +159,8 @@ pub async fn settings(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub async fn unusual_accounts(bench: &Bench) -> Verdict {
-    bench.needs(&["quirk"])?;
+pub async fn unusual_accounts(harness: &Harness) -> Verdict {
+    harness.needs(&["quirk"])?;
     let lasting = [
         ErrorKind::Credentials,
         ErrorKind::Permission,
@@ -168,16 +168,16 @@ pub async fn unusual_accounts(bench: &Bench) -> Verdict {
         ErrorKind::Capacity,
         ErrorKind::Invalid,
     ];
-    for quirk in &bench.info.quirks {
-        bench.control("quirk", json!({ "name": quirk, "on": true })).await?;
-        bench.restart()?;
-        let node = bench.node("web")?;
+    for quirk in &harness.info.quirks {
+        harness.control("quirk", json!({ "name": quirk, "on": true })).await?;
+        harness.restart()?;
+        let node = harness.node("web")?;
         let expected =
             format!("in an account with `{quirk}`, a call succeeds or names a lasting cause");
-        let verified = bench.connection().verify().await.map(drop);
-        let created = match bench.create(&node).await {
+        let verified = harness.connection().verify().await.map(drop);
+        let created = match harness.create(&node).await {
             Ok(created) => {
-                let machine = bench.await_outcome(&node, created.machine).await?;
+                let machine = harness.await_outcome(&node, created.machine).await?;
                 ensure!(
                     machine.state == State::Running || machine.failure.is_some(),
                     "{expected}",
@@ -194,8 +194,8 @@ pub async fn unusual_accounts(bench: &Bench) -> Verdict {
         {
             return failed(expected, describe(&error));
         }
-        bench.control("quirk", json!({ "name": quirk, "on": false })).await?;
-        bench.clean_up().await?;
+        harness.control("quirk", json!({ "name": quirk, "on": false })).await?;
+        harness.clean_up().await?;
     }
     Ok(())
 }

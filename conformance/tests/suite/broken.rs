@@ -13,6 +13,8 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("failed-look-up-is-empty", "faults-random", "one name has one machine"),
     ("resends-blindly", "faults-create", "list gives"),
     ("resends-blindly", "lost-create-reply", "one name has one machine"),
+    ("ignores-unsettled", "faults-create", "done long after it timed out"),
+    ("any-404-is-gone", "foreign-not-found", "for gone"),
     ("never-says-adopted", "one-name-side-by-side", "exactly one is told"),
     ("leaves-the-disk", "disk-outlives-machine", "disk"),
     ("gone-too-soon", "faults-delete", "nothing of it bills"),

@@ -54,16 +54,13 @@ pub(super) async fn step(cx: &mut Context<'_>, cloud: &Cloud, goal: Goal<'_>) ->
     let mut record = record_of(cx.machine()?);
     let mut store = StatusStore { cx, failure: None };
     let step = Box::pin(geass_machines::step(cloud, &mut store, &mut record, goal)).await;
-    match (&step, store.failure) {
-        (Step::Failed(Failure::Error(Call::Save, _)), Some(error)) => return Err(error.into()),
-        (
-            Step::Done(machine)
-            | Step::Retry(Wait::SetUp(machine) | Wait::Start(machine))
-            | Step::Failed(Failure::Lost(machine)),
-            _,
-        ) => observe(machine, cx.machine()?),
-        (Step::Retry(Wait::Deletion), _) => cx.machine()?.state = Some(State::Terminating),
-        _ => {}
+    if let (Step::Failed(Failure::Error(Call::Save, _)), Some(error)) = (&step, store.failure) {
+        return Err(error.into());
+    }
+    if let Some(machine) = step.machine() {
+        observe(machine, cx.machine()?);
+    } else if step == Step::Retry(Wait::Deletion) {
+        cx.machine()?.state = Some(State::Terminating);
     }
     Ok(step)
 }

@@ -121,6 +121,9 @@ impl Driver for Broken {
                 request.found(machine)
             };
         }
+        if !is("ignores-unsettled") {
+            request.attempt.require_settled()?;
+        }
         let labels = request
             .labels
             .iter()

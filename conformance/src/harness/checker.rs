@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Bench;
+use super::Harness;
 use crate::info::Ledger;
 use crate::verdict::{Verdict, ensure};
 
@@ -21,7 +21,7 @@ fn billed(ledger: &Ledger, name: Option<&str>) -> Vec<String> {
         .collect()
 }
 
-impl Bench {
+impl Harness {
     async fn ledger(&self) -> Verdict<Option<Ledger>> {
         self.read("ledger", None).await
     }

@@ -9,7 +9,7 @@ use geass_model::{
 };
 use tokio::time::Instant;
 
-use super::{Bench, Node};
+use super::{Harness, Node};
 use crate::verdict::{Expect, Verdict, describe, ensure, failed};
 
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -19,7 +19,7 @@ const CLEAN_UP_ROUNDS: usize = 5;
 
 /// Growing pauses, until patience runs out.
 pub(crate) struct Waiting<'a> {
-    bench: &'a Bench,
+    harness: &'a Harness,
     next: Duration,
     until: Instant,
 }
@@ -30,15 +30,15 @@ impl Waiting<'_> {
         if Instant::now() >= self.until {
             return false;
         }
-        self.bench.pause(self.next.max(at_least.unwrap_or_default())).await;
+        self.harness.pause(self.next.max(at_least.unwrap_or_default())).await;
         self.next = (self.next * 3).min(LONGEST_PAUSE);
         true
     }
 }
 
-impl Bench {
+impl Harness {
     pub(crate) fn waiting(&self) -> Waiting<'_> {
-        Waiting { bench: self, next: FIRST_PAUSE, until: Instant::now() + PATIENCE }
+        Waiting { harness: self, next: FIRST_PAUSE, until: Instant::now() + PATIENCE }
     }
 
     /// Runs one call. If the host dies in it, a new one starts.

@@ -8,7 +8,7 @@ use geass_host::transport::REDACTED;
 use geass_model::Manifest;
 use serde_json::Value;
 
-use super::Bench;
+use super::Harness;
 use crate::verdict::{Verdict, ensure};
 
 /// A shorter value could turn up by chance.
@@ -54,7 +54,7 @@ fn bare_password(json: &Value) -> Option<&str> {
     }
 }
 
-impl Bench {
+impl Harness {
     pub(crate) fn note_shown(&self, text: String) {
         self.shown.borrow_mut().push(text);
     }

@@ -6,7 +6,7 @@ use geass_host::Connection;
 use geass_machines::{Cloud, Failure, Goal, Place, Record, Step, Store, Twins, Wait, step};
 use geass_model::{Deletion, Machine, MachineRef, Result};
 
-use super::{Bench, Node};
+use super::{Harness, Node};
 use crate::verdict::{Verdict, describe, ensure, failed};
 
 impl Store for &Node {
@@ -18,34 +18,34 @@ impl Store for &Node {
 
 /// The life cycle looks again after a delete, which must not hide a driver's false `gone`.
 struct Audited<'a> {
-    bench: &'a Bench,
+    harness: &'a Harness,
     node: &'a Node,
     verdict: RefCell<Verdict>,
 }
 
 impl Cloud for Audited<'_> {
     fn connection(&self) -> Connection {
-        self.bench.connection()
+        self.harness.connection()
     }
 
     async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
         let deletion = self.connection().delete(machine).await?;
         // Where a create was given up or landed late, several things may share the name.
         let is_alone = self.node.saved.borrow().machine.as_ref().is_some_and(|it| it.seen_running)
-            && !self.bench.wire.has_been_late();
+            && !self.harness.wire.has_been_late();
         if deletion == Deletion::Gone && is_alone {
-            let released = self.bench.expect_released(self.node.name()).await;
+            let released = self.harness.expect_released(self.node.name()).await;
             drop(self.verdict.replace_with(|earlier| earlier.clone().and(released)));
         }
         Ok(deletion)
     }
 }
 
-impl Bench {
+impl Harness {
     /// One step from the saved record. `None` if the host died in it.
     pub(crate) async fn step(&self, node: &Node, goal: Goal<'_>) -> Verdict<Option<Step>> {
         self.note_asked(node);
-        let cloud = Audited { bench: self, node, verdict: RefCell::new(Ok(())) };
+        let cloud = Audited { harness: self, node, verdict: RefCell::new(Ok(())) };
         let (mut store, mut record) = (node, node.saved.borrow().clone());
         let taken = self.once(async { Ok(step(&cloud, &mut store, &mut record, goal).await) });
         let taken = taken.await.ok();

@@ -4,12 +4,12 @@ use geass_model::manifest::Ability;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Bench, Node};
+use super::{Harness, Node};
 use crate::cloud::Cloud;
 use crate::info::Inspected;
 use crate::verdict::{Verdict, ensure, failed, skipped};
 
-impl Bench {
+impl Harness {
     pub(crate) fn has(&self, control: &str) -> bool {
         self.info.controls.iter().any(|offered| offered == control)
     }

@@ -1,6 +1,6 @@
 //! One run of one check: a fresh cloud, the real component in the real host, and a caller.
 
-mod caller;
+mod calls;
 mod checker;
 mod controls;
 mod fault;
@@ -21,7 +21,7 @@ use geass_model::{Manifest, Name, Timestamp};
 use geass_sim::{Pace, Simulation};
 use serde_json::json;
 
-pub(crate) use self::caller::names_and_ids;
+pub(crate) use self::calls::names_and_ids;
 pub(crate) use self::fault::Fault;
 pub(crate) use self::node::Node;
 pub(crate) use self::wire::Wire;
@@ -36,7 +36,7 @@ use crate::{Live, Options};
 const VIRTUAL_START_MS: u64 = 1_796_083_200_000;
 const SERVICE_MACHINES: u32 = 3;
 
-/// Where a bench's requests go.
+/// Where a harness's requests go.
 #[derive(Clone, Copy)]
 pub(crate) enum Site<'a> {
     BuiltIn,
@@ -45,7 +45,7 @@ pub(crate) enum Site<'a> {
     Replay(&'a Recording),
 }
 
-/// All that a bench is made from.
+/// All that a harness is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Setup<'a> {
     pub driver: &'a Driver,
@@ -54,7 +54,7 @@ pub(crate) struct Setup<'a> {
     pub seed: u64,
 }
 
-pub(crate) struct Bench {
+pub(crate) struct Harness {
     pub info: Info,
     pub wire: Arc<Wire>,
     pub cluster: Name,
@@ -76,42 +76,42 @@ pub(crate) struct Bench {
     shown: RefCell<Vec<String>>,
 }
 
-/// How a check ended, and the bench if one could be set up.
+/// How a check ended, and the harness if one could be set up.
 pub(crate) struct Run {
     pub verdict: Verdict,
     pub steps: Vec<Step>,
-    pub bench: Option<Bench>,
+    pub harness: Option<Harness>,
 }
 
 impl Setup<'_> {
-    /// Runs `script` on a fresh bench, then cleans up and audits.
-    pub(crate) fn run(self, script: impl AsyncFnOnce(&Bench) -> Verdict) -> Run {
+    /// Runs `script` on a fresh harness, then cleans up and audits.
+    pub(crate) fn run(self, script: impl AsyncFnOnce(&Harness) -> Verdict) -> Run {
         let is_live = matches!(self.site, Site::Live(_));
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .start_paused(!is_live)
             .build();
-        let not_set_up = |verdict| Run { verdict, steps: Vec::new(), bench: None };
+        let not_set_up = |verdict| Run { verdict, steps: Vec::new(), harness: None };
         let runtime = match runtime {
             Ok(runtime) => runtime,
             Err(error) => return not_set_up(failed("a runtime starts", error)),
         };
         runtime.block_on(async {
-            let bench = match Bench::new(self).await {
-                Ok(bench) => bench,
+            let harness = match Harness::new(self).await {
+                Ok(harness) => harness,
                 Err(stop) => return not_set_up(Err(stop)),
             };
             let verdict = tokio::select! {
                 biased;
                 // Audited before the clean-up, so that a failure shows the requests that led to it.
-                verdict = async { script(&bench).await?; bench.audit().await } => verdict,
+                verdict = async { script(&harness).await?; harness.audit().await } => verdict,
                 () = self.options.cancel.cancelled() => skipped("the run was interrupted"),
             };
             let steps_to_failure =
-                matches!(verdict, Err(Stop::Failed { .. })).then(|| Step::all(&bench.wire));
-            let verdict = bench.finish(verdict).await;
-            let steps = steps_to_failure.unwrap_or_else(|| Step::all(&bench.wire));
-            Run { verdict, steps, bench: Some(bench) }
+                matches!(verdict, Err(Stop::Failed { .. })).then(|| Step::all(&harness.wire));
+            let verdict = harness.finish(verdict).await;
+            let steps = steps_to_failure.unwrap_or_else(|| Step::all(&harness.wire));
+            Run { verdict, steps, harness: Some(harness) }
         })
     }
 
@@ -167,7 +167,7 @@ impl Setup<'_> {
     }
 }
 
-impl Bench {
+impl Harness {
     async fn new(setup: Setup<'_>) -> Verdict<Self> {
         let Setup { driver, site, options, seed } = setup;
         let (cloud, mut info, mut config, started) = setup.far_end()?;
@@ -196,7 +196,7 @@ impl Bench {
         info.region = connection.default_region().map(str::to_owned);
 
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut bench = Self {
+        let mut harness = Self {
             cluster: node::name(&format!("suite-{:08x}", random.u32(..)))?,
             max_machines: match site {
                 Site::Live(live) => Some(live.max_machines),
@@ -219,16 +219,16 @@ impl Bench {
             started,
             config,
         };
-        if matches!(site, Site::Remote(_)) && bench.has("reset") {
-            bench.ask("reset", Some(&json!({ "seed": seed }))).await?;
+        if matches!(site, Site::Remote(_)) && harness.has("reset") {
+            harness.ask("reset", Some(&json!({ "seed": seed }))).await?;
         }
-        bench.note_foreign().await?;
-        if bench.info.size.is_empty() {
-            bench.info.size = bench.cheapest_size().await?;
-            bench.wire.forget();
-            bench.restart()?;
+        harness.note_foreign().await?;
+        if harness.info.size.is_empty() {
+            harness.info.size = harness.cheapest_size().await?;
+            harness.wire.forget();
+            harness.restart()?;
         }
-        Ok(bench)
+        Ok(harness)
     }
 
     async fn cheapest_size(&self) -> Verdict<String> {

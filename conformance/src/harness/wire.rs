@@ -1,4 +1,4 @@
-//! The transport of a bench: it injects faults, and keeps every exchange.
+//! The transport of a harness: it injects faults, and keeps every exchange.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -7,7 +7,7 @@ use geass_machines::Record;
 use geass_model::cloud_init::FirstBoot;
 use geass_model::{Attempt, CreateRequest, Name};
 
-use super::Bench;
+use super::Harness;
 use crate::verdict::{Expect, Verdict};
 
 const ED25519_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
@@ -29,12 +29,12 @@ pub(super) fn name(text: &str) -> Verdict<Name> {
     text.parse().must("naming a machine")
 }
 
-impl Bench {
+impl Harness {
     pub(super) fn new_attempt(&self) -> Attempt {
         Attempt::new(self.random.borrow_mut().u128(..).to_le_bytes(), self.connection().now())
     }
 
-    /// A cluster whose name starts with the bench's own.
+    /// A cluster whose name starts with the harness's own.
     pub(crate) fn other_cluster(&self, suffix: &str) -> Verdict<Name> {
         name(&format!("{}{suffix}", self.cluster))
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Bench, Wire};
+use super::{Harness, Wire};
 use crate::recording::{Context, FORMAT, Recording};
 use crate::report::Step;
 
@@ -53,7 +53,7 @@ impl Step {
     }
 }
 
-impl Bench {
+impl Harness {
     pub(crate) fn record(&self, scenario: &str, directory: &Path) -> std::io::Result<()> {
         let context = Context {
             format: FORMAT,
