@@ -19,7 +19,7 @@ use crate::progress::Progress;
 use crate::{consent, input};
 
 const INTERRUPTED: &str =
-    "Whatever was already asked of the operator stays in the cluster, and it goes on with that.";
+    "The command can be run again. A request that is already in a cluster stays there.";
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Global options")]
