@@ -12,7 +12,7 @@ use crate::catalogue;
 use crate::code::Code;
 use crate::error::Result;
 use crate::kubernetes::{self, Kubernetes};
-use crate::machines::Machines;
+
 use crate::observer::{Notice, Observer};
 use crate::store::{ConnectionStore, Home, SavedConnection};
 
@@ -123,7 +123,7 @@ impl App {
         approved: Option<BTreeSet<String>>,
     ) -> Result<ConnectionConfig> {
         // Two connections may lead to one account, so all of a provider's share their locks.
-        let locks = self.home()?.driver_locks(&saved.provider)?;
+        let locks = self.home()?.driver_locks(&saved.provider);
         let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
@@ -141,12 +141,5 @@ impl App {
             config = config.ca_bundle(pem);
         }
         Ok(config)
-    }
-
-    /// The local connection of that name, with its journal.
-    pub fn machines(&self, name: &Name) -> Result<Machines> {
-        let connection = self.connect(name, &self.home()?.connections().get(name)?)?;
-        let journal = self.home()?.journal(&connection.manifest().id, name);
-        Ok(Machines::new(connection, journal))
     }
 }

@@ -1,3 +1,4 @@
+use geass_model::Name;
 use geass_model::manifest::Credential;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -38,6 +39,17 @@ pub enum Code {
 
     DriverUnusable(String),
     DriverNotInstalled,
+
+    /// The same request, sent again, goes on with it.
+    CreateUnfinished,
+    /// It may bill until it is deleted.
+    MachineLeft {
+        connection: Name,
+        cluster: Option<Name>,
+        machine: String,
+    },
+    /// The subject is the cluster that has the machine.
+    OtherCluster(String),
 
     /// The subject is the connection.
     SizeMissing(String),

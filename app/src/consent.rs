@@ -28,6 +28,9 @@ pub enum Effect {
     ConfirmCredentials {
         connection: String,
     },
+    DeleteMachine {
+        machine: String,
+    },
     DeletePool {
         name: String,
         cluster: String,

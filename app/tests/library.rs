@@ -15,12 +15,9 @@ use regex_lite::Regex;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-/// Its messages are not in terms of fields and codes yet.
-const EXCEPTED: &str = "machines";
-
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| !path.ends_with(EXCEPTED));
+
     paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
 }
 

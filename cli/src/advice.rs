@@ -6,6 +6,10 @@ use geass_app::store::ConnectionStore;
 use geass_model::cloud_init::shell_quote;
 use geass_model::manifest::Credential;
 
+use crate::output::optional;
+
+pub const RESUME_CREATE: &str =
+    "Run the same command again to go on; it will not make a second machine.";
 const INSTALL: &str =
     "Install Geass with `geass operator manifests | kubectl apply --server-side -f -`.";
 
@@ -80,6 +84,15 @@ impl Advisor {
             Code::DriverNotInstalled => {
                 "An outside driver must be installed here too: `geass drivers install`.".into()
             }
+            Code::CreateUnfinished => RESUME_CREATE.into(),
+            Code::MachineLeft { connection, cluster, machine } => {
+                let cluster = optional(cluster.as_ref().map(|id| format!(" --cluster {id}")));
+                let machine = shell_quote(machine);
+                format!(
+                    "It may bill until it is gone. To delete it: geass machines delete {machine} --connection {connection}{cluster}"
+                )
+            }
+            Code::OtherCluster(it) => format!("Add --cluster {it}."),
             Code::SizeMissing(it) => {
                 format!("Give --size; see `geass sizes --kube --connection {it}`.")
             }

@@ -34,9 +34,12 @@ pub async fn ask(effect: Effect, yes: bool) -> Result<()> {
         Effect::ConfirmCredentials { connection } => {
             note(format!(
                 "The new credentials of {connection} see none of its machines. Geass will take those for \
-                 gone and replace them; if they exist in another account, they go on billing there."
+                 gone, and a pool replaces them; if they exist in another account, they go on billing there."
             ));
             "Use the new credentials?".to_owned()
+        }
+        Effect::DeleteMachine { machine } => {
+            format!("Delete {machine} with its disk? This cannot be undone.")
         }
         Effect::DeletePool { name, cluster, nodes, teardown } => {
             let (count, fate) = (nodes.len(), describe(teardown));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geass_app::kubernetes::Target;
-use geass_app::store::{ConnectionStore, Home};
+use geass_app::store::ConnectionStore;
 use geass_app::{App, Code, Error, Notice, Observer, Operation, Result};
 use geass_host::DriverFile;
 use geass_model::Name;
@@ -54,6 +54,8 @@ pub struct Context {
     pub app: App,
     pub output: Output,
     pub advisor: Advisor,
+    /// What to say after Ctrl-C.
+    pub interrupted: &'static str,
 }
 
 impl Deref for Context {
@@ -81,18 +83,23 @@ impl Context {
         let kubeconfig = kubeconfig.map(|it| if it == *"-" { "/dev/stdin".into() } else { it });
         let advisor =
             Advisor { target: Target { kubeconfig, context, namespace, store }, flags: &[] };
-        Ok(Self { app: App::new(advisor.target.clone(), Terminal::new(&advisor)), output, advisor })
-    }
-
-    /// The same, with another store than the user's.
-    pub fn with_home(&self, home: Home) -> Self {
-        Self { app: self.app.with_home(home), ..self.clone() }
+        Ok(Self {
+            app: App::new(advisor.target.clone(), Terminal::new(&advisor)),
+            output,
+            advisor,
+            interrupted: INTERRUPTED,
+        })
     }
 
     pub fn within(&self, waiting: Waiting) -> Self {
         let mut context = self.clone();
         context.app.timeout = waiting.timeout;
         context
+    }
+
+    /// The same, for a command on machines, with what to say after Ctrl-C.
+    pub fn limited(&self, timeout: Duration, interrupted: &'static str) -> Self {
+        Self { interrupted, ..self.within(Waiting { timeout: Some(timeout) }) }
     }
 
     /// The same, for a command with flags that are not named after their fields.
@@ -167,7 +174,7 @@ impl Context {
         // Ctrl-C is caught only from the first wait on: before that, it must end a prompt too.
         let result = tokio::select! {
             biased;
-            () = terminal.began_to_wait.notified() => terminal.progress.run(Duration::MAX, INTERRUPTED, work).await,
+            () = terminal.began_to_wait.notified() => terminal.progress.run(Duration::MAX, self.interrupted, work).await,
             result = &mut work => result,
         };
         result.map_err(|error| self.explain(error))

@@ -31,7 +31,7 @@ pub fn announce(address: SocketAddr, line: &Value) -> Result<impl Future<Output 
     Ok(stop)
 }
 
-pub fn cannot_serve(address: SocketAddr, error: &std::io::Error) -> Error {
+fn cannot_serve(address: SocketAddr, error: &std::io::Error) -> Error {
     Error::new(Kind::System, format!("cannot serve on {address}: {error}"))
 }
 

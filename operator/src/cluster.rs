@@ -7,10 +7,11 @@ use geass_resources::{ClusterPhase, ClusterStatus, GeassCluster, READY, marks};
 use kube::ResourceExt;
 use secrecy::SecretString;
 use serde_json::json;
-use url::{Host, Url};
+use url::Url;
 
 use crate::cache::View;
 use crate::operator::Outcome;
+use crate::ssh::is_loopback;
 use crate::{Operator, store};
 
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
@@ -84,15 +85,6 @@ pub(crate) async fn join_token(
 pub(crate) fn server_url(cluster: &GeassCluster) -> Result<Url, String> {
     let url = Url::parse(&cluster.spec.server_url).ok().filter(|url| url.scheme() == "https");
     url.ok_or_else(|| "spec.serverURL must be an address such as https://203.0.113.10:6443".into())
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
-    }
 }
 
 /// The server's address as another machine reaches it. K3s's own kubeconfig gives a loopback one.

@@ -1,5 +1,6 @@
 //! A simulation behind a gateway that can hold one request.
 
+use std::cell::RefCell;
 use std::process::Child;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
@@ -20,15 +21,21 @@ pub enum Moment {
     After,
 }
 
+/// A token that Hetzner's simulation accepts, and that leads to an empty project.
+pub const OTHER_PROJECT: &str = "TokenOfAnotherProject0000000000000000000000000000000000000000000";
+
 struct Hold {
+    /// Only a POST that names this machine counts.
+    machine: Option<&'static str>,
     requests_to_pass: u64,
     moment: Moment,
-    reached: mpsc::Sender<()>,
+    reached: mpsc::Sender<http::Request<Vec<u8>>>,
 }
 
 #[derive(Clone)]
 struct Gateway {
     simulation: Simulation,
+    other_project: Simulation,
     hold: Arc<Mutex<Option<Hold>>>,
     hides_controls: Arc<AtomicBool>,
     /// The name of a machine to take away as soon as it is made.
@@ -39,8 +46,17 @@ struct Gateway {
 }
 
 impl Gateway {
-    fn handle(&self, request: http::Request<Vec<u8>>) -> http::Response<Vec<u8>> {
+    fn handle(&self, mut request: http::Request<Vec<u8>>) -> http::Response<Vec<u8>> {
         let now = SystemClock.now().as_millis();
+        if let Some(token) = request
+            .headers_mut()
+            .get_mut("authorization")
+            .filter(|it| it.as_bytes().ends_with(OTHER_PROJECT.as_bytes()))
+        {
+            let own = self.other_project.info()["credentials"]["token"].take();
+            *token = format!("Bearer {}", own.as_str().unwrap()).parse().unwrap();
+            return self.other_project.handle(now, request);
+        }
         self.answered_at.fetch_max(now, Ordering::SeqCst);
         self.simulation.handle(now, request)
     }
@@ -59,19 +75,27 @@ pub struct Cloud {
 
 /// Once it is dropped, no further request is held.
 pub struct Held {
-    reached: mpsc::Receiver<()>,
-    hold: Arc<Mutex<Option<Hold>>>,
+    reached: mpsc::Receiver<http::Request<Vec<u8>>>,
+    request: RefCell<Option<http::Request<Vec<u8>>>>,
+    gateway: Gateway,
 }
 
 impl Held {
-    pub fn wait(self) {
-        self.reached.recv_timeout(Duration::from_secs(240)).expect("the request comes");
+    pub fn wait(&self) {
+        let request = self.reached.recv_timeout(Duration::from_secs(240));
+        self.request.replace(Some(request.expect("the request comes")));
+    }
+
+    /// Has the cloud act on the held request after all.
+    pub fn deliver(&self) {
+        assert!(self.gateway.handle(self.request.take().unwrap()).status().is_success());
     }
 
     /// False if the command ends with fewer requests, as a slow one does: it polls less often.
     pub fn is_reached_by(&self, command: &mut Child) -> bool {
         while command.try_wait().unwrap().is_none() {
-            if self.reached.recv_timeout(Duration::from_millis(50)).is_ok() {
+            if let Ok(request) = self.reached.recv_timeout(Duration::from_millis(50)) {
+                self.request.replace(Some(request));
                 return true;
             }
         }
@@ -81,7 +105,7 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        self.hold.lock().unwrap().take();
+        self.gateway.hold.lock().unwrap().take();
     }
 }
 
@@ -90,8 +114,13 @@ async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
         return Response::builder().status(404).body(Body::empty()).unwrap();
     }
     let (head, body) = request.into_parts();
-    let request = http::Request::from_parts(head, to_bytes(body, usize::MAX).await.unwrap().into());
+    let body: Vec<u8> = to_bytes(body, usize::MAX).await.unwrap().into();
+    let request = http::Request::from_parts(head, body);
     let hold = gateway.hold.lock().unwrap().take_if(|hold| {
+        if let Some(name) = hold.machine {
+            let body = String::from_utf8_lossy(request.body());
+            return request.method() == "POST" && body.contains(&format!("\"name\":\"{name}\""));
+        }
         let left = hold.requests_to_pass.checked_sub(1);
         hold.requests_to_pass = left.unwrap_or(0);
         left.is_none()
@@ -106,9 +135,9 @@ async fn answer(State(gateway): State<Gateway>, request: Request) -> Response {
         return reply.map(Body::from);
     };
     if hold.moment == Moment::After {
-        gateway.handle(request);
+        gateway.handle(request.clone());
     }
-    hold.reached.send(()).ok();
+    hold.reached.send(request).ok();
     std::future::pending().await
 }
 
@@ -121,6 +150,7 @@ impl Cloud {
         simulation.set_url(&url);
         let gateway = Gateway {
             simulation,
+            other_project: Simulation::new(id, 2, Pace::Quick).unwrap(),
             hold: Arc::default(),
             hides_controls: Arc::default(),
             doomed: Arc::default(),
@@ -133,9 +163,24 @@ impl Cloud {
 
     /// Lets that many requests pass, and never answers the next.
     pub fn hold(&self, requests_to_pass: u64, moment: Moment) -> Held {
+        self.set_hold(None, requests_to_pass, moment)
+    }
+
+    /// Holds the request that makes the machine, until it is delivered.
+    pub fn delay_create(&self, name: &'static str) -> Held {
+        self.set_hold(Some(name), 0, Moment::Before)
+    }
+
+    fn set_hold(
+        &self,
+        machine: Option<&'static str>,
+        requests_to_pass: u64,
+        moment: Moment,
+    ) -> Held {
         let (reached, held) = mpsc::channel();
-        *self.gateway.hold.lock().unwrap() = Some(Hold { requests_to_pass, moment, reached });
-        Held { reached: held, hold: self.gateway.hold.clone() }
+        *self.gateway.hold.lock().unwrap() =
+            Some(Hold { machine, requests_to_pass, moment, reached });
+        Held { reached: held, request: RefCell::default(), gateway: self.gateway.clone() }
     }
 
     pub fn reclaim_once_made(&self, name: &'static str) {

@@ -61,7 +61,11 @@ fn what_a_killed_create_made_is_deleted_by_its_name() {
         if !cloud.billing().is_empty() {
             assert_eq!(user.error("connections remove work").0, "conflict");
         }
-        assert_eq!(user.json("machines delete web -c work --wait --yes")["state"], "gone");
+        // A write that never arrived could otherwise still do so.
+        if cloud.billing().is_empty() {
+            user.age_journal(121);
+        }
+        assert_eq!(user.json("machines delete web -c work --yes --timeout 100")["state"], "gone");
         assert!(cloud.billing().is_empty());
         user.run("connections remove work").ok();
     }

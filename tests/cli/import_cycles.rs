@@ -13,8 +13,6 @@ use regex_lite::Regex;
 
 use crate::user::walk;
 
-const NOT_CLEAN_YET: &[&str] = &["operator"];
-
 /// The segments of a path. That of a crate's root module is empty.
 type Segments = Vec<String>;
 
@@ -160,10 +158,8 @@ fn no_crate_has_an_import_cycle() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut found = Vec::new();
     for member in members(&root) {
-        if !NOT_CLEAN_YET.contains(&member.to_str().unwrap()) {
-            let imports = Crate::read(&root.join(&member).join("src")).imports_in_cycles();
-            found.extend(imports.iter().map(|import| format!("{}: {import}", member.display())));
-        }
+        let imports = Crate::read(&root.join(&member).join("src")).imports_in_cycles();
+        found.extend(imports.iter().map(|import| format!("{}: {import}", member.display())));
     }
     assert!(found.is_empty(), "these imports form cycles:\n{}", found.join("\n"));
 }

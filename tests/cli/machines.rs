@@ -48,21 +48,6 @@ fn a_machine_lives_and_its_name_is_free_again() {
 }
 
 #[test]
-fn the_first_request_wins_until_its_machine_is_gone() {
-    let (cloud, user, create) = hetzner();
-    let first = user.json(&create);
-    assert!(!user.run(&create).ok().err.contains("warning"));
-    let other = create.replace(&cloud.info("size"), &cloud.info("otherSize"));
-    let resumed = user.run(&format!("{other} -o json")).ok().says("first request wins").json();
-    assert_eq!((&resumed["id"], &resumed["size"]), (&first["id"], &first["size"]));
-
-    cloud.control("reclaim", json!({"name": "web"}));
-    cloud.control("advance", json!({"ms": 5000}));
-    assert_eq!(user.json(&other)["size"], cloud.info("otherSize"));
-    assert_eq!(cloud.billing().len(), 1);
-}
-
-#[test]
 fn a_refusal_leaves_the_name_free_and_a_wrong_region_is_not_kept() {
     let (cloud, user, create) = hetzner();
     assert_eq!(user.error(&format!("{create} --region zzz9")).0, "invalid");
@@ -80,8 +65,6 @@ fn an_adopted_machine_gets_no_pinned_key() {
     let (cloud, first, create) = hetzner();
     let (second, create) = (User::of(&cloud), format!("{create} --cluster shared --wait -o json"));
     let machine = first.run(&create).ok().json();
-    let (kind, message) = second.error("machines delete web -c work --cluster shared --yes");
-    assert!(kind == "invalid" && message.contains(&text(&machine["id"])), "{message}");
     for _ in 0..2 {
         let adopted = second.run(&create).ok().says("none is pinned");
         assert_eq!(adopted.json()["id"], machine["id"]);

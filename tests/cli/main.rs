@@ -12,6 +12,7 @@ mod drivers;
 mod examples;
 mod general;
 mod import_cycles;
+mod life_cycle;
 mod machines;
 mod plan;
 mod registry;

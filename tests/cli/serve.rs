@@ -27,8 +27,10 @@ pub struct Reply {
 impl Served {
     pub fn start(user: &User, flags: &str) -> Self {
         user.write("serve-token", format!("\u{feff}{TOKEN}\r\n"));
-        let mut child =
-            user.start(&format!("serve --connection work --token-file serve-token {flags}"));
+        Self::of(user.start(&format!("serve --connection work --token-file serve-token {flags}")))
+    }
+
+    fn of(mut child: Child) -> Self {
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let first: Value =
@@ -231,4 +233,60 @@ fn new_credentials_are_used_without_a_restart_and_sigterm_ends_it_cleanly() {
             .success()
     );
     assert!(!finish(child).ok().all().contains(TOKEN));
+}
+
+#[test]
+fn a_create_that_arrived_before_a_delete_makes_nothing_after_it() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let served = Served::start(&user, "");
+    let order = json!({"name": "web", "size": cloud.info("size")});
+    let machine =
+        format!("DELETE /machines/{}", text(&served.call("POST /machines", &order).body["id"]));
+
+    // A repeat that is slow to arrive whole. "100 Continue" shows that the service has it.
+    let body = order.to_string();
+    let mut repeat = TcpStream::connect(served.url.trim_start_matches("http://")).unwrap();
+    let head = format!(
+        "Host: x\r\nConnection: close\r\nAuthorization: Bearer {TOKEN}\r\nExpect: 100-continue"
+    );
+    write!(repeat, "POST /machines HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n", body.len())
+        .unwrap();
+    repeat.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    served.until(&machine, &Value::Null, |reply| reply.status == 204);
+
+    repeat.write_all(body.as_bytes()).unwrap();
+    assert!(std::io::read_to_string(repeat).unwrap().starts_with("HTTP/1.1 409"));
+    assert!(cloud.billing().is_empty());
+    assert_eq!(served.call("POST /machines", &order).status, 201);
+}
+
+#[test]
+fn silent_clients_crowd_out_nobody_and_are_sent_away() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    user.write("serve-token", TOKEN);
+    for (line, route) in [
+        ("serve --connection work --token-file serve-token", "GET /verify"),
+        ("sim serve hetzner", "GET /_sim/info"),
+    ] {
+        let geass = user.command(line);
+        let mut limited = Command::new("sh");
+        limited.args(["-c", "ulimit -n 128 && exec \"$@\"", "sh"]).arg(geass.get_program());
+        limited
+            .args(geass.get_args())
+            .envs(geass.get_envs().filter_map(|(key, value)| Some((key, value?))));
+        limited.current_dir(geass.get_current_dir().unwrap()).stdout(std::process::Stdio::piped());
+        let served = Served::of(limited.spawn().unwrap());
+
+        let address = served.url.trim_start_matches("http://");
+        let silent: Vec<_> = (0..150).map(|_| TcpStream::connect(address).unwrap()).collect();
+        assert_eq!(served.call(route, &Value::Null).status, 200);
+        // The oldest made room at once, and the newest goes at the time-out.
+        let ends = if line.starts_with("serve") { vec![0, 149] } else { vec![0] };
+        for mut client in ends.into_iter().map(|number| &silent[number]) {
+            client.set_read_timeout(Some(Duration::from_secs(240))).unwrap();
+            client.read_to_end(&mut Vec::new()).unwrap();
+        }
+    }
 }

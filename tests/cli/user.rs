@@ -63,6 +63,25 @@ impl User {
     }
 
     /// `line` is split at blanks.
+    /// As if that many seconds had passed since the journal's requests were sent.
+    pub fn age_journal(&self, seconds: i64) {
+        for path in walk(&self.home().join("journal")).into_iter().filter(|path| path.is_file()) {
+            let Ok(mut entry) = serde_json::from_slice::<Value>(&std::fs::read(&path).unwrap())
+            else {
+                continue;
+            };
+            if let Some(time) = entry.pointer_mut("/attempt/sentBy") {
+                let millis = text(time).parse::<geass_model::Timestamp>().unwrap().as_millis();
+                *time = geass_model::Timestamp::from_millis(
+                    millis.saturating_add_signed(-1000 * seconds),
+                )
+                .to_string()
+                .into();
+                std::fs::write(&path, entry.to_string()).unwrap();
+            }
+        }
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_geass"));
         command.args(line.split_whitespace()).current_dir(self.0.path());

@@ -138,10 +138,17 @@ pub fn wait_for_pods(cluster: &TestCluster, app: &str, count: usize) -> Vec<Stri
 
 #[track_caller]
 pub fn wait_for_ready_nodes(cluster: &TestCluster, pool: &str, count: u32) -> Value {
-    cluster.api.wait(kind::POOL, pool, |pool| {
+    let object = cluster.api.wait(kind::POOL, pool, |pool| {
         let status = &pool["status"];
         status["phase"] == "Ready" && status["nodes"] == count && status["readyNodes"] == count
-    })
+    });
+    let wait = format!(
+        "wait --for=condition=Ready --namespace=geass-system --timeout=5m geassnodepool/{pool}"
+    );
+    if object["status"]["phase"] == "Ready" {
+        cluster.api.kubectl(&Vec::from_iter(wait.split(' ')), "").unwrap();
+    }
+    object
 }
 
 #[track_caller]

@@ -227,6 +227,18 @@ impl Store for ClusterStore<'_> {
         Err(verification_failed(name, Error::new(kind, status.message)))
     }
 
+    async fn blocked_version(&self, name: &Name) -> Result<Option<String>> {
+        let connection = self.resource(name.as_str()).await?;
+        let is_blocked =
+            super::view::ready_reason(&connection) == Some(ready_reason::MACHINES_NOT_VISIBLE);
+        Ok(is_blocked.then(|| connection.metadata.uid.unwrap_or_default()))
+    }
+
+    async fn confirm(&self, name: &Name) -> Result<()> {
+        let key = marks::CONFIRM_CREDENTIALS;
+        self.kubernetes.annotate::<GeassCloudConnection>(name.as_str(), key, "true").await.map(drop)
+    }
+
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval> {
         let it =
             self.resource(name.as_str()).await?.status.and_then(|it| it.driver).unwrap_or_default();

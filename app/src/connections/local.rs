@@ -9,7 +9,7 @@ use geass_model::Name;
 use super::store::{PendingApproval, Store};
 use super::view::{Connection, User};
 use super::{verification_failed, with_lines};
-use crate::machines::Patience;
+use crate::machines::Machines;
 use crate::store::{ConnectionStore, Connections, Home, Journal, Refusal, SavedConnection};
 use crate::{App, Code, Error, Kind, Result};
 
@@ -27,9 +27,15 @@ impl<'a> LocalStore<'a> {
         Ok(Self { app, files: home.connections(), home })
     }
 
+    /// Notes which credentials reach the journal's machines, before others can take their place.
+    fn claim_journal(&self, name: &Name, saved: &SavedConnection) -> Result<()> {
+        let journal = self.home.journal(&saved.provider, name);
+        let has_created = journal.clusters().is_ok_and(|clusters| !clusters.is_empty());
+        if has_created { journal.claim_credentials(&saved.fingerprint()) } else { Ok(()) }
+    }
+
     async fn check_unused(&self, name: &Name) -> Result<()> {
-        let patience = Patience::new(SEARCH_LIMIT, &*self.app.observer);
-        let search = async { self.app.machines(name)?.remaining(patience).await };
+        let search = async { Machines::open(self.app, name)?.remaining().await };
         let timed_out =
             |_| Err(Error::new(Kind::Timeout, format!("not done after {SEARCH_LIMIT:?}")));
         let found = tokio::time::timeout(SEARCH_LIMIT, search).await.unwrap_or_else(timed_out);
@@ -122,6 +128,7 @@ impl Store for LocalStore<'_> {
             if !saved.is_same(before) {
                 return Err(Error::conflict(format!("{name} was changed meanwhile; try again")));
             }
+            self.claim_journal(name, before)?;
             saved.clone_from(after);
             (saved.status.checked_at, saved.status.refusal) = (None, None);
             Ok(())
@@ -154,7 +161,24 @@ impl Store for LocalStore<'_> {
             }
             Ok(())
         })?;
-        answer.map(drop).map_err(|refusal| verification_failed(name, refusal.into()))
+        answer.map_err(|refusal| verification_failed(name, refusal.into()))?;
+        if let Err(error) = Machines::open(self.app, name)?.check_credentials().await {
+            self.app.warn_of(error.code, error.message);
+        }
+        Ok(())
+    }
+
+    async fn blocked_version(&self, name: &Name) -> Result<Option<String>> {
+        match Machines::open(self.app, name)?.check_credentials().await {
+            Err(Error { code: Code::MachinesNotVisible(_), .. }) => {
+                Ok(Some(self.files.get(name)?.fingerprint()))
+            }
+            checked => checked.map(|()| None),
+        }
+    }
+
+    async fn confirm(&self, name: &Name) -> Result<()> {
+        Machines::open(self.app, name)?.confirm_credentials()
     }
 
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval> {
@@ -181,6 +205,7 @@ impl Store for LocalStore<'_> {
         let alone = self.files.hold_alone(name)?;
         let ever_created = !journal.clusters().is_ok_and(|clusters| clusters.is_empty());
         if force {
+            self.claim_journal(name, &self.files.get(name)?)?;
             self.files.remove(name)?;
             if ever_created {
                 self.app.warn(format!(
@@ -213,8 +238,8 @@ fn users(journal: &Journal, warnings: &mut Vec<String>) -> Result<Vec<User>> {
     for cluster in journal.clusters()? {
         for entry in journal.entries(&cluster)? {
             match entry {
-                Ok(entry) if entry.may_have_machine() => {
-                    let id = entry.id().map(str::to_owned);
+                Ok(entry) if entry.record.may_have_machine() => {
+                    let id = entry.record.id().map(str::to_owned);
                     users.push(User::Machine {
                         cluster: cluster.clone(),
                         name: entry.request.name,

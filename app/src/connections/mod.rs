@@ -8,7 +8,6 @@ mod store;
 mod view;
 
 use geass_model::Name;
-use geass_resources::{GeassCloudConnection, marks, ready_reason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -107,7 +106,7 @@ impl Operation for Approve {
     }
 }
 
-/// Lets a connection in Kubernetes use new credentials that see none of its machines.
+/// Lets a connection use new credentials that see none of its machines.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Confirm {
@@ -119,21 +118,15 @@ impl Operation for Confirm {
     type Response = Connection;
 
     async fn run(self, app: &App) -> Result<Connection> {
-        let (store, name) = (ClusterStore::open(app).await?, self.name.as_str());
-        let connection = store.resource(name).await?;
-        if view::ready_reason(&connection) != Some(ready_reason::MACHINES_NOT_VISIBLE) {
+        let (store, name) = (app.connections().await?, &self.name);
+        let Some(version) = store.blocked_version(name).await? else {
             app.note("It is not blocked, so there is nothing to confirm.");
-            return store.show(&self.name).await;
-        }
-        let effect = Effect::ConfirmCredentials { connection: name.to_owned() };
-        require_consent(
-            self.consent.as_deref(),
-            connection.metadata.uid.unwrap_or_default(),
-            effect,
-        )?;
-        let key = marks::CONFIRM_CREDENTIALS;
-        store.kubernetes.annotate::<GeassCloudConnection>(name, key, "true").await?;
-        verified(&store, &self.name).await
+            return store.show(name).await;
+        };
+        let effect = Effect::ConfirmCredentials { connection: name.to_string() };
+        require_consent(self.consent.as_deref(), version, effect)?;
+        store.confirm(name).await?;
+        verified(&*store, name).await
     }
 }
 

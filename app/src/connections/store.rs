@@ -25,6 +25,9 @@ pub trait Store: Display + Send + Sync {
     ) -> Result<()>;
     /// Asks the cloud and records its answer. A refusal is the error.
     async fn verify(&self, name: &Name) -> Result<()>;
+    /// Set while new credentials see none of the recorded machines. It names what `confirm` accepts.
+    async fn blocked_version(&self, name: &Name) -> Result<Option<String>>;
+    async fn confirm(&self, name: &Name) -> Result<()>;
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval>;
     /// Allows all that the driver with that digest asks for.
     async fn approve(&self, name: &Name, digest: &str) -> Result<()>;

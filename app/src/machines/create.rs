@@ -1,26 +1,24 @@
-//! Create until done: however often it is cut off and run again, one name has one machine.
+//! Creates until done: however often it is cut off and run again, one name has one machine.
 
-use std::collections::BTreeMap;
-use std::future::ready;
-use std::path::PathBuf;
+use std::time::Duration;
 
-use geass_model::cloud_init::{FirstBoot, HostKey, with_first_boot_commands};
-use geass_model::{CreateRequest, Created, ErrorKind, Machine, Name, State};
+use geass_machines::{Failure, Goal, Step, Store, Wait, address, step};
+use geass_model::{ErrorKind, Machine, Name, State};
 
-use super::{Machines, Patience, check_alive};
-use crate::error::{Error, Result};
-use crate::ssh::{KeyPair, new_key_pair};
-use crate::store::{Entry, Made, Slot};
+use super::backoff::Backoff;
+use super::find::Target;
+use super::order::Order;
+use super::{Machines, locked};
+use crate::store::{Entry, Slot};
+use crate::{Error, Result, ssh};
 
-/// The machine that a user wants.
-pub struct Order {
-    /// Its user data is written here, around a new host key.
-    pub request: CreateRequest,
-    /// The user's own cloud-config or script.
-    pub own_user_data: Option<String>,
-    pub identity_file: Option<PathBuf>,
-    /// Set for a caller that has written the request's user data itself, with the labels that it sent.
-    pub caller_labels: Option<BTreeMap<String, String>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Until {
+    /// The machine has an id, even if the cloud has failed it since.
+    Accepted,
+    /// The cloud needs no further call.
+    Created,
+    Running,
 }
 
 pub struct Outcome {
@@ -30,153 +28,224 @@ pub struct Outcome {
     pub existed: bool,
 }
 
+struct EntryStore<'a> {
+    slot: &'a Slot,
+    entry: Entry,
+    is_written: bool,
+    failure: Option<Error>,
+}
+
+impl Store for EntryStore<'_> {
+    async fn save(&mut self, record: &geass_machines::Record) -> geass_model::Result<()> {
+        if self.is_written && self.entry.record == *record {
+            return Ok(());
+        }
+        self.entry.record.clone_from(record);
+        self.failure = self.slot.write(&self.entry).err();
+        self.is_written = self.failure.is_none();
+        let failure = self.failure.as_ref().map(|error| error.message.clone());
+        failure.map_or(Ok(()), |why| Err(geass_model::Error::new(ErrorKind::Unavailable, why)))
+    }
+}
+
 impl Machines {
-    /// Makes the machine or resumes making it, and returns once the cloud needs no further call.
-    pub async fn create(&self, order: &Order, patience: Patience<'_>) -> Result<Outcome> {
-        let CreateRequest { cluster, name, .. } = &order.request;
-        let fresh = self.new_entry(order)?;
-        let slot = self.lock(cluster, name, patience).await?;
-        if let Some(earlier) = self.live_entry(&slot, patience).await? {
-            if self.request_for(order, earlier.host_key.as_ref())? != earlier.request {
-                patience.observer.warn(&format!(
-                    "{name} was first asked for with other options (size {}), and the first \
-                     request wins. To change it, delete it and create it again.",
-                    earlier.request.size
-                ));
-            }
-            let outcome = self.send(&slot, earlier, patience).await?;
-            // A cloud may answer an old idempotency token with a machine that is long deleted.
-            if outcome.machine.state != State::Gone || outcome.machine.failure.is_some() {
-                return check_alive(&outcome.machine).map(|()| outcome);
-            }
-        }
-        let outcome = self.send(&slot, fresh, patience).await?;
-        check_alive(&outcome.machine).map(|()| outcome)
-    }
-
-    /// Takes the steps that are left of a create that was cut off, unless another is taking them.
-    pub async fn finish(&self, cluster: &Name, name: &Name, patience: Patience<'_>) -> Result<()> {
-        let Some(slot) = self.journal.try_lock(cluster, name)? else { return Ok(()) };
-        match self.live_entry(&slot, patience).await? {
-            Some(entry) => self.send(&slot, entry, patience).await.map(drop),
-            None => Ok(()),
-        }
-    }
-
-    fn new_entry(&self, order: &Order) -> Result<Entry> {
-        let host_key = order.caller_labels.is_none().then(new_key_pair).transpose()?;
-        Ok(Entry {
-            request: self.request_for(order, host_key.as_ref())?,
-            caller_labels: order.caller_labels.clone().unwrap_or_default(),
-            attempt: self.connection.new_attempt(),
-            host_key,
-            identity_file: order.identity_file.clone(),
-            machine: None,
-        })
-    }
-
-    /// The request with its region and settings fixed, so that later defaults cannot change a repeat.
-    fn request_for(&self, order: &Order, host_key: Option<&KeyPair>) -> Result<CreateRequest> {
-        let manifest = self.connection.manifest();
-        let mut request = order.request.clone();
-        let mut boot = FirstBoot::new(request.name.clone());
-        boot.authorized_keys.clone_from(&request.authorized_keys);
-        boot.host_key = host_key.map(|key| HostKey::new(&key.private, &key.public));
-        request.user_data = match &order.own_user_data {
-            _ if order.caller_labels.is_some() => {
-                with_first_boot_commands(&manifest.user_data, &request.user_data)?
-            }
-            None => boot.render(&manifest.user_data),
-            Some(own) => boot
-                .render_with(&manifest.user_data, own)
-                .map_err(|why| Error::invalid(format!("cannot use the user data: {why}")))?,
-        };
-        Ok(manifest.check_create(&request, self.connection.default_region())?)
-    }
-
-    /// The name's entry, unless it certainly has no machine.
-    async fn live_entry(&self, slot: &Slot, patience: Patience<'_>) -> Result<Option<Entry>> {
-        let Some(entry) = slot.read()? else { return Ok(None) };
-        let live = match self.machine_of(&entry, patience).await? {
-            None => entry.may_have_machine(),
-            Some(machine) if machine.state == State::Gone => false,
-            Some(machine) => check_alive(&machine).map(|()| true)?,
-        };
-        if !live {
-            slot.forget(&entry)?;
-        }
-        Ok(live.then_some(entry))
-    }
-
-    /// `None` until the cloud has answered with an id.
-    async fn machine_of(&self, entry: &Entry, patience: Patience<'_>) -> Result<Option<Machine>> {
-        let Some(known) = entry.machine_ref() else { return Ok(None) };
-        let mut machine = patience.pace().persist(|| self.connection.get(&known)).await?;
-        machine.name = entry.request.name.to_string();
-        Ok(Some(machine))
-    }
-
-    async fn send(&self, slot: &Slot, mut entry: Entry, patience: Patience<'_>) -> Result<Outcome> {
-        let known_id = entry.id().map(str::to_owned);
-        let mut may_have_written = entry.may_have_machine();
-        let (mut pace, mut is_repeat) = (patience.pace(), false);
+    /// Makes the machine or resumes making it. No step is taken once `is_wanted` says no.
+    pub async fn create(
+        &self,
+        order: &Order,
+        until: Until,
+        limit: Duration,
+        is_wanted: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Outcome> {
+        let fresh = order.entry(&self.connection)?;
+        let (cluster, name) = (&fresh.request.cluster, &fresh.request.name);
+        self.check_credentials().await?;
+        self.journal.claim_credentials(&self.fingerprint)?;
+        let (mut backoff, mut own_attempt, mut first_id) = (Backoff::new(limit), None, None);
         loop {
-            // If the machine were lost meanwhile, a repeat would make another and forget this one.
-            if std::mem::replace(&mut is_repeat, true)
-                && let Some(machine) = self.machine_of(&entry, patience).await?
-            {
-                check_alive(&machine)?;
+            let slot = self.lock(cluster, name).await?;
+            let stored = slot.read()?.filter(|entry| entry.record.may_bill());
+            let attempt = stored.as_ref().map(|entry| entry.record.attempt.key.clone());
+            if !is_wanted() || (own_attempt.is_some() && own_attempt != attempt) {
+                return Err(deleted_meanwhile(name));
             }
-            let mut attempt = entry.attempt.clone();
-            let save =
-                |attempt| {
-                    let saved = slot.write(&Entry { attempt, ..entry.clone() });
-                    ready(saved.map_err(|why| {
-                        geass_model::Error::new(ErrorKind::Unavailable, why.message)
-                    }))
-                };
-            let answer = self.connection.create(&entry.request, &mut attempt, save).await;
-            entry.attempt = attempt;
-            let error = match answer {
-                Ok(created) => {
-                    may_have_written = true;
-                    self.record(slot, &mut entry, &created)?;
-                    let machine = created.machine;
-                    if !machine.incomplete || check_alive(&machine).is_err() {
-                        let existed = known_id.as_ref() == Some(&machine.id);
-                        return Ok(Outcome { machine, entry, existed });
-                    }
-                    pace.pause(&format!("finishing the set-up of {}", entry.request.name)).await;
+            let is_inherited = own_attempt.is_none() && stored.is_some();
+            if let Some(refused) = stored.as_ref().filter(|it| !it.record.may_have_machine()) {
+                drop(slot);
+                self.delete(&mut Target::of(refused), limit).await?;
+                continue;
+            }
+            if is_inherited {
+                first_id = stored.as_ref().and_then(|it| it.record.id().map(str::to_owned));
+            }
+            let is_stored = stored.is_some();
+            let entry = stored.unwrap_or_else(|| fresh.clone());
+            let (entry, step) = self.step(&slot, entry, is_stored, until).await?;
+            let machine = step.machine().filter(|machine| machine.state != State::Gone);
+            if order.caller_labels.is_none() && !matches!(step, Step::Failed(_)) {
+                self.check_same(order, &fresh, &entry, machine, first_id.is_some(), &slot)?;
+            }
+            drop(slot);
+            let existed = first_id.is_some() && first_id.as_deref() == entry.record.id();
+            let wait = match step {
+                // The name's last machine, which a cloud may even give for an old idempotency token.
+                Step::Failed(Failure::Lost(gone)) if is_inherited && gone.state == State::Gone => {
+                    self.delete(&mut Target::of(&entry), limit).await?;
+                    first_id = None;
                     continue;
                 }
-                Err(error) => error,
-            };
-            may_have_written |= error.may_have_written;
-            if let Err(error) = pace.bear(error).await {
-                if !entry.may_have_machine() {
-                    if may_have_written { slot.forget(&entry)? } else { slot.discard()? }
+                Step::Done(machine) => return Ok(Outcome { machine, entry, existed }),
+                Step::Retry(Wait::SetUp(machine)) | Step::Failed(Failure::Lost(machine))
+                    if until == Until::Accepted
+                        && !matches!(machine.state, State::Gone | State::Terminating) =>
+                {
+                    return Ok(Outcome { machine, entry, existed });
                 }
-                return Err(error.into());
+                Step::Retry(Wait::Start(machine)) if is_switched_off(&entry, &machine) => {
+                    Err(Error::conflict(format!("{name} is switched off; start it at the cloud")))
+                }
+                Step::Retry(wait) => backoff.retry(wait, name.as_str(), &*self.observer).await,
+                Step::Failed(Failure::Error(_, error)) => Err(error.into()),
+                Step::Failed(Failure::Lost(machine)) => Err(lost(name, &machine)),
+            };
+            if wait.is_err() && !entry.record.may_have_machine() {
+                self.clear_refused(&entry, limit).await;
             }
+            wait?;
+            own_attempt = entry.record.may_have_machine().then_some(entry.record.attempt.key);
         }
     }
 
-    fn record(&self, slot: &Slot, entry: &mut Entry, created: &Created) -> Result<()> {
-        let Created { machine, adopted, .. } = created;
-        if machine.state == State::Gone {
-            return slot.forget(entry);
+    /// Takes the steps that are left of a machine's set-up, unless this process is taking them.
+    pub async fn finish(&self, cluster: &Name, name: &Name, limit: Duration) -> Result<()> {
+        let key = (cluster.clone(), name.clone());
+        if !locked(&self.finishing).insert(key.clone()) {
+            return Ok(());
         }
-        let mut made = entry.machine.take().filter(|made| made.id == machine.id).unwrap_or(Made {
-            id: machine.id.clone(),
-            accepted_at: self.connection.now(),
-            adopted: *adopted,
-            seen_running: false,
-        });
-        made.seen_running |= machine.state == State::Running;
-        entry.machine = Some(made);
-        slot.write(entry)?;
-        let chosen_by_cloud = self.connection.manifest().check_region(&machine.region).ok();
-        let region = entry.request.region.clone().or(chosen_by_cloud);
-        self.journal.remember(&entry.request.cluster, region.as_deref())
+        let steps = async {
+            let mut backoff = Backoff::new(limit);
+            loop {
+                let slot = self.lock(cluster, name).await?;
+                let entry = slot.read()?.filter(|entry| entry.record.machine.is_some());
+                let Some(entry) = entry else { return Ok(()) };
+                let (_, step) = self.step(&slot, entry, true, Until::Created).await?;
+                drop(slot);
+                match step {
+                    Step::Retry(wait) => {
+                        backoff.retry(wait, name.as_str(), &*self.observer).await?
+                    }
+                    Step::Failed(Failure::Error(_, error)) => return Err(error.into()),
+                    _ => return Ok(()),
+                }
+            }
+        };
+        let finished = tokio::time::timeout(limit, steps).await.unwrap_or(Ok(()));
+        locked(&self.finishing).remove(&key);
+        finished
+    }
+
+    async fn step(
+        &self,
+        slot: &Slot,
+        entry: Entry,
+        is_written: bool,
+        until: Until,
+    ) -> Result<(Entry, Step)> {
+        let (request, mut record) = (entry.request.clone(), entry.record.clone());
+        let had_id = record.machine.is_some();
+        let goal =
+            if until == Until::Running { Goal::Run(&request) } else { Goal::Exist(&request) };
+        let mut store = EntryStore { slot, entry, is_written, failure: None };
+        let step = step(&self.connection, &mut store, &mut record, goal).await;
+        store.failure.map_or(Ok(()), Err)?;
+        if let Some(machine) = step.machine().filter(|_| !had_id) {
+            let chosen_by_cloud = self.connection.manifest().check_region(&machine.region).ok();
+            self.journal.remember(&request.cluster, request.region.or(chosen_by_cloud))?;
+        }
+        Ok((store.entry, step))
+    }
+
+    /// A create that succeeds has given what was asked for. Only one that was cut off must first be
+    /// resumed as it was.
+    fn check_same(
+        &self,
+        order: &Order,
+        wanted: &Entry,
+        entry: &Entry,
+        machine: Option<&Machine>,
+        was_finished: bool,
+        slot: &Slot,
+    ) -> Result<()> {
+        let (name, size) = (&entry.request.name, &entry.request.size);
+        let is_adopted = entry.record.machine.as_ref().is_some_and(|it| it.adopted);
+        let other = |it: &&Machine| !it.size.is_empty() && !it.size.eq_ignore_ascii_case(size);
+        let (differences, size) = match machine.filter(other).filter(|_| is_adopted) {
+            Some(adopted) if !was_finished => {
+                slot.discard().map(|()| (vec!["size"], &adopted.size))?
+            }
+            _ => (order.differences(wanted, entry), size),
+        };
+        let found = format!("other options ({}), and the size {size}", differences.join(", "));
+        let cure = "To change it, delete it and create it again.";
+        if differences.is_empty() {
+        } else if was_finished || is_adopted {
+            return Err(Error::conflict(format!("{name} already exists with {found}. {cure}")));
+        } else if machine.is_some_and(|machine| !machine.incomplete) {
+            self.observer.warn(&format!(
+                "{name} was first asked for with {found}, and the first request wins. {cure}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// A refused create may have left an address. The refusal matters more than a failure here.
+    async fn clear_refused(&self, entry: &Entry, limit: Duration) {
+        if let Err(error) = self.delete(&mut Target::of(entry), limit).await {
+            let name = &entry.request.name;
+            self.observer.warn(&format!("a part of {name} may be left at the cloud: {error}"));
+        }
+    }
+
+    /// The command that logs in to a running machine. It pins the host key, unless the machine was
+    /// adopted and so has another.
+    pub async fn login(&self, entry: &Entry, machine: &Machine) -> Result<Option<String>> {
+        let Some(address) = address(&entry.request, machine) else { return Ok(None) };
+        let is_ours = entry.record.machine.as_ref().is_some_and(|it| !it.adopted);
+        let Some(host_key) = entry.host_key.as_ref().filter(|_| is_ours) else {
+            return Ok(Some(ssh::command(address, None, None)));
+        };
+        let slot = self.lock(&entry.request.cluster, &entry.request.name).await?;
+        if slot.read()?.is_none_or(|now| now.record.attempt.key != entry.record.attempt.key) {
+            return Err(deleted_meanwhile(&entry.request.name));
+        }
+        let addresses: Vec<_> =
+            machine.public_ipv4.into_iter().chain(machine.private_ipv4).collect();
+        let known_hosts = slot.pin(host_key, &addresses)?;
+        Ok(Some(ssh::command(address, entry.identity_file.as_deref(), Some(&known_hosts))))
+    }
+}
+
+fn is_switched_off(entry: &Entry, machine: &Machine) -> bool {
+    machine.state == State::Stopped
+        && entry.record.machine.as_ref().is_some_and(|it| it.seen_running)
+}
+
+fn deleted_meanwhile(name: &Name) -> Error {
+    Error::conflict(format!("{name} was deleted meanwhile"))
+}
+
+fn lost(name: &Name, Machine { id, state, failure, .. }: &Machine) -> Error {
+    match (failure, state) {
+        (Some(failure), _) => Error::new(
+            failure.kind,
+            format!("the cloud accepted {name} ({id}) and then failed it: {}", failure.message),
+        ),
+        (None, State::Gone) => Error::new(
+            ErrorKind::Unavailable,
+            format!("{name} ({id}) is gone, and the cloud gave no reason"),
+        ),
+        (None, _) => Error::conflict(format!(
+            "{name} ({id}) is being deleted; its name is free again once it is gone"
+        )),
     }
 }

@@ -1,186 +1,142 @@
-//! Which machine a word means, and which machines may still exist.
+//! Which machine a word means, and what has become of it.
 
 use std::fmt;
-use std::sync::PoisonError;
 
+use geass_machines::{Place, Record, Twins, find, read};
 use geass_model::{ErrorKind, Machine, MachineRef, Name, State};
 
-use super::{Machines, Patience, is_made_by};
-use crate::error::{Error, Result};
-use crate::store::{Entry, Made};
+use super::{Machines, best_effort, locked};
+use crate::store::Entry;
+use crate::{Code, Error, Result};
 
-/// One machine, with what the journal knows of it.
+/// One machine, with what is known of it.
 pub struct Target {
-    pub machine: MachineRef,
-    pub name: Option<Name>,
+    pub place: Place,
+    pub(super) record: Record,
+    pub(super) twins: Twins,
+    pub is_journaled: bool,
 }
 
 impl Target {
-    pub fn of(entry: &Entry) -> Option<Self> {
-        Some(Self { machine: entry.machine_ref()?, name: Some(entry.request.name.clone()) })
+    pub(super) fn of(entry: &Entry) -> Self {
+        let (place, record) = (Place::from(&entry.request), entry.record.clone());
+        Self { place, record, twins: Twins::Delete, is_journaled: true }
+    }
+
+    /// All that can be shown without asking the cloud.
+    pub(super) fn as_machine(&self, state: State) -> Machine {
+        let mut machine = Machine::default();
+        (machine.id, machine.state) = (self.record.id().unwrap_or_default().to_owned(), state);
+        machine.name = self.place.name.as_ref().map(ToString::to_string).unwrap_or_default();
+        machine
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            Some(name) => write!(f, "{name} ({})", self.machine.id),
-            None => f.write_str(&self.machine.id),
+        match (&self.place.name, self.record.id()) {
+            (Some(name), Some(id)) => write!(f, "{name} ({id})"),
+            (Some(name), None) => name.fmt(f),
+            (None, id) => f.write_str(id.unwrap_or_default()),
         }
     }
 }
 
 impl Machines {
-    /// The machine with that id, if `by_id` has come across it and its entry still says so.
-    pub fn recall(&self, id: &str) -> Option<Target> {
-        let index = self.names_by_id.lock().unwrap_or_else(PoisonError::into_inner);
-        let (cluster, name) = index
-            .iter()
-            .find_map(|(cluster, names)| Some((cluster.clone(), names.get(id)?.clone())))?;
-        drop(index);
-        let entry = self.journal.entry(&cluster, &name).ok()??;
-        Target::of(&entry).filter(|target| target.machine.id == id)
-    }
-
-    /// The machine with that id. It reads all of the cluster's entries.
+    /// The machine with that id, whether or not there is one.
     pub async fn by_id(&self, cluster: &Name, id: &str) -> Result<Target> {
+        let by_id = |entry: &Entry| Target { twins: Twins::Keep, ..Target::of(entry) };
+        let has_id = |entry: &&Entry| entry.record.id() == Some(id);
+        let name = locked(&self.by_id).get(&(cluster.clone(), id.to_owned())).cloned();
+        let recalled = name.and_then(|name| self.journal.entry(cluster, &name).ok()?);
+        if let Some(entry) = recalled.as_ref().filter(has_id) {
+            return Ok(by_id(entry));
+        }
         let entries: Vec<_> = self.journal.entries(cluster)?.into_iter().flatten().collect();
-        let names =
-            entries.iter().filter_map(|it| Some((it.id()?.to_owned(), it.request.name.clone())));
-        (self.names_by_id.lock().unwrap_or_else(PoisonError::into_inner))
-            .insert(cluster.clone(), names.collect());
-        if let Some(known) =
-            entries.iter().find(|entry| entry.id() == Some(id)).and_then(Target::of)
-        {
-            return Ok(known);
+        let key =
+            |it: &Entry| Some(((cluster.clone(), it.record.id()?.into()), it.request.name.clone()));
+        locked(&self.by_id).retain(|(other, _), _| other != cluster);
+        locked(&self.by_id).extend(entries.iter().filter_map(key));
+        if let Some(entry) = entries.iter().find(has_id) {
+            return Ok(by_id(entry));
         }
         // A create that was cut off never learnt the id. Its entry must go with the machine.
-        if entries.iter().any(|entry| entry.machine.is_none())
+        let unanswered = || entries.iter().filter(|entry| entry.record.machine.is_none());
+        if unanswered().next().is_some()
             && let Some(machine) = self.existing(cluster, id).await
-            && let Ok(name) = machine.name.parse()
-            && let Some(slot) = self.journal.try_lock(cluster, &name)?
-            && let Some(mut entry) = slot.read()?
-            && entry.machine.is_none()
-            && is_made_by(&entry, &machine)
+            && let Some(entry) = unanswered().find(|entry| entry.record.attempt.made(&machine))
         {
-            entry.machine = Some(self.made(&entry, &machine));
-            slot.write(&entry)?;
-            return Ok(Target::of(&entry).unwrap_or_else(|| unknown(cluster, id)));
+            let mut target = by_id(entry);
+            target.record.accept_found(&machine, self.connection.now());
+            return Ok(target);
         }
-        Ok(unknown(cluster, id))
+        let mut machine = Machine::default();
+        (machine.id, machine.state) = (id.to_owned(), State::Running);
+        Ok(self.unjournaled(
+            Place { cluster: cluster.clone(), name: None, regions: Vec::new() },
+            &machine,
+        ))
     }
 
-    /// The machine with that id, or with that name in the journal if the word can mean nothing else.
-    /// `None` for a name whose create was cut off and made no machine.
-    pub async fn by_id_or_name(
-        &self,
-        cluster: &Name,
-        word: &str,
-        patience: Patience<'_>,
-    ) -> Result<Option<Target>> {
+    /// The machine with that id or name. `None` for a word that names nothing, and never did.
+    pub(super) async fn by_word(&self, cluster: &Name, word: &str) -> Result<Option<Target>> {
         let by_id = self.by_id(cluster, word).await?;
         let Ok(name) = word.parse::<Name>() else { return Ok(Some(by_id)) };
-        let Some(entry) = self.journal.entry(cluster, &name)? else {
-            if by_id.name.is_none() && self.existing(cluster, word).await.is_none() {
-                self.refuse_name_from_elsewhere(cluster, &name, patience).await?;
-            }
+        let is_an_id = by_id.is_journaled || self.existing(cluster, word).await.is_some();
+        if let Some(entry) = self.journal.entry(cluster, &name)? {
+            return match entry.record.id() {
+                Some(id) if is_an_id && id != word => Err(Error::invalid(format!(
+                    "{word} is the id of one machine and the name of another. For the first, add \
+                     `id`; for the second, give its id, {id}"
+                ))
+                .fields(&["id"])),
+                None if is_an_id => Ok(Some(by_id)),
+                _ => Ok(Some(Target::of(&entry))),
+            };
+        }
+        if is_an_id {
             return Ok(Some(by_id));
-        };
-        let by_name = match Target::of(&entry) {
-            Some(known) => Some(known),
-            None => self.settle(cluster, &name, patience).await?,
-        };
-        let is_an_id = by_id.name.is_some() || self.existing(cluster, word).await.is_some();
-        match by_name {
-            Some(named) if is_an_id && named.machine.id != word => Err(Error::invalid(format!(
-                "{word} is the id of one machine and the name of another. For the first, add --id; \
-                 for the second, give its id, {}",
-                named.machine.id
-            ))),
-            None if is_an_id => Ok(Some(by_id)),
-            by_name => Ok(by_name),
         }
-    }
-
-    /// Every machine of every cluster that may still bill. It fails where that cannot be known.
-    pub async fn remaining(&self, patience: Patience<'_>) -> Result<Vec<(Name, Machine)>> {
-        let mut remaining = Vec::new();
-        for cluster in self.journal.clusters()? {
-            let mut machines = self.list(&cluster, None, None).await?;
-            // Absence from a listing proves nothing, so each entry is confirmed.
-            for entry in self.journal.entries(&cluster)? {
-                let entry = entry?;
-                let target = match Target::of(&entry) {
-                    Some(known) => Some(known),
-                    None => self.settle(&cluster, &entry.request.name, patience).await?,
-                };
-                if let Some(target) = target
-                    && machines.iter().all(|listed| listed.id != target.machine.id)
-                {
-                    machines.push(self.get(&target).await?);
-                }
-            }
-            machines.retain(|machine| machine.state != State::Gone);
-            remaining.extend(machines.into_iter().map(|machine| (cluster.clone(), machine)));
-        }
-        Ok(remaining)
-    }
-
-    /// Finds out, with reads alone, whether a create that was cut off made a machine.
-    async fn settle(
-        &self,
-        cluster: &Name,
-        name: &Name,
-        patience: Patience<'_>,
-    ) -> Result<Option<Target>> {
-        let slot = self.lock(cluster, name, patience).await?;
-        let Some(mut entry) = slot.read()? else { return Ok(None) };
-        // With the lock in hand, the call that died can write no more.
-        entry.attempt.sent_by = entry.attempt.sent_by.map(|time| time.min(self.connection.now()));
-        slot.write(&entry)?;
-        let lag = self.connection.manifest().visibility_lag();
-        let visible_by = entry.attempt.sent_by.map(|time| time.after(lag));
-        let (mut pace, request) = (patience.pace(), self.everywhere(cluster)?);
-        while entry.machine.is_none() {
-            let asked_at = self.connection.now();
-            let mut found = pace.persist(|| self.connection.list(&request)).await?;
-            found.retain(|machine| machine.name == name.as_str());
-            if let Some(machine) = found.iter().max_by_key(|found| is_made_by(&entry, found)) {
-                entry.machine = Some(self.made(&entry, machine));
-                slot.write(&entry)?;
-            } else if visible_by.is_none_or(|time| asked_at >= time) {
-                slot.forget(&entry)?;
-                return Ok(None);
-            } else {
-                pace.pause(&format!("waiting to see whether the cloud made {name}")).await;
-            }
-        }
-        Ok(Target::of(&entry))
-    }
-
-    /// Taken as an id, the name of a machine that bills would be answered with "gone".
-    async fn refuse_name_from_elsewhere(
-        &self,
-        cluster: &Name,
-        name: &Name,
-        patience: Patience<'_>,
-    ) -> Result<()> {
-        let refuse = |message| Err(Error::new(ErrorKind::Invalid, message));
-        for other in self.journal.clusters().unwrap_or_default() {
-            if self.journal.entry(&other, name).is_ok_and(|entry| entry.is_some()) {
-                return refuse(format!("{name} is in another cluster; add --cluster {other}"));
-            }
-        }
-        let request = self.everywhere(cluster)?;
-        let listed = match patience.pace().persist(|| self.connection.list(&request)).await {
+        let regions = self.regions(cluster)?;
+        let place = Place { cluster: cluster.clone(), name: Some(name.clone()), regions };
+        let mut found = match find(&self.connection, &place).await {
             // With no region to look in, an id must still work.
             Err(error) if error.kind == ErrorKind::Invalid => Vec::new(),
-            listed => listed?,
+            found => found?,
         };
-        match listed.iter().find(|found| found.name == name.as_str() && found.id != found.name) {
-            Some(found) => refuse(format!("{name} was not made here; give its id, {}", found.id)),
-            None => Ok(()),
+        found.sort_by_key(|machine| machine.state == State::Terminating);
+        match found.as_slice() {
+            [_, second, ..] if second.state != State::Terminating => {
+                let ids: Vec<_> = found.iter().map(|machine| machine.id.as_str()).collect();
+                Err(Error::conflict(format!(
+                    "several machines are named {name}; give one's id: {}",
+                    ids.join(", ")
+                )))
+            }
+            [machine, ..] => Ok(Some(self.unjournaled(place, machine))),
+            [] => {
+                let mut others = self.journal.clusters().unwrap_or_default().into_iter();
+                if let Some(other) =
+                    others.find(|it| matches!(self.journal.entry(it, &name), Ok(Some(_))))
+                {
+                    let error = Error::invalid(format!("{name} is in the cluster {other}"));
+                    return Err(error.code(Code::OtherCluster(other.to_string())));
+                }
+                if reads_as_id(word) {
+                    return Ok(Some(by_id));
+                }
+                let record = Record::new(self.connection.new_attempt());
+                let gone = Target { place, record, twins: Twins::Keep, is_journaled: false };
+                Ok(self.journal.was_gone(cluster, word).then_some(gone))
+            }
         }
+    }
+
+    fn unjournaled(&self, place: Place, machine: &Machine) -> Target {
+        let mut record = Record::new(self.connection.new_attempt());
+        // Its age is not known, so "not found" is believed.
+        record.accept(machine, true, geass_model::Timestamp::from_millis(0));
+        Target { place, record, twins: Twins::Keep, is_journaled: false }
     }
 
     /// An error here means that the word is no id, or comes again in the call that follows.
@@ -189,16 +145,74 @@ impl Machines {
         found.filter(|machine| machine.state != State::Gone)
     }
 
-    fn made(&self, entry: &Entry, machine: &Machine) -> Made {
-        Made {
-            id: machine.id.clone(),
-            accepted_at: machine.created_at.unwrap_or_else(|| self.connection.now()),
-            adopted: !is_made_by(entry, machine),
-            seen_running: machine.state == State::Running,
+    /// The machine as it is now. While an earlier request can still take effect, it is not gone.
+    pub async fn get(&self, target: &mut Target) -> Result<Machine> {
+        let (before, Target { place, record, .. }) = (target.record.clone(), &mut *target);
+        let mut unsettled = place
+            .name
+            .as_ref()
+            .map(|it| self.connection.unsettled(&place.cluster, it, &mut record.attempt));
+        if record.machine.is_none() && record.may_bill() {
+            let found = find(&self.connection, place).await?;
+            let ours = found.iter().max_by_key(|machine| record.attempt.made(machine));
+            ours.inspect(|machine| record.accept_found(machine, self.connection.now()));
         }
+        let machine = read(&self.connection, record, &place.cluster).await?;
+        unsettled.take_if(|left| {
+            left.is_zero()
+                || !record.may_have_machine()
+                || (record.machine.is_some() && record.attempt.unanswered.is_none())
+        });
+        let mut machine = match (machine, unsettled) {
+            (Some(machine), Some(_)) if machine.state == State::Gone => {
+                target.as_machine(State::Terminating)
+            }
+            (Some(machine), _) => machine,
+            (None, Some(_)) => target.as_machine(State::Pending),
+            (None, None) => target.as_machine(State::Gone),
+        };
+        if machine.name.is_empty() {
+            machine.name = target.as_machine(machine.state).name;
+        }
+        if target.is_journaled && (target.record != before || machine.state == State::Gone) {
+            best_effort(self.note(target, &before, machine.state));
+        }
+        Ok(machine)
+    }
+
+    /// Keeps the journal up to date with a read, unless another command has been at the entry.
+    fn note(&self, target: &Target, before: &Record, state: State) -> Result<()> {
+        let Some(name) = &target.place.name else { return Ok(()) };
+        let Some(slot) = self.journal.try_lock(&target.place.cluster, name)? else { return Ok(()) };
+        match slot.read()?.filter(|entry| entry.record == *before) {
+            Some(entry) if state == State::Gone => slot.forget(&entry),
+            Some(entry) => slot.write(&Entry { record: target.record.clone(), ..entry }),
+            None => Ok(()),
+        }
+    }
+
+    /// Every machine of every cluster that may still bill. It fails where that cannot be known.
+    pub async fn remaining(&self) -> Result<Vec<(Name, Machine)>> {
+        self.check_credentials().await?;
+        let mut remaining = Vec::new();
+        for cluster in self.journal.clusters()? {
+            let mut machines = self.list(&cluster, None, None).await?;
+            // Absence from a listing proves nothing, so each entry is confirmed.
+            for entry in self.journal.entries(&cluster)? {
+                let entry = entry?;
+                if machines.iter().all(|listed| listed.name != entry.request.name.as_str()) {
+                    machines.push(self.get(&mut Target::of(&entry)).await?);
+                }
+            }
+            machines.retain(|machine| machine.state != State::Gone);
+            remaining.extend(machines.into_iter().map(|machine| (cluster.clone(), machine)));
+        }
+        Ok(remaining)
     }
 }
 
-fn unknown(cluster: &Name, id: &str) -> Target {
-    Target { machine: MachineRef::new(id, cluster.clone()), name: None }
+/// A number or a UUID. Other clouds' ids hold a slash, and so are no names.
+fn reads_as_id(word: &str) -> bool {
+    let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    word.chars().all(|c| c.is_ascii_digit() || (is_uuid && (c == '-' || c.is_ascii_hexdigit())))
 }

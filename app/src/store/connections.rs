@@ -28,6 +28,12 @@ pub struct SavedConnection {
 }
 
 impl SavedConnection {
+    /// Changes with all that decides which account is reached. It is too short to test guesses by.
+    pub fn fingerprint(&self) -> String {
+        let account = serde_json::json!([self.endpoint, self.credentials]).to_string();
+        hex::encode(&ring::digest::digest(&ring::digest::SHA256, account.as_bytes()).as_ref()[..4])
+    }
+
     /// Whether the two differ in no more than what the cloud last said.
     pub fn is_same(&self, other: &Self) -> bool {
         *self == Self { status: self.status.clone(), ..other.clone() }

@@ -25,8 +25,14 @@ pub fn random_identity(prefix: &str) -> Result<Name> {
 
 impl Home {
     pub fn default_cluster(&self) -> Result<Name> {
-        let (lock, path) = (self.identity_lock()?, self.root.join("identity.json"));
-        if let Some(Identity { cluster }) = file::read(&path)? {
+        let path = self.root.join("identity.json");
+        let read = || Ok::<_, crate::Error>(file::read(&path)?.map(|it: Identity| it.cluster));
+        // Without the lock first, so that a store that cannot be written is no obstacle.
+        if let Some(cluster) = read()? {
+            return Ok(cluster);
+        }
+        let lock = self.identity_lock()?;
+        if let Some(cluster) = read()? {
             return Ok(cluster);
         }
         let identity = Identity { cluster: random_identity("cli")? };

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use geass_model::{Attempt, CreateRequest, MachineRef, Name, Timestamp};
+use geass_machines::Record;
+use geass_model::{CreateRequest, Name};
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Lock};
@@ -17,7 +18,8 @@ use crate::ssh::KeyPair;
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub request: CreateRequest,
-    pub attempt: Attempt,
+    #[serde(flatten)]
+    pub record: Record,
     /// The key in the request's user data; `None` where a caller of `serve` wrote that.
     pub host_key: Option<KeyPair>,
     /// The labels that such a caller sent. A cloud cannot store them all.
@@ -25,40 +27,23 @@ pub struct Entry {
     pub caller_labels: BTreeMap<String, String>,
     /// The private key that logs in, where Geass knows its file.
     pub identity_file: Option<PathBuf>,
-    pub machine: Option<Made>,
+    /// Of the user's own user data, to tell whether a repeat gives the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_data_digest: Option<String>,
 }
 
-/// The machine that the cloud answered with.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Made {
-    pub id: String,
-    pub accepted_at: Timestamp,
-    /// Another attempt made it, so it does not have the entry's host key.
-    pub adopted: bool,
-    pub seen_running: bool,
-}
-
-impl Entry {
-    pub fn may_have_machine(&self) -> bool {
-        self.machine.is_some() || self.attempt.may_have_machine()
-    }
-
-    pub fn id(&self) -> Option<&str> {
-        self.machine.as_ref().map(|made| made.id.as_str())
-    }
-
-    /// Until the machine has been seen running, "not found" may only mean "not yet".
-    pub fn machine_ref(&self) -> Option<MachineRef> {
-        let made = self.machine.as_ref()?;
-        let machine = MachineRef::new(&made.id, self.request.cluster.clone());
-        Some(if made.seen_running { machine } else { machine.created_at(made.accepted_at) })
-    }
-}
+/// How many names and ids of deleted machines are remembered.
+const MAX_GONE: usize = 400;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Places {
     clusters: BTreeMap<Name, BTreeSet<String>>,
+    /// The fingerprint of the credentials that are known to reach the entries' machines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    credentials: Option<String>,
+    /// As `cluster/word`, so that deleting one again is not taken for a typing error.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    gone: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -98,14 +83,47 @@ impl Journal {
         // In this order, because an entry's region is remembered before the entry goes.
         let entries = self.entries(cluster)?.into_iter().flatten();
         let mut regions = self.places()?.clusters.remove(cluster).unwrap_or_default();
-        regions.extend(entries.filter_map(|entry| entry.request.region));
+        regions.extend(
+            entries
+                .filter(|entry| entry.record.may_bill())
+                .filter_map(|entry| entry.request.region),
+        );
         Ok(regions)
     }
 
-    pub fn remember(&self, cluster: &Name, region: Option<&str>) -> Result<()> {
+    pub fn remember(&self, cluster: &Name, region: Option<String>) -> Result<()> {
+        self.change(|places| places.clusters.entry(cluster.clone()).or_default().extend(region))
+    }
+
+    pub fn credentials(&self) -> Option<String> {
+        self.places().ok()?.credentials
+    }
+
+    pub fn set_credentials(&self, fingerprint: &str) -> Result<()> {
+        self.change(|places| places.credentials = Some(fingerprint.to_owned()))
+    }
+
+    /// The same, unless others are recorded. It comes before a create, and before they are replaced.
+    pub fn claim_credentials(&self, fingerprint: &str) -> Result<()> {
+        self.credentials().map_or_else(|| self.set_credentials(fingerprint), |_| Ok(()))
+    }
+
+    pub fn note_gone(&self, cluster: &Name, words: [String; 2]) -> Result<()> {
+        self.change(|places| {
+            let words = words.iter().filter(|word| !word.is_empty());
+            places.gone.extend(words.map(|word| format!("{cluster}/{word}")));
+            places.gone.drain(..places.gone.len().saturating_sub(MAX_GONE));
+        })
+    }
+
+    pub fn was_gone(&self, cluster: &Name, word: &str) -> bool {
+        self.places().is_ok_and(|places| places.gone.contains(&format!("{cluster}/{word}")))
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Places)) -> Result<()> {
         let lock = Lock::wait(&self.locks.join("places.lock"))?;
         let mut places = self.places()?;
-        places.clusters.entry(cluster.clone()).or_default().extend(region.map(str::to_owned));
+        edit(&mut places);
         lock.write(&self.folder.join("places.json"), &places)
     }
 
@@ -154,14 +172,17 @@ impl Slot {
         self.lock.write(&self.path("json"), entry)
     }
 
-    /// Frees the name once its machine is gone. The region stays known.
+    /// Frees the name once its machine is gone. The region stays known if anything was written
+    /// there. Otherwise it may be mistyped, and would fail every listing.
     pub fn forget(&self, entry: &Entry) -> Result<()> {
-        self.journal.remember(&self.cluster, entry.request.region.as_deref())?;
+        if entry.record.written || entry.record.machine.is_some() {
+            self.journal.remember(&self.cluster, entry.request.region.clone())?;
+        }
+        let id = entry.record.id().unwrap_or_default();
+        self.journal.note_gone(&self.cluster, [self.name.to_string(), id.to_owned()])?;
         self.discard()
     }
 
-    /// Drops an entry for which nothing was ever written at the cloud. Its region is not kept: it may
-    /// be mistyped, and would then fail every listing.
     pub fn discard(&self) -> Result<()> {
         self.lock.remove(&self.path("known_hosts"))?;
         self.lock.remove(&self.path("json"))

@@ -16,7 +16,7 @@ use geass_model::Name;
 pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
 pub use identity::random_identity;
-pub use journal::{Entry, Journal, Made, Slot};
+pub use journal::{Entry, Journal, Slot};
 pub use settings::ConnectionStore;
 
 use crate::error::{Error, Kind, Result};
@@ -61,9 +61,10 @@ impl Home {
         self.cache.join("compiled")
     }
 
-    pub fn driver_locks(&self, provider: &str) -> Result<PathBuf> {
+    pub fn driver_locks(&self, provider: &str) -> PathBuf {
         let folder = self.root.join("locks/drivers").join(provider);
-        file::make_folder(&folder)?;
-        Ok(folder)
+        // Only a create takes these locks, so a store that cannot be written stops nothing else.
+        drop(file::make_folder(&folder));
+        folder
     }
 }

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use geass_app::machines::{Machines, Order, Patience};
+use geass_app::machines::{Machines, Order, Until};
 use geass_app::store::{Home, SavedConnection};
-use geass_app::{Error, Kind, Observer, Result};
+use geass_app::{Error, Kind, Result};
 use geass_host::{Clock, DriverFile, SystemClock};
 use geass_model::manifest::Ability;
 use geass_model::{CreateRequest, ErrorKind, Name};
@@ -20,6 +20,7 @@ use crate::output::{self, joined};
 use crate::progress::Progress;
 
 const LIMIT: Duration = Duration::from_secs(120);
+const LISTING_POLL: Duration = Duration::from_millis(200);
 const SIZES_SHOWN: usize = 4;
 
 /// Show the whole life of a machine at a simulated cloud; it needs no account
@@ -65,7 +66,10 @@ impl Demo {
         let scratch = tempfile::tempdir().map_err(|error| {
             Error::new(Kind::System, format!("cannot make a temporary folder: {error}"))
         })?;
-        let context = context.with_home(Home::at(scratch.path().into()));
+        // No wait is long enough to need a word, and each step says what it waits for.
+        let quiet = geass_app::App::new(Default::default(), std::sync::Arc::new(geass_app::Log));
+        let context =
+            Context { app: quiet.with_home(Home::at(scratch.path().into())), ..context.clone() };
         let Served { simulation, url, listener } =
             Served::bind(&file.manifest().id, LOOPBACK).await?;
         tokio::spawn(geass_sim::serve(simulation.clone(), listener, std::future::pending()));
@@ -99,7 +103,6 @@ impl Tour<'_> {
         let manifest = file.manifest();
         let info: Info = read(self.simulation.info())?;
         let cluster: Name = "demo".parse()?;
-        let patience = Patience::new(LIMIT, self);
 
         self.say(&format!(
             "The {} driver, a WebAssembly component of {} KiB, runs in the sandbox and talks to a\n\
@@ -115,16 +118,16 @@ impl Tour<'_> {
             ..SavedConnection::default()
         };
         self.context.home()?.connections().add(&cluster, &saved)?;
-        let machines = self.context.machines(&cluster)?;
+        let machines = Machines::open(self.context, &cluster)?;
 
         self.say(
             "\n1. Verify the credentials. The host attaches them; the driver never sees them.",
         );
-        let account = machines.connection().verify().await?;
+        let account = machines.connection.verify().await?;
         self.tell(&format!("accepted: {}", account.name));
 
         self.say(&format!("\n2. List the sizes in {}.", info.region));
-        let sizes = machines.connection().sizes(None).await?;
+        let sizes = machines.connection.sizes(None).await?;
         check(sizes.iter().any(|size| size.id == info.size), "the size to create is not listed")?;
         self.tell(&sizes_table(sizes.get(..SIZES_SHOWN).unwrap_or(&sizes)));
         if sizes.len() > SIZES_SHOWN {
@@ -136,21 +139,22 @@ impl Tour<'_> {
         request.authorized_keys = vec![self.context.home()?.ssh_key()?.1];
         let order =
             Order { request, own_user_data: None, identity_file: None, caller_labels: None };
+        let create = |until| machines.create(&order, until, LIMIT, &|| true);
         self.say(&format!("\n3. Create demo-1, of size {}.", order.request.size));
-        let first = machines.create(&order, patience).await?;
+        let first = create(Until::Created).await?;
         self.tell(&format!("machine {} is {}", first.machine.id, first.machine.state));
 
         self.say("\n4. Create demo-1 again, as after a crash. One name has one machine.");
-        let second = machines.create(&order, patience).await?;
+        let second = create(Until::Created).await?;
         check(second.machine.id == first.machine.id, "the second create made another machine")?;
         self.tell(&format!("machine {}: the same one", second.machine.id));
 
         self.say("\n5. Wait until it runs.");
-        let machine = machines.wait_until_running(&second.entry, patience).await?;
+        let machine = create(Until::Running).await?.machine;
         self.tell(&format!("running at {}", output::optional(machine.public_ipv4)));
 
         self.say("\n6. List the cluster's machines.");
-        let listed = self.list_one(&machines, &cluster, patience).await?;
+        let listed = self.list_one(&machines, &cluster).await?;
         check(listed.iter().map(|found| &found.id).eq([&machine.id]), "the listing is wrong")?;
         self.tell(&machines_table(&listed));
         let billing = self.ledger()?.billing;
@@ -158,8 +162,8 @@ impl Tour<'_> {
         self.tell(&format!("the cloud bills for: {}", bills(&billing)));
 
         self.say("\n7. Delete it.");
-        let target = machines.by_id(&cluster, &machine.id).await?;
-        machines.delete_until_gone(&target, patience).await?;
+        let mut target = machines.by_id(&cluster, &machine.id).await?;
+        machines.delete(&mut target, LIMIT).await?;
         self.tell("gone");
 
         self.say("\n8. Read the simulation's own ledger.");
@@ -178,12 +182,10 @@ impl Tour<'_> {
         &self,
         machines: &Machines,
         cluster: &Name,
-        patience: Patience<'_>,
     ) -> Result<Vec<geass_model::Machine>> {
-        let mut pace = patience.pace();
         loop {
             match machines.list(cluster, None, None).await? {
-                listed if listed.is_empty() => pace.pause("waiting for the listing").await,
+                listed if listed.is_empty() => tokio::time::sleep(LISTING_POLL).await,
                 listed => return Ok(listed),
             }
         }
@@ -202,17 +204,6 @@ impl Tour<'_> {
 
     fn tell(&self, text: &str) {
         text.lines().for_each(|line| self.say(&format!("   {line}")));
-    }
-}
-
-/// No wait is long enough to need a word, and each step says what it waits for.
-impl Observer for Tour<'_> {
-    fn waiting(&self, reason: &str) {
-        tracing::info!("{reason}");
-    }
-
-    fn warn(&self, text: &str) {
-        output::warn(text);
     }
 }
 

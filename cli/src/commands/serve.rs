@@ -60,16 +60,17 @@ impl Serve {
 
         let stopping = Arc::new(Notify::new());
         let stopped = Arc::clone(&stopping);
-        let server = axum::serve(listener, webhook::router(service, &token));
-        let server = server.with_graceful_shutdown(async move { stopped.notified().await });
+        let router = webhook::router(service, &token);
+        let server =
+            geass_listener::serve(listener, router, async move { stopped.notified().await });
         let out_of_grace = async {
             stop.await;
             stopping.notify_one();
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            served = server => served.map_err(|error| serving::cannot_serve(self.listen, &error)),
-            () = out_of_grace => Ok(()),
-        }
+                    () = server => Ok(()),
+        () = out_of_grace => Ok(()),
+                }
     }
 }

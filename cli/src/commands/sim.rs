@@ -55,9 +55,7 @@ impl Group {
         }
         output::note(format!("Simulating {provider} at {url}. Ctrl-C ends it."));
         tokio::select! {
-            served = geass_sim::serve(simulation, listener, std::future::pending()) => {
-                served.map_err(|error| serving::cannot_serve(listen, &error))
-            }
+            () = geass_sim::serve(simulation, listener, std::future::pending()) => Ok(()),
             () = stop => Ok(()),
         }
     }

@@ -19,10 +19,9 @@ pub async fn serve(
     simulation: Simulation,
     listener: TcpListener,
     shutdown: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
+) {
     let router = axum::Router::new().fallback(answer).with_state(simulation);
     geass_listener::serve(listener, router, shutdown).await;
-    Ok(())
 }
 
 async fn answer(State(simulation): State<Simulation>, request: Request) -> Response {

@@ -7,8 +7,9 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
 use geass_host::{Connection, ConnectionConfig};
+use geass_machines::{Goal, InMemory, Place, Record, Step, Twins, Wait, step};
 use geass_model::{
-    AccessRequest, Arch, CreateRequest, Created, Deletion, ErrorKind, ListRequest, MachineRef,
+    AccessRequest, Arch, CreateRequest, Deletion, ErrorKind, ListRequest, Machine, MachineRef,
     Port, Protocol, State,
 };
 use serde_json::json;
@@ -153,13 +154,30 @@ impl Moto {
     }
 }
 
-async fn create(aws: &Connection, name: &str, control_plane: &str, multi_site: bool) -> Created {
+/// Takes steps of the life cycle until the goal is reached.
+async fn reach(aws: &Connection, record: &mut Record, goal: Goal<'_>) -> Machine {
+    loop {
+        match step(aws, &mut InMemory::default(), record, goal).await {
+            Step::Done(machine) => return machine,
+            Step::Retry(Wait::Start(_) | Wait::Deletion) => {}
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+async fn create(
+    aws: &Connection,
+    name: &str,
+    control_plane: &str,
+    multi_site: bool,
+) -> (Machine, Record, Place) {
     let mut request =
         CreateRequest::new(name.parse().unwrap(), "prod".parse().unwrap(), "t3.medium");
     request.user_data = "#cloud-config\n# a+b=c & d\n".into();
     request.control_plane_cidrs = vec![control_plane.parse().unwrap()];
     request.multi_site = multi_site;
-    aws.create(&request, &mut aws.new_attempt(), async |_| Ok(())).await.unwrap()
+    let mut record = Record::new(aws.new_attempt());
+    (reach(aws, &mut record, Goal::Run(&request)).await, record, Place::from(&request))
 }
 
 #[tokio::test]
@@ -182,17 +200,17 @@ async fn the_aws_driver_lives_a_whole_life_against_moto() {
     let arm = sizes.iter().find(|size| size.id == "t4g.medium").unwrap();
     assert_eq!((arm.arch, arm.vcpus, arm.memory_mib), (Arch::Arm64, 2, 4096));
 
-    let first = create(&aws, "first", "192.0.2.10", true).await.machine;
+    let first = create(&aws, "first", "192.0.2.10", true).await;
     assert_eq!(
         moto.rules("geass-prod"),
         ["10250 192.0.2.10/32", "22 192.0.2.10/32", "51820 0.0.0.0/0"]
     );
     assert_eq!(texts(&moto.as_owner("ec2", "DescribeInstances", &[]), "imageId"), [NEWEST_IMAGE]);
-    let again = create(&aws, "first", "192.0.2.10", true).await;
-    assert!(again.adopted && again.machine.id == first.id, "{again:?}");
+    let again = create(&aws, "first", "192.0.2.10", true).await.1.machine.unwrap();
+    assert!(again.adopted && again.id == first.0.id, "{again:?}");
 
     moto.allow_by_hand("geass-prod", "8443");
-    let second = create(&aws, "second", "192.0.2.20", false).await.machine;
+    let second = create(&aws, "second", "192.0.2.20", false).await;
     assert_eq!(
         moto.rules("geass-prod"),
         ["10250 192.0.2.20/32", "22 192.0.2.20/32", "8443 198.51.100.0/24"]
@@ -211,12 +229,12 @@ async fn the_aws_driver_lives_a_whole_life_against_moto() {
     }
 
     let listed = aws.list(&listing).await.unwrap();
-    assert_eq!(listed.iter().map(|it| &it.id).collect::<Vec<_>>(), [&first.id, &second.id]);
-    for machine in [first, second] {
+    assert_eq!(listed.iter().map(|it| &it.id).collect::<Vec<_>>(), [&first.0.id, &second.0.id]);
+    for (machine, mut record, place) in [first, second] {
         let reference = MachineRef::new(&machine.id, listing.cluster.clone());
         let running = aws.get(&reference).await.unwrap();
         assert!(running.state == State::Running && running.public_ipv4.is_some(), "{running:?}");
-        aws.delete(&reference).await.unwrap();
+        reach(&aws, &mut record, Goal::Gone(&place, Twins::Delete)).await;
         assert_eq!(aws.delete(&reference).await.unwrap(), Deletion::Gone);
     }
     assert!(aws.list(&listing).await.unwrap().is_empty());

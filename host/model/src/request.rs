@@ -11,8 +11,9 @@ use crate::{Attempt, Error, Name, Timestamp, labels};
 
 /// A network. It is read from a bare address too, and written without host bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
-pub struct Cidr(IpNet);
+pub struct Cidr(#[cfg_attr(feature = "schema", schemars(with = "String"))] IpNet);
 
 impl FromStr for Cidr {
     type Err = Error;

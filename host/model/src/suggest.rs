@@ -1,6 +1,8 @@
 use crate::Error;
 use crate::text::quoted;
 
+const MOST_LISTED: usize = 40;
+
 /// The error for a `what` (a provider, a setting) called `given` that is not among `known`. It names
 /// the nearest valid one.
 pub fn unknown_name<'a>(
@@ -15,11 +17,17 @@ pub fn unknown_name<'a>(
         let holds_it = name.contains(&lower) || lower.contains(&name);
         strsim::normalized_damerau_levenshtein(&lower, &name) + if holds_it { 0.3 } else { 0.0 }
     };
-    let nearest = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let cure = match nearest {
-        None => "there are none".to_owned(),
-        Some(nearest) if known.len() == 1 => format!("did you mean {nearest:?}?"),
-        Some(nearest) => format!("did you mean {nearest:?}? (one of: {})", known.join(", ")),
+    let mut nearest = known.clone();
+    nearest.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
+    let cure = match nearest.as_slice() {
+        [] => "there are none".to_owned(),
+        [only] => format!("did you mean {only:?}?"),
+        [first, ..] if known.len() <= MOST_LISTED => {
+            format!("did you mean {first:?}? (one of: {})", known.join(", "))
+        }
+        [first, rest @ ..] => {
+            format!("did you mean {first:?}? (also near: {})", rest[..4].join(", "))
+        }
     };
     Error::invalid(format!("unknown {what} {}; {cure}", quoted(given)))
 }

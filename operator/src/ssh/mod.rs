@@ -9,6 +9,8 @@ mod redact;
 mod session;
 mod steps;
 
+pub(crate) use self::steps::is_loopback;
+
 pub use client::Russh;
 pub use keys::{KeyPair, check_private_key};
 pub use known_hosts::{check_known_hosts, is_known_host};

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use url::Url;
+use url::{Host, Url};
 
 use super::Join;
-use crate::cluster::is_loopback;
 
 const FOLDER: &str = "/etc/rancher/k3s";
 const TOKEN_FILE: &str = "/etc/rancher/k3s/geass-token";
@@ -215,4 +214,13 @@ pub fn cloud_init_log() -> Step {
 
 pub fn k3s_log() -> Step {
     Step::new("read-k3s-log", 1, "journalctl --unit k3s-agent --lines 200 --no-pager --quiet")
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
 }

@@ -48,8 +48,11 @@ fn source(app: &App, name: &Name) -> Result<Source> {
 impl Current {
     pub fn new(app: App, name: Name) -> Result<Self> {
         let tried = Some(source(&app, &name)?);
-        let state =
-            State { machines: Arc::new(app.machines(&name)?), tried, looked_at: Instant::now() };
+        let state = State {
+            machines: Arc::new(Machines::open(&app, &name)?),
+            tried,
+            looked_at: Instant::now(),
+        };
         Ok(Self { app, name, state: Mutex::new(state) })
     }
 
@@ -69,7 +72,7 @@ impl Current {
             return;
         }
         state.tried = source.as_ref().ok().cloned();
-        match source.and_then(|_| self.app.machines(&self.name)) {
+        match source.and_then(|_| Machines::open(&self.app, &self.name)) {
             Ok(machines) => {
                 state.machines = Arc::new(machines);
                 // At the default level, so that whoever changed it sees that it took effect.

@@ -1,70 +1,67 @@
 //! The contract's four calls on machines. It has no attempt and no "in progress", so both are kept here.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use geass_model::{Deletion, ErrorKind, Machine, Name, State};
+use geass_app::machines::{Machines, Order, Target, Until};
+use geass_app::{Error, Kind};
+use geass_machines::Wait;
+use geass_model::{ErrorKind, Machine, Name, State};
 use tokio::time::{Instant, timeout};
 
 use super::Service;
 use super::refusal::Refusal;
-use geass_app::machines::{Machines, Order, Patience, Target, is_made_by};
-use geass_app::{Error, Kind, Log};
 
 /// How long a request is held: less than callers wait for a reply.
 const HOLD: Duration = Duration::from_secs(20);
-/// For how long failures that may pass are borne before the caller hears of them.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For how long failures that may pass are retried before the caller hears of them.
+const RETRY_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_CREATE: Duration = Duration::from_secs(20 * 60);
-const GLANCE: Duration = Duration::from_secs(1);
 
 type Answer<T> = Result<T, Refusal>;
 
-fn patience() -> Patience<'static> {
-    Patience::new(PATIENCE, &Log)
+/// When each cluster and name was last being deleted. A create that arrived earlier makes nothing.
+#[derive(Default)]
+pub(super) struct Deletes(Mutex<BTreeMap<(Name, Name), Instant>>);
+
+impl Deletes {
+    fn note(&self, target: &Target) {
+        let mut deletes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        deletes.retain(|_, at| at.elapsed() < LONGEST_CREATE + HOLD);
+        let key = target.place.name.clone().map(|name| (target.place.cluster.clone(), name));
+        deletes.extend(key.map(|key| (key, Instant::now())));
+    }
+
+    fn any_since(&self, key: &(Name, Name), time: Instant) -> bool {
+        let deletes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        deletes.get(key).is_some_and(|at| *at >= time)
+    }
 }
 
 impl Service {
-    pub(super) async fn create(&self, order: Order) -> Answer<Machine> {
-        let machines = self.current.machines().await;
-        let (cluster, name) = (order.request.cluster.clone(), order.request.name.clone());
-        // A task of its own, since some clouds need further steps long after the caller has its answer.
-        let worker = Arc::clone(&machines);
-        let mut work = tokio::spawn(async move {
-            timeout(LONGEST_CREATE, worker.create(&order, patience())).await.ok()
-        });
-        let accepted = async || {
-            let target = Target::of(&machines.journal().entry(&cluster, &name).ok()??)?;
-            machines
-                .get(&target)
-                .await
-                .ok()
-                .filter(|it| !matches!(it.state, State::Gone | State::Terminating))
-        };
-        let give_up_at = Instant::now() + HOLD;
-        let machine = loop {
-            if let Ok(ended) = timeout(GLANCE, &mut work).await {
-                break match ended.ok().flatten() {
-                    Some(Ok(outcome)) => outcome.machine,
-                    // A machine that the cloud failed still bills, so the caller must learn its id.
-                    Some(Err(error)) => accepted().await.ok_or(error)?,
-                    None => return Err(Refusal::not_yet(format!("creating {name} was cut off"))),
-                };
-            }
-            if Instant::now() >= give_up_at {
-                return Err(Refusal::not_yet(format!("the cloud has not accepted {name} yet")));
-            }
-            if let Some(machine) = accepted().await {
-                break machine;
-            }
-        };
-        Ok(as_contract(&machines, &cluster, machine))
+    pub(super) async fn create(self: Arc<Self>, order: Order, arrived: Instant) -> Answer<Machine> {
+        let key = (order.request.cluster.clone(), order.request.name.clone());
+        let not_yet = Refusal::not_yet(format!("the cloud has not accepted {} yet", key.1));
+        // A task of its own, since a step that is cut off must be waited out.
+        let work = tokio::spawn(timeout(LONGEST_CREATE, async move {
+            let machines = self.current.machines().await;
+            let is_wanted = || !self.deletes.any_since(&key, arrived);
+            let outcome = machines.create(&order, Until::Accepted, RETRY_LIMIT, &is_wanted).await?;
+            Ok(as_contract(&machines, &key.0, outcome.machine))
+        }));
+        match timeout(HOLD, work).await {
+            Ok(Ok(Ok(answer))) => answer,
+            _ => Err(not_yet),
+        }
     }
 
     pub(super) async fn get(&self, id: &str) -> Answer<Machine> {
         let machines = self.current.machines().await;
-        let (target, machine) = self.find(&machines, id).await?.ok_or_else(Refusal::no_machine)?;
-        Ok(as_contract(&machines, &target.machine.cluster, machine))
+        match self.find(&machines, id, true).await? {
+            (target, Some(machine)) => Ok(as_contract(&machines, &target.place.cluster, machine)),
+            _ => Err(Refusal::no_machine()),
+        }
     }
 
     pub(super) async fn list(
@@ -76,46 +73,67 @@ impl Service {
         // No machine can have a cluster or a pool that is not a name, or that is not served here.
         let pool = pool.filter(|pool| !pool.is_empty()).map(str::parse).transpose();
         let (Ok(cluster), Ok(pool)) = (self.cluster(cluster), pool) else { return Ok(Vec::new()) };
+        machines.check_credentials().await?;
         let listed = machines.list(&cluster, pool, None).await?;
         // A machine from before this service must be reachable by the id that it is listed with.
         if !listed.is_empty() && !self.clusters(&machines)?.contains(&cluster) {
-            machines.journal().remember(&cluster, None)?;
+            drop(machines.journal.remember(&cluster, None));
         }
         Ok(listed.into_iter().map(|machine| as_contract(&machines, &cluster, machine)).collect())
     }
 
-    pub(super) async fn delete(&self, id: &str) -> Answer<()> {
-        let machines = self.current.machines().await;
-        let (target, _) = self.find(&machines, id).await?.ok_or_else(Refusal::no_machine)?;
-        match machines.delete(&target).await? {
-            Deletion::Gone => Ok(()),
-            Deletion::InProgress => Err(Refusal::not_yet(format!("{target} is being deleted"))),
-        }
+    pub(super) async fn delete(self: Arc<Self>, id: String) -> Answer<()> {
+        let not_yet = Refusal::not_yet(format!("{id} is being deleted"));
+        let work = tokio::spawn(async move {
+            let machines = self.current.machines().await;
+            let (mut target, machine) = self.find(&machines, &id, false).await?;
+            if machine.is_none() && !target.is_journaled {
+                return Err(Refusal::no_machine());
+            }
+            // Again afterwards, for the creates that arrive while the step holds the name.
+            self.deletes.note(&target);
+            let wait = machines.delete_step(&mut target).await;
+            self.deletes.note(&target);
+            match wait? {
+                None => Ok(()),
+                Some(Wait::Error(_, error)) => Err(error.into()),
+                Some(wait) => Err(Refusal::not_yet(format!("{target} is being deleted: {wait}"))),
+            }
+        });
+        timeout(HOLD, work).await.ok().and_then(Result::ok).unwrap_or(Err(not_yet))
     }
 
-    /// The machine with that id, in whichever served cluster it is; `None` once it is gone.
+    /// The machine with that id, in whichever served cluster it is; `None` once it is gone. One
+    /// that the journal knows is read only if `always`.
     async fn find(
         &self,
         machines: &Machines,
         id: &str,
-    ) -> Result<Option<(Target, Machine)>, Error> {
-        let mut targets = Vec::from_iter(machines.recall(id));
-        if targets.is_empty() {
-            for cluster in self.clusters(machines)? {
-                targets.push(machines.by_id(&cluster, id).await?);
+        always: bool,
+    ) -> Result<(Target, Option<Machine>), Error> {
+        machines.check_credentials().await?;
+        let mut targets = Vec::new();
+        for cluster in self.clusters(machines)? {
+            let target = machines.by_id(&cluster, id).await?;
+            if target.is_journaled {
+                targets = vec![target];
+                break;
             }
+            targets.push(target);
         }
-        targets.sort_by_key(|target| target.name.is_none());
-        for target in targets {
-            match machines.get(&target).await.map_err(Error::from) {
+        for mut target in targets {
+            if target.is_journaled && !always {
+                return Ok((target, None));
+            }
+            match machines.get(&mut target).await {
                 Ok(machine) => {
-                    return Ok((machine.state != State::Gone).then_some((target, machine)));
+                    return Ok((target, Some(machine).filter(|it| it.state != State::Gone)));
                 }
                 Err(error) if error.kind == Kind::Call(ErrorKind::Conflict) => {}
                 Err(error)
-                    if error.kind == Kind::Call(ErrorKind::Invalid) && target.name.is_none() =>
+                    if error.kind == Kind::Call(ErrorKind::Invalid) && !target.is_journaled =>
                 {
-                    return Ok(None);
+                    return Ok((target, None));
                 }
                 Err(error) => return Err(error),
             }
@@ -126,37 +144,30 @@ impl Service {
 
 /// With the caller's own labels, and with a failure shown in the only way that the contract has.
 fn as_contract(machines: &Arc<Machines>, cluster: &Name, mut machine: Machine) -> Machine {
+    if machine.failure.is_some() && matches!(machine.state, State::Pending | State::Running) {
+        machine.state = State::Stopped;
+    }
     let entry =
-        machine.name.parse().ok().and_then(|name| machines.journal().entry(cluster, &name).ok()?);
-    let Some(entry) = entry else { return with_failure_as_state(machine) };
-    let by_label = is_made_by(&entry, &machine);
-    let is_ours =
-        entry.machine.as_ref().map_or(by_label, |made| made.id == machine.id && !made.adopted);
-    if is_ours {
+        machine.name.parse().ok().and_then(|name| machines.journal.entry(cluster, &name).ok()?);
+    let Some(entry) = entry else { return machine };
+    let (record, request) = (entry.record, entry.request);
+    let by_label = record.attempt.made(&machine);
+    if record.machine.map_or(by_label, |known| known.id == machine.id && !known.adopted) {
         // One that the cloud does not show yet has only what the journal knows.
         if machine.labels.is_empty() {
-            machine.labels = entry.request.all_labels(&entry.attempt);
+            machine.labels = request.all_labels(&record.attempt);
         }
         machine.labels.extend(entry.caller_labels);
     }
     if std::mem::take(&mut machine.incomplete) && machine.failure.is_none() {
-        let (machines, request) = (Arc::clone(machines), entry.request);
+        let machines = Arc::clone(machines);
         tokio::spawn(async move {
-            let finished = timeout(
-                LONGEST_CREATE,
-                machines.finish(&request.cluster, &request.name, patience()),
-            );
-            if let Ok(Err(error)) = finished.await {
+            if let Err(error) =
+                machines.finish(&request.cluster, &request.name, LONGEST_CREATE).await
+            {
                 tracing::warn!("cannot finish the set-up of {}: {error}", request.name);
             }
         });
-    }
-    with_failure_as_state(machine)
-}
-
-fn with_failure_as_state(mut machine: Machine) -> Machine {
-    if machine.failure.is_some() && matches!(machine.state, State::Pending | State::Running) {
-        machine.state = State::Stopped;
     }
     machine
 }

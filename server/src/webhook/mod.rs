@@ -18,6 +18,7 @@ use geass_app::{Error, Result};
 
 pub struct Service {
     current: Current,
+    deletes: machines::Deletes,
     /// For a caller that names none.
     default_cluster: Name,
     serves_only_default: bool,
@@ -26,6 +27,7 @@ pub struct Service {
 impl Service {
     pub fn new(app: App, connection: Name, only_cluster: Option<Name>) -> Result<Self> {
         Ok(Self {
+            deletes: machines::Deletes::default(),
             serves_only_default: only_cluster.is_some(),
             default_cluster: only_cluster.map_or_else(|| app.home()?.default_cluster(), Ok)?,
             current: Current::new(app, connection)?,
@@ -47,11 +49,8 @@ impl Service {
 
     /// The clusters that an id, which the contract sends alone, may belong to.
     fn clusters(&self, machines: &Machines) -> Result<BTreeSet<Name>> {
-        let mut clusters = if self.serves_only_default {
-            BTreeSet::new()
-        } else {
-            machines.journal().clusters()?
-        };
+        let mut clusters =
+            if self.serves_only_default { BTreeSet::new() } else { machines.journal.clusters()? };
         clusters.insert(self.default_cluster.clone());
         Ok(clusters)
     }

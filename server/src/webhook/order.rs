@@ -13,9 +13,9 @@ use geass_app::machines::Order;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Body {
-    name: String,
+    name: Option<String>,
     region: Option<String>,
-    size: String,
+    size: Option<String>,
     image: Option<String>,
     user_data: Option<String>,
     authorized_keys: Option<Vec<String>>,
@@ -30,12 +30,17 @@ pub struct Body {
 
 impl Service {
     pub(super) fn order(&self, body: Body) -> Result<Order> {
+        let required = |value: Option<String>, field| {
+            value.ok_or_else(|| {
+                geass_app::Error::invalid(format!("missing field `{field}`; see /openapi.json"))
+            })
+        };
         let sent = body.labels.unwrap_or_default();
         let label = |key: &str| sent.get(key).map(String::as_str).filter(|value| !value.is_empty());
         let mut request = CreateRequest::new(
-            body.name.parse()?,
+            required(body.name, "name")?.parse()?,
             self.cluster(label(labels::CLUSTER))?,
-            body.size,
+            required(body.size, "size")?,
         );
         request.pool = label(labels::POOL).map(str::parse).transpose()?;
         request.region = body.region;

@@ -61,6 +61,7 @@ async fn authenticate(State(wanted): State<Digest>, request: Request, next: Next
 }
 
 async fn create(State(service): Shared, body: Body) -> Result<impl IntoResponse, Refusal> {
+    let arrived = tokio::time::Instant::now();
     let too_large = format!("the body is over the limit of {MAX_BODY_BYTES} bytes");
     let bytes = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES))
         .await
@@ -68,20 +69,17 @@ async fn create(State(service): Shared, body: Body) -> Result<impl IntoResponse,
             Refusal::new(StatusCode::REQUEST_TIMEOUT, "invalid", "the body did not arrive")
         })?
         .map_err(|_| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid", too_large))?;
-    let body = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes))
-        .map_err(|error| {
-            // The parser quotes a misplaced value, which may be the user data.
-            let why = match error.to_string() {
-                text if text.starts_with("missing field") => text,
-                _ => format!("it is malformed at line {}, column {}", error.line(), error.column()),
-            };
-            Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "invalid",
-                format!("the body is not a create request: {why}; see /openapi.json"),
-            )
-        })?;
-    Ok((StatusCode::CREATED, Json(service.create(service.order(body)?).await?)))
+    let invalid = |why: String| {
+        let message = format!("the body is not a create request: {why}; see /openapi.json");
+        Refusal::new(StatusCode::BAD_REQUEST, "invalid", message)
+    };
+    let text = geass_model::decode_text(&bytes).map_err(|error| invalid(error.message))?;
+    // The parser's own message quotes a misplaced value, which may be the user data.
+    let body = serde_json::from_str(&text).map_err(|error| {
+        invalid(format!("it is malformed at line {}, column {}", error.line(), error.column()))
+    })?;
+    let order = service.order(body)?;
+    Ok((StatusCode::CREATED, Json(service.create(order, arrived).await?)))
 }
 
 async fn get_machine(State(service): Shared, Path(id): Path<String>) -> Answer {
@@ -94,16 +92,16 @@ async fn list(State(service): Shared, Query(query): Parameters) -> Answer {
 }
 
 async fn delete(State(service): Shared, Path(id): Path<String>) -> Result<StatusCode, Refusal> {
-    service.delete(&id).await.map(|()| StatusCode::NO_CONTENT)
+    service.delete(id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn sizes(State(service): Shared, Query(query): Parameters) -> Answer {
     let machines = service.current.machines().await;
     Ok(Json(
-        json!({ "sizes": machines.connection().sizes(query.get("region").map(String::as_str)).await? }),
+        json!({ "sizes": machines.connection.sizes(query.get("region").map(String::as_str)).await? }),
     ))
 }
 
 async fn verify(State(service): Shared) -> Answer {
-    Ok(Json(json!(service.current.machines().await.connection().verify().await?)))
+    Ok(Json(json!(service.current.machines().await.connection.verify().await?)))
 }

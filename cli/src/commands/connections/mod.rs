@@ -59,7 +59,7 @@ enum Command {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Let a connection in Kubernetes use new credentials that see none of its machines
+    /// Let a connection use new credentials that see none of its machines
     #[command(after_help = "Examples:
   geass connections confirm work")]
     Confirm {
@@ -112,7 +112,11 @@ fn store(text: &str) -> Result<ConnectionStore, String> {
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         let mut context = context.within(self.waiting);
-        if matches!(self.command, Command::Copy { .. } | Command::Confirm { .. }) {
+        // A connection that is not in the local store can only be the cluster's.
+        let is_local = |name| context.home().is_ok_and(|home| home.connections().get(name).is_ok());
+        if matches!(&self.command, Command::Copy { .. })
+            || matches!(&self.command, Command::Confirm { name, .. } if !is_local(name))
+        {
             context = context.in_cluster();
         }
         if !matches!(self.command, Command::Store { .. }) {

@@ -1,25 +1,22 @@
 mod create;
-mod delete;
 
 use std::time::Duration;
 
-use geass_app::Result;
-use geass_app::machines::{Machines, Patience, Target};
-use geass_model::cloud_init::shell_quote;
-use geass_model::{Machine, Name, State, labels};
+use geass_app::{Error, Result, machines};
+use geass_model::{Machine, Name, labels};
 
 use crate::context::Context;
-use crate::output::{self, details, joined, optional, table, time};
-use crate::progress::Progress;
+use crate::input;
+use crate::output::{details, joined, optional, table, time};
 
-const GET_LIMIT: Duration = Duration::from_secs(600);
+const RESUME_DELETE: &str = "It may bill until it is gone. Run the same command again to finish.";
 
 /// Create, find and delete machines
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass machines create web-1 --connection work --size cx23 --wait
   geass machines list --connection work
-  geass machines delete web-1 --connection work --wait")]
+  geass machines delete web-1 --connection work")]
 pub struct Group {
     #[command(subcommand)]
     command: Command,
@@ -52,11 +49,32 @@ enum Command {
         #[arg(long)]
         region: Option<String>,
     },
-    Delete(delete::Delete),
+    /// Delete a machine with its disk and its address, and wait until nothing of it bills
+    #[command(after_help = "Examples:
+  geass machines delete web-1 --connection work
+  geass machines delete 4711 --connection work --yes")]
+    Delete {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        scope: Scope,
+        /// Take one step; run it again until the state is gone
+        #[arg(long)]
+        no_wait: bool,
+        /// Go on until nothing of it bills, as is the default
+        #[arg(long, conflicts_with = "no_wait")]
+        wait: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+        /// When to stop waiting, such as 90s or 5m
+        #[arg(long, value_name = "TIME", default_value = "10m", value_parser = input::timeout)]
+        timeout: Duration,
+    },
 }
 
 /// Whose machines a command means.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 struct Scope {
     /// The connection to use
     #[arg(short, long, value_name = "NAME")]
@@ -66,23 +84,15 @@ struct Scope {
     cluster: Option<Name>,
 }
 
-impl Scope {
-    fn open(&self, context: &Context) -> Result<(Machines, Name)> {
-        let machines = context.machines(&self.connection)?;
-        let cluster = self.cluster.clone().map_or_else(|| context.home()?.default_cluster(), Ok)?;
-        Ok((machines, cluster))
-    }
-
-    fn delete_command(&self, id: &str) -> String {
-        let cluster = optional(self.cluster.as_ref().map(|id| format!(" --cluster {id}")));
-        let (id, connection) = (shell_quote(id), &self.connection);
-        format!("geass machines delete {id} --connection {connection}{cluster} --wait")
+impl From<Scope> for machines::Scope {
+    fn from(Scope { connection, cluster }: Scope) -> Self {
+        Self { connection, cluster }
     }
 }
 
 #[derive(clap::Args)]
 struct Which {
-    /// The machine's id, or the name of one that was made here
+    /// The machine's id, or its name
     #[arg(value_name = "ID")]
     machine: String,
     /// Take ID as an id, even if it is also a machine's name
@@ -90,81 +100,35 @@ struct Which {
     id: bool,
 }
 
-impl Which {
-    async fn find(
-        &self,
-        machines: &Machines,
-        cluster: &Name,
-        patience: Patience<'_>,
-    ) -> Result<Option<Target>> {
-        if self.id {
-            return machines.by_id(cluster, &self.machine).await.map(Some);
-        }
-        machines.by_id_or_name(cluster, &self.machine, patience).await
-    }
-
-    /// What to show for a name whose create made nothing.
-    fn never_made(&self) -> Machine {
-        let mut machine = Machine::default();
-        machine.name.clone_from(&self.machine);
-        machine.state = State::Gone;
-        machine
-    }
-}
-
 impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         context.require_local("machines")?;
         match self.command {
             Command::Create(command) => command.run(context).await,
-            Command::Get { which, scope } => get(context, &which, &scope).await,
-            Command::List { scope, pool, region } => list(context, &scope, pool, region).await,
-            Command::Delete(command) => command.run(context).await,
+            Command::Get { which: Which { machine, id }, scope } => {
+                context.show(machines::Get { scope: scope.into(), machine, id }, describe).await
+            }
+            Command::List { scope, pool, region } => {
+                let request = machines::List { scope: scope.into(), pool, region };
+                context.show(request, |listed| machines_table(listed)).await
+            }
+            Command::Delete { which, scope, no_wait, wait: _, yes, timeout } => {
+                if !yes && !input::at_keyboard() {
+                    return Err(Error::usage(
+                        "there is no terminal to ask at; add --yes to delete",
+                    ));
+                }
+                let request = |consent| {
+                    let (scope, machine) = (scope.clone().into(), which.machine.clone());
+                    machines::Delete { scope, machine, id: which.id, no_wait, consent }
+                };
+                context
+                    .limited(timeout, RESUME_DELETE)
+                    .confirm_and_show(yes, request, describe)
+                    .await
+            }
         }
     }
-}
-
-async fn get(context: &Context, which: &Which, scope: &Scope) -> Result<()> {
-    let (machines, cluster) = scope.open(context)?;
-    let progress = Progress::default();
-    let work = async {
-        match which.find(&machines, &cluster, Patience::new(GET_LIMIT, &progress)).await? {
-            Some(target) => Ok(machines.get(&target).await?),
-            None => Ok(which.never_made()),
-        }
-    };
-    let machine = progress.run(GET_LIMIT, "Nothing was changed.", work).await?;
-    context.output.show(&machine, || describe(&machine))
-}
-
-async fn list(
-    context: &Context,
-    scope: &Scope,
-    pool: Option<Name>,
-    region: Option<String>,
-) -> Result<()> {
-    let (machines, cluster) = scope.open(context)?;
-    for error in machines.journal().entries(&cluster)?.into_iter().filter_map(Result::err) {
-        output::warn(error);
-    }
-    let listed = machines.list(&cluster, pool, region.as_deref()).await?;
-    for same in listed.chunk_by(|a, b| a.name == b.name) {
-        if let [first, _, ..] = same {
-            let ids = joined(same.iter().map(|machine| &machine.id));
-            output::warn(format!(
-                "several machines are named {}, and each bills: {ids}",
-                first.name
-            ));
-        }
-    }
-    if scope.cluster.is_none() {
-        let mut others = machines.journal().clusters().unwrap_or_default();
-        others.remove(&cluster);
-        if !others.is_empty() {
-            output::note(format!("Other clusters, for --cluster: {}.", joined(others)));
-        }
-    }
-    context.output.show(&listed, || machines_table(&listed))
 }
 
 pub fn machines_table(machines: &[Machine]) -> String {

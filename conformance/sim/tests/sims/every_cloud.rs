@@ -117,5 +117,5 @@ async fn a_served_simulation_answers_on_loopback_until_shut_down() {
     assert!(reply.starts_with("HTTP/1.1 200") && reply.contains("vc2-1c-1gb"), "{reply}");
 
     stop.send(()).unwrap();
-    server.await.unwrap().unwrap();
+    server.await.unwrap();
 }
