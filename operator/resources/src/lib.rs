@@ -13,6 +13,7 @@ mod pool;
 mod pool_check;
 mod pool_status;
 mod reference;
+mod requester;
 mod time;
 mod timeouts;
 
@@ -24,6 +25,7 @@ pub use placement::*;
 pub use pool::*;
 pub use pool_status::*;
 pub use reference::*;
+pub use requester::Requester;
 pub use time::timestamp;
 pub use timeouts::Timeouts;
 

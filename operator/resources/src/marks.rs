@@ -22,6 +22,10 @@ pub const RESUME: &str = "geass.dev/resume";
 pub const ABANDON: &str = "geass.dev/abandon-instance";
 /// On the `GeassNode` of a server that you brought: drain it before it is removed.
 pub const DRAIN: &str = "geass.dev/drain";
+/// On a `GeassNode` that is being deleted: who asked. `user` releases one that is held for its data.
+pub const REMOVED_BY: &str = "geass.dev/removed-by";
+/// `true` on a `GeassNode` or pool that is being deleted: its drain ends after five minutes.
+pub const IGNORE_BUDGETS: &str = "geass.dev/ignore-disruption-budgets";
 /// On a connection: check it now. The operator takes it off after it has written the result.
 pub const VERIFY: &str = "geass.dev/verify";
 /// `true` on a blocked connection: use the new credentials although they see no recorded machine.
