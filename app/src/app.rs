@@ -9,6 +9,7 @@ use geass_model::Name;
 use tokio::sync::OnceCell;
 
 use crate::catalogue;
+use crate::changes::Changes;
 use crate::code::Code;
 use crate::error::Result;
 use crate::kubernetes::{self, Kubernetes};
@@ -21,6 +22,7 @@ pub struct App {
     pub target: kubernetes::Target,
     /// Limits a wait for the operator. By default that is a minute, or 45 for a machine.
     pub timeout: Option<Duration>,
+    pub changes: Changes,
     pub(crate) observer: Arc<dyn Observer>,
     home: Option<Home>,
     /// A kubeconfig may be a pipe, which can be read only once.
@@ -29,7 +31,8 @@ pub struct App {
 
 impl App {
     pub fn new(target: kubernetes::Target, observer: Arc<dyn Observer>) -> Self {
-        Self { target, timeout: None, observer, home: None, kubernetes: Arc::default() }
+        let (changes, kubernetes) = Default::default();
+        Self { target, timeout: None, changes, observer, home: None, kubernetes }
     }
 
     /// The same, with another store than the user's.
@@ -38,13 +41,15 @@ impl App {
     }
 
     pub fn home(&self) -> Result<Home> {
-        self.home.clone().map_or_else(Home::from_environment, Ok)
+        let home = self.home.clone().map_or_else(Home::from_environment, Ok)?;
+        Ok(home.with_changes(self.changes.clone()))
     }
 
     pub async fn kubernetes(&self) -> Result<Kubernetes> {
         let mut kubernetes =
             self.kubernetes.get_or_try_init(|| self.target.connect()).await?.clone();
         (kubernetes.observer, kubernetes.timeout) = (Arc::clone(&self.observer), self.timeout);
+        kubernetes.changes = self.changes.clone();
         Ok(kubernetes)
     }
 
@@ -105,7 +110,8 @@ impl App {
     }
 
     pub fn host(&self) -> Result<Host> {
-        Ok(Host::new()?.with_compile_cache(self.home()?.compile_cache()))
+        let (host, cache) = (Host::new()?, self.home()?.compile_cache());
+        Ok(if self.changes.is_dry_run() { host } else { host.with_compile_cache(cache) })
     }
 
     /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.

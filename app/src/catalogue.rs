@@ -1,8 +1,24 @@
 use geass_host::{Catalogue, DriverFile};
+use geass_model::Manifest;
+use geass_model::manifest::Ability;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub fn built_in() -> Result<Catalogue> {
     let files = geass_builtin::DRIVERS.iter().map(|(_, bytes)| DriverFile::parse(*bytes));
     Ok(files.collect::<Result<_, _>>()?)
+}
+
+/// A driver ignores what it cannot do, and would buy another machine than the one asked for.
+pub(crate) fn require_ability(
+    manifest: &Manifest,
+    ability: Ability,
+    field: &'static [&'static str; 1],
+) -> Result<()> {
+    if manifest.can(ability) {
+        return Ok(());
+    }
+    let message =
+        format!("the {} driver does not support `{}`; leave it out", manifest.name, field[0]);
+    Err(Error::invalid(message).fields(field))
 }

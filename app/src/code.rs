@@ -16,6 +16,9 @@ pub enum Code {
     Fields(&'static [&'static str]),
     ConsentRequired(Box<Proposal>),
     NothingToChange,
+    /// Only `DryRun` sees this.
+    #[serde(skip)]
+    DryRunEnded,
 
     KubernetesUnreachable,
     KubernetesForbidden,

@@ -31,17 +31,42 @@ pub enum Effect {
     DeleteMachine {
         machine: String,
     },
+    UpdatePool {
+        name: String,
+        cluster: String,
+        /// How many of `nodes` go, at most.
+        count: usize,
+        nodes: Vec<Departure>,
+        teardown: Teardown,
+    },
     DeletePool {
         name: String,
         cluster: String,
-        nodes: Vec<String>,
+        nodes: Vec<Departure>,
         teardown: Teardown,
+        ignore_disruption_budgets: bool,
     },
     RemoveNode {
-        name: String,
+        node: Departure,
         cluster: String,
         teardown: Teardown,
+        ignore_disruption_budgets: bool,
     },
+}
+
+/// A node that goes.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Departure {
+    pub name: String,
+    /// The machine's id, or the address of a user's own server.
+    pub machine: Option<String>,
+    /// The pods that a drain evicts. `None` for a user who may not list them.
+    pub pods: Option<usize>,
+    /// Each reason why it may hold data.
+    pub data: Vec<String>,
+    /// Why it stays for now. It goes once that ends.
+    pub kept_by: Option<String>,
 }
 
 /// How a driver's permissions differ from those of the version in use.
@@ -57,7 +82,7 @@ pub struct Upgrade {
 #[serde(rename_all = "kebab-case")]
 pub enum Teardown {
     Untouched,
-    /// K3s is taken off, without a drain.
+    /// It is drained, and K3s is taken off with its local volumes.
     Uninstalled,
     /// It is left at the cloud, and goes on billing.
     Abandoned,

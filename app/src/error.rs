@@ -6,7 +6,6 @@ use std::time::Duration;
 use geass_model::ErrorKind;
 
 use crate::code::Code;
-use crate::consent::{Effect, Proposal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -100,13 +99,4 @@ impl From<geass_model::Error> for Error {
     fn from(error: geass_model::Error) -> Self {
         Self { retry_after: error.retry_after, ..Self::new(error.kind, error.message) }
     }
-}
-
-/// Fails with the proposal, unless `consent` is its token.
-pub(crate) fn require_consent(consent: Option<&str>, token: String, effect: Effect) -> Result<()> {
-    if consent == Some(&token) {
-        return Ok(());
-    }
-    let proposal = Box::new(Proposal { effect, token });
-    Err(Error::usage("this needs consent").code(Code::ConsentRequired(proposal)))
 }

@@ -3,6 +3,7 @@
 
 mod app;
 pub mod catalogue;
+pub mod changes;
 pub mod cluster;
 mod code;
 pub mod connections;
@@ -28,4 +29,4 @@ pub use app::App;
 pub use code::Code;
 pub use error::{Error, Kind, Result};
 pub use observer::{Log, Notice, Observer};
-pub use operation::{Operation, Reply};
+pub use operation::{DryRun, Operation, Reply};

@@ -9,11 +9,12 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::catalogue::require_ability;
 use crate::connections::cluster::ClusterStore;
 use crate::edit::{set_text, unless_empty};
 use crate::{App, Code, Error, Result};
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct MachineEdit {
     pub connection: Option<Name>,
@@ -70,6 +71,12 @@ impl Cloud {
             return Err(Error::usage("machines need a size").code(code));
         }
         let Some(manifest) = &self.manifest else { return Ok(()) };
+        if machine.spot {
+            require_ability(manifest, Ability::Spot, &["spot"])?;
+        }
+        if machine.address_type == AddressType::Private {
+            require_ability(manifest, Ability::PrivateAddress, &["addressType"])?;
+        }
         let given = machine.region.as_deref();
         let region = manifest.choose_region(given.or(self.connection.spec.region.as_deref()))?;
         machine.region = region.filter(|_| given.is_some());
@@ -87,18 +94,13 @@ impl Cloud {
     }
 
     /// What does not stop an operation, and will not go as the user expects.
-    pub fn warn(&self, app: &App, spot: bool) {
+    pub fn warn(&self, app: &App) {
         let (name, provider) = (self.connection.name_any(), &self.connection.spec.provider);
-        match &self.manifest {
-            None => app.warn(format!(
+        if self.manifest.is_none() {
+            app.warn(format!(
                 "the driver {provider} is not installed here, so only the operator checks the \
                  region and the settings"
-            )),
-            Some(manifest) if spot && !manifest.can(Ability::Spot) => app.warn_of(
-                Code::Fields(&["spot"]),
-                format!("{} has no spot machines, so `spot` is ignored", manifest.name),
-            ),
-            Some(_) => {}
+            ));
         }
         if let Some(status) = self.connection.status.as_ref().filter(|status| !status.available) {
             app.warn(format!("the connection {name} is not available: {}", status.message));

@@ -1,12 +1,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::app::App;
+use crate::changes::{Changes, Preview};
 use crate::code::Code;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::observer::{Notice, Observer};
 
 /// A request. It may be dropped at any await, and sent again.
@@ -28,6 +29,24 @@ pub trait Operation: DeserializeOwned + JsonSchema + Send {
             let result = self.run(&app).await;
             let notices = collector.notices.lock().unwrap_or_else(PoisonError::into_inner).clone();
             Reply { result, notices }
+        }
+    }
+}
+
+/// Does the checks of any request, and says what it would change. It needs no consent.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct DryRun<O>(pub O);
+
+impl<O: Operation> Operation for DryRun<O> {
+    type Response = Preview;
+
+    async fn run(self, app: &App) -> Result<Preview> {
+        let mut app = app.clone();
+        app.changes = Changes::dry_run();
+        match self.0.run(&app).await {
+            Ok(_) | Err(Error { code: Code::DryRunEnded, .. }) => Ok(app.changes.preview()),
+            Err(error) => Err(error),
         }
     }
 }

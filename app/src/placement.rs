@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const MAX_LENGTH: usize = 40;
 const MAX_TAGS: usize = 16;
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct PlacementEdit {
     pub region: Option<String>,

@@ -30,7 +30,9 @@ impl Advisor {
         let connections =
             |verb: &str, name: &str| format!("`geass connections {verb} {name}{store}`");
         let advice = match code {
-            Code::General | Code::ConsentRequired(_) => return message.to_owned(),
+            Code::General | Code::ConsentRequired(_) | Code::DryRunEnded => {
+                return message.to_owned();
+            }
             Code::Fields(fields) => {
                 let name =
                     |text: String, field| text.replace(&format!("`{field}`"), &self.flag(field));

@@ -1,38 +1,42 @@
 //! Shows what an operation is about to do, and asks.
 
 use geass_app::Result;
-use geass_app::consent::{Effect, Teardown, Upgrade};
+use geass_app::consent::{Departure, Effect, Teardown, Upgrade};
 
 use crate::input;
-use crate::output::{note, printable};
+use crate::output::{joined, note, optional, printable, table};
 
 /// Goes on only with `--yes`, or a yes at the keyboard.
-pub async fn ask(effect: Effect, yes: bool) -> Result<()> {
+pub async fn ask(effect: &Effect, yes: bool) -> Result<()> {
+    let (details, question) = describe(effect);
+    details.into_iter().for_each(note);
+    input::require_consent(yes, &question).await
+}
+
+/// The lines to read first, and the question.
+pub fn describe(effect: &Effect) -> (Vec<String>, String) {
+    let mut lines = Vec::new();
     let question = match effect {
         Effect::InstallDriver { id, version, signed_by, upgrade } => {
-            note(match signed_by {
+            lines.push(match signed_by {
                 Some(key) => format!("\nSigned by the trusted key {key}."),
                 None => "\nIts signature is not checked, because no key is trusted; see `geass drivers trust`.".into(),
             });
             if let Some(Upgrade { from, added, removed }) = upgrade {
-                let same = if added.is_empty() && removed.is_empty() {
-                    " the same permissions."
-                } else {
-                    ""
-                };
-                note(format!("Compared with version {from}:{same}"));
-                list('+', &added);
-                list('-', &removed);
+                let is_same = added.is_empty() && removed.is_empty();
+                let same = if is_same { " the same permissions." } else { "" };
+                lines.push(printable(&format!("Compared with version {from}:{same}")));
+                lines.extend(list('+', added).chain(list('-', removed)));
             }
             format!("Install {id} {version}?")
         }
         Effect::ApproveDriver { id, permissions } => {
-            note(format!("The {id} driver now also asks to:"));
-            list('+', &permissions);
+            lines.push(printable(&format!("The {id} driver now also asks to:")));
+            lines.extend(list('+', permissions));
             "Allow that?".to_owned()
         }
         Effect::ConfirmCredentials { connection } => {
-            note(format!(
+            lines.push(format!(
                 "The new credentials of {connection} see none of its machines. Geass will take those for \
                  gone, and a pool replaces them; if they exist in another account, they go on billing there."
             ));
@@ -41,28 +45,55 @@ pub async fn ask(effect: Effect, yes: bool) -> Result<()> {
         Effect::DeleteMachine { machine } => {
             format!("Delete {machine} with its disk? This cannot be undone.")
         }
-        Effect::DeletePool { name, cluster, nodes, teardown } => {
-            let (count, fate) = (nodes.len(), describe(teardown));
+        Effect::UpdatePool { name, cluster, count, nodes, teardown } => {
+            lines.extend(nodes_table(nodes));
+            format!(
+                "Change the pool {name} of {cluster}, and remove {count} of these nodes? For each, {}.",
+                fate(*teardown, false)
+            )
+        }
+        Effect::DeletePool { name, cluster, nodes, teardown, ignore_disruption_budgets } => {
+            lines.extend(nodes_table(nodes));
+            let (count, fate) = (nodes.len(), fate(*teardown, *ignore_disruption_budgets));
             format!(
                 "Delete the pool {name} of {cluster}, with its nodes ({count})? For each, {fate}."
             )
         }
-        Effect::RemoveNode { name, cluster, teardown } => {
-            format!("Remove the node {name} from {cluster}? Then {}.", describe(teardown))
+        Effect::RemoveNode { node, cluster, teardown, ignore_disruption_budgets } => {
+            lines.extend(nodes_table(std::slice::from_ref(node)));
+            let fate = fate(*teardown, *ignore_disruption_budgets);
+            format!("Remove the node {} from {cluster}? Then {fate}.", node.name)
         }
     };
-    input::require_consent(yes, &printable(&question)).await
+    (lines, printable(&question))
 }
 
-fn list(sign: char, permissions: &[String]) {
-    permissions.iter().for_each(|it| note(printable(&format!("  {sign} {it}"))));
+fn list(sign: char, permissions: &[String]) -> impl Iterator<Item = String> {
+    permissions.iter().map(move |it| printable(&format!("  {sign} {it}")))
 }
 
-fn describe(teardown: Teardown) -> &'static str {
-    match teardown {
-        Teardown::Untouched => "only its GeassNode goes",
-        Teardown::Uninstalled => "K3s is taken off the server, without a drain",
+fn nodes_table(nodes: &[Departure]) -> Option<String> {
+    let rows = nodes.iter().map(|Departure { name, machine, pods, data, kept_by }| {
+        let data = match (&data[..], pods) {
+            ([], Some(_)) => "no".to_owned(),
+            ([], None) => "unknown".to_owned(),
+            _ => format!("yes: {}", joined(data)),
+        };
+        let pods = pods.map_or_else(|| "unknown".to_owned(), |count| count.to_string());
+        [name.clone(), optional(machine.as_ref()), pods, data, optional(kept_by.as_ref())]
+    });
+    let headings = ["NODE", "MACHINE", "PODS", "MAY HOLD DATA", "STAYS FOR NOW"];
+    (!nodes.is_empty()).then(|| table(headings, rows))
+}
+
+fn fate(teardown: Teardown, ignore_budgets: bool) -> String {
+    let then = match teardown {
+        Teardown::Untouched => return "only its GeassNode goes".to_owned(),
+        Teardown::Uninstalled => "K3s is taken off the server, which wipes its local volumes",
         Teardown::Abandoned => "its machine is left, and goes on billing",
-        Teardown::Deleted => "the node is drained, and its machine is deleted",
-    }
+        Teardown::Deleted => "its machine is deleted with its disk",
+    };
+    let how =
+        if ignore_budgets { " for at most five minutes, past any disruption budget" } else { "" };
+    format!("the node is drained{how}, and {then}")
 }

@@ -6,9 +6,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_app::changes::Changes;
 use geass_app::kubernetes::Target;
 use geass_app::store::ConnectionStore;
-use geass_app::{App, Code, Error, Notice, Observer, Operation, Result};
+use geass_app::{App, Code, DryRun, Error, Notice, Observer, Operation, Result};
 use geass_host::DriverFile;
 use geass_model::Name;
 use tokio::sync::Notify;
@@ -16,8 +17,9 @@ use tokio::sync::Notify;
 use crate::advice::Advisor;
 use crate::output::{self, Output};
 use crate::progress::Progress;
-use crate::{consent, input};
+use crate::{consent, dry_run, input};
 
+const MAX_PROPOSALS: usize = 3;
 const INTERRUPTED: &str =
     "The command can be run again. A request that is already in a cluster stays there.";
 
@@ -67,7 +69,7 @@ impl Deref for Context {
 }
 
 impl Context {
-    pub fn new(output: Output, flags: Flags) -> Result<Self> {
+    pub fn new(output: Output, flags: Flags, is_dry_run: bool) -> Result<Self> {
         let Flags { kubeconfig, context, namespace, kube, local } = flags;
         let store =
             match (local, kube || kubeconfig.is_some() || context.is_some() || namespace.is_some())
@@ -83,12 +85,11 @@ impl Context {
         let kubeconfig = kubeconfig.map(|it| if it == *"-" { "/dev/stdin".into() } else { it });
         let advisor =
             Advisor { target: Target { kubeconfig, context, namespace, store }, flags: &[] };
-        Ok(Self {
-            app: App::new(advisor.target.clone(), Terminal::new(&advisor)),
-            output,
-            advisor,
-            interrupted: INTERRUPTED,
-        })
+        let mut app = App::new(advisor.target.clone(), Terminal::new(&advisor));
+        if is_dry_run {
+            app.changes = Changes::dry_run();
+        }
+        Ok(Self { app, output, advisor, interrupted: INTERRUPTED })
     }
 
     pub fn within(&self, waiting: Waiting) -> Self {
@@ -142,6 +143,10 @@ impl Context {
         request: O,
         text: impl FnOnce(&O::Response) -> String,
     ) -> Result<()> {
+        if self.changes.is_dry_run() {
+            let preview = self.run(DryRun(request)).await?;
+            return self.output.show(&preview, || dry_run::describe(&preview));
+        }
         let response = self.run(request).await?;
         self.output.show(&response, || text(&response))
     }
@@ -151,21 +156,20 @@ impl Context {
         &self,
         yes: bool,
         request: impl Fn(Option<String>) -> O,
-        text: impl FnOnce(&O::Response) -> String,
+        text: impl Fn(&O::Response) -> String,
     ) -> Result<()> {
-        let response = match self.run(request(None)).await {
-            Err(Error { code: Code::ConsentRequired(proposal), .. }) => {
-                consent::ask(proposal.effect, yes).await?;
-                self.run(request(Some(proposal.token))).await.map_err(|error| match error.code {
-                    Code::ConsentRequired(_) => {
-                        Error::conflict("it was replaced meanwhile; try again")
-                    }
-                    _ => error,
-                })
+        let mut token = None;
+        // A pool's nodes may change while a person reads the question, which is then put again.
+        for _ in 0..=MAX_PROPOSALS {
+            match self.show(request(token.take()), &text).await {
+                Err(Error { code: Code::ConsentRequired(proposal), .. }) => {
+                    consent::ask(&proposal.effect, yes).await?;
+                    token = Some(proposal.token);
+                }
+                ended => return ended,
             }
-            ended => ended,
-        }?;
-        self.output.show(&response, || text(&response))
+        }
+        Err(Error::conflict("it keeps changing meanwhile; try again"))
     }
 
     pub async fn run<O: Operation>(&self, request: O) -> Result<O::Response> {

@@ -4,6 +4,7 @@ mod advice;
 mod commands;
 mod consent;
 mod context;
+mod dry_run;
 mod input;
 mod output;
 mod progress;
@@ -13,7 +14,7 @@ mod usage;
 
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
 use geass_app::{Error, Kind, Result};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -52,16 +53,20 @@ struct Cli {
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    let cli = match Cli::try_parse_from(&arguments) {
-        Ok(cli) => cli,
+    let matches = Cli::command().try_get_matches_from(&arguments);
+    let parsed = matches.and_then(|it| Ok((Cli::from_arg_matches(&it)?, dry_run::is_given(&it))));
+    let (cli, is_dry_run) = match parsed {
+        Ok(parsed) => parsed,
         Err(error) => return usage::report(error, &arguments),
     };
     // The suite provokes the drivers' warnings, and they would bury its own output.
     let is_suite = matches!(cli.command, Command::Conformance(_));
     start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN });
     let output = Output::new(cli.output);
-    match Context::new(output, cli.kubernetes).and_then(|context| run(cli.command, &context)) {
+    let context = Context::new(output, cli.kubernetes, is_dry_run);
+    match context.and_then(|context| run(cli.command, &context)) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_dry_run => output.fail(&error.advise(dry_run::NOTHING_CHANGED)),
         Err(error) => output.fail(&error),
     }
 }
@@ -95,9 +100,30 @@ fn start_logging(verbosity: u8, by_default: Level) {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
+
+    #[test]
+    fn every_command_that_writes_takes_dry_run() {
+        const READ_ONLY: &str = "providers, sizes, completions, connections list, connections show, \
+            machines get, machines list, drivers inspect, drivers list, operator manifests, \
+            pools list, pools show, pools plan, nodes list, nodes show";
+        // They serve, test or generate files until they end, and ask for no change to preview.
+        const TOOLS: &str = "serve, operator run, sim serve, demo, conformance, drivers build, man";
+        let mut without = Vec::new();
+        let mut commands = vec![(String::new(), Cli::command())];
+        while let Some((path, command)) = commands.pop() {
+            let takes_it = command.get_arguments().any(|it| it.get_long() == Some("dry-run"));
+            if !takes_it && !command.has_subcommands() {
+                without.push(path.trim().to_owned());
+            }
+            let inner = command.get_subcommands();
+            commands.extend(inner.map(|it| (format!("{path} {}", it.get_name()), it.clone())));
+        }
+        let mut listed = Vec::from_iter(READ_ONLY.split(", ").chain(TOOLS.split(", ")));
+        listed.sort_unstable();
+        without.sort();
+        assert_eq!(without, listed);
+    }
 
     #[test]
     fn every_command_has_examples_that_parse() {

@@ -19,6 +19,7 @@ mod run;
 pub mod service;
 pub mod ssh;
 pub mod store;
+mod uninstall_guard;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

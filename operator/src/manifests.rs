@@ -1,9 +1,9 @@
-//! What installs the operator: the CRDs, its namespace, its rights and its Deployment.
+//! What installs the operator: the CRDs, its namespace, its rights, its Deployment and their guard.
 
 use geass_resources::{definitions, marks};
 use serde_json::{Value, json};
 
-use crate::NAME;
+use crate::{NAME, uninstall_guard};
 
 const GROUP: &str = "geass.geass.dev";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -29,8 +29,10 @@ impl Installation<'_> {
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": inside}),
         ]);
         objects.extend(self.role("Role", &inside, own_namespace_rules()));
-        objects.extend(self.role("ClusterRole", &outside, cluster_rules()));
+        let rules = cluster_rules().into_iter().chain([uninstall_guard::rights(self.namespace)]);
+        objects.extend(self.role("ClusterRole", &outside, rules.collect()));
         objects.push(self.deployment());
+        objects.extend(uninstall_guard::policies(self.namespace, &objects));
         objects
     }
 

@@ -43,11 +43,13 @@ struct Gateway {
     /// When the simulation last answered. Tests read its ledger as of then, so that they see what
     /// the last command saw, however late they look.
     answered_at: Arc<AtomicU64>,
+    writes: Arc<AtomicU64>,
 }
 
 impl Gateway {
     fn handle(&self, mut request: http::Request<Vec<u8>>) -> http::Response<Vec<u8>> {
         let now = SystemClock.now().as_millis();
+        self.writes.fetch_add((request.method() != "GET").into(), Ordering::SeqCst);
         if let Some(token) = request
             .headers_mut()
             .get_mut("authorization")
@@ -154,6 +156,7 @@ impl Cloud {
             hold: Arc::default(),
             hides_controls: Arc::default(),
             doomed: Arc::default(),
+            writes: Arc::default(),
             answered_at: Arc::new(SystemClock.now().as_millis().into()),
         };
         let router = axum::Router::new().fallback(answer).with_state(gateway.clone());
@@ -216,6 +219,12 @@ impl Cloud {
 
     pub fn billing(&self) -> Vec<Value> {
         self.gateway.ledger()["billing"].as_array().unwrap().clone()
+    }
+
+    /// What bills, and how many requests were not reads.
+    pub fn billing_and_writes(&self) -> (Value, u64) {
+        let mut ledger = self.gateway.ledger();
+        (ledger["billing"].take(), self.gateway.writes.load(Ordering::SeqCst))
     }
 
     pub fn requests(&self) -> u64 {

@@ -72,7 +72,7 @@ fn what_a_killed_create_made_is_deleted_by_its_name() {
 }
 
 #[test]
-fn a_killed_create_is_resumed_in_place_of_another_request() {
+fn a_killed_create_is_neither_resumed_nor_replaced_by_another_request() {
     let cloud = Cloud::start("webhook");
     let (user, create) = (User::of(&cloud), create_line("web", &cloud));
     let held = cloud.hold(0, Moment::Before);
@@ -81,8 +81,15 @@ fn a_killed_create_is_resumed_in_place_of_another_request() {
     user.run("connections remove work").exits(1).says("being created");
     kill(child);
     let other = create.replace(&cloud.info("size"), &cloud.info("otherSize"));
-    user.run(&other).ok().says("first request wins");
-    assert_eq!(cloud.inspect("web")["size"], cloud.info("size"));
+    user.run(&other)
+        .exits(1)
+        .says("may exist with other options (size)")
+        .says("machines delete web");
+    assert!(cloud.billing().is_empty());
+    // By now the first request can no longer arrive.
+    user.age_journal(600);
+    user.run(&other).ok();
+    assert_eq!(cloud.inspect("web")["size"], cloud.info("otherSize"));
 }
 
 #[test]

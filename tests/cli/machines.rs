@@ -163,3 +163,18 @@ fn a_damaged_entry_blocks_its_name_and_nothing_else() {
     assert!(cloud.billing().is_empty());
     assert_eq!(fs::read_to_string(&entry).unwrap(), "{");
 }
+
+#[test]
+fn an_option_that_the_driver_would_ignore_buys_nothing() {
+    for (provider, flag) in
+        [("hetzner", "--spot"), ("scaleway", "--private-address"), ("ovhcloud", "--label a=b")]
+    {
+        let cloud = Cloud::start(provider);
+        let refusal = format!("does not support {}", flag.split(' ').next().unwrap());
+        User::of(&cloud)
+            .run(&format!("{} {flag}", create_line("web", &cloud)))
+            .exits(1)
+            .says(&refusal);
+        assert!(cloud.billing().is_empty());
+    }
+}

@@ -9,6 +9,7 @@ mod crashes;
 #[path = "../released/documented.rs"]
 mod documented;
 mod drivers;
+mod dry_runs;
 mod examples;
 mod general;
 mod import_cycles;

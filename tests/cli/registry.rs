@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::drivers::{acme, make_key, openssl};
+use crate::dry_runs::files;
 use crate::user::{User, finish, text, walk};
 
 const PASSWORD: &str = "registry-password";
@@ -96,6 +97,7 @@ fn a_signed_driver_goes_through_a_registry_in_the_wasm_layout() {
 
     let push = format!("drivers push acme.wasm {tagged}");
     author.run(&push).exits(1).says("docker login");
+    author.run(&format!("{push} --dry-run")).exits(1).says("docker login");
     registry.log_in(&author, "wrong-password");
     assert!(
         !author
@@ -106,6 +108,13 @@ fn a_signed_driver_goes_through_a_registry_in_the_wasm_layout() {
             .contains("wrong-password")
     );
     registry.log_in(&author, PASSWORD);
+    let dry_run = |line: &str| {
+        let before = files(registry.folder.path());
+        let change = author.json(&format!("{line} --dry-run"))["changes"][0].take();
+        assert!(files(registry.folder.path()) == before);
+        change
+    };
+    assert_eq!(dry_run(&push)["action"], "create");
     let pushed = author.json(&push);
     let (pinned, digest) = (text(&pushed["reference"]), text(&pushed["digest"]));
 
@@ -131,6 +140,7 @@ fn a_signed_driver_goes_through_a_registry_in_the_wasm_layout() {
 
     // The tag moves to an unsigned driver, and the digest does not.
     author.write("other.wasm", acme(&[("1.0.0", "6.6.6")]));
+    assert_eq!(dry_run(&format!("drivers push other.wasm {tagged}"))["fields"]["replaces"], digest);
     author.run(&format!("drivers push other.wasm {tagged}")).ok();
     operator.run(&format!("drivers install {tagged} --yes")).exits(1).says("is not signed");
     operator.run(&format!("drivers install {pinned} --yes")).ok();

@@ -290,3 +290,11 @@ fn silent_clients_crowd_out_nobody_and_are_sent_away() {
         }
     }
 }
+
+#[test]
+fn plain_http_beyond_loopback_needs_a_flag() {
+    // With no token file, the command ends before it listens.
+    let (user, serve) = (User::new(), "serve -c work --token-file none --listen 0.0.0.0:0");
+    user.run(serve).exits(2).says("--allow-plain-http");
+    user.run(&format!("{serve} --allow-plain-http")).exits(1).says("cannot use --token-file");
+}

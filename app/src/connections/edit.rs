@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::credentials::{self, Values};
-use super::verified;
+use super::saved_and_verified;
 use super::view::Connection;
 use crate::edit::set_text;
 use crate::store::SavedConnection;
@@ -68,7 +68,7 @@ impl Operation for Add {
         self.settings.apply(manifest, &mut saved)?;
         app.connect(&self.name, &saved)?;
         store.add(&self.name, &saved).await?;
-        verified(&*store, &self.name).await
+        saved_and_verified(app, &*store, &self.name, &saved).await
     }
 }
 
@@ -93,6 +93,6 @@ impl Operation for Update {
                 .map_err(|why| Error::from(why).advise(kept).fields(&["force"]))?;
         }
         store.update(&self.name, &before, &after).await?;
-        verified(&*store, &self.name).await
+        saved_and_verified(app, &*store, &self.name, &after).await
     }
 }

@@ -7,7 +7,7 @@ mod local;
 mod store;
 mod view;
 
-use geass_model::Name;
+use geass_model::{ErrorKind, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,8 @@ use self::local::LocalStore;
 pub use self::store::Store;
 pub use self::view::Connection;
 use crate::consent::Effect;
-use crate::error::require_consent;
-use crate::store::ConnectionStore;
-use crate::{App, Code, Error, Operation, Result};
+use crate::store::{ConnectionStore, SavedConnection};
+use crate::{App, Code, Error, Kind, Operation, Result};
 
 impl App {
     pub async fn connections(&self) -> Result<Box<dyn Store + '_>> {
@@ -33,6 +32,34 @@ impl App {
 async fn verified(store: &dyn Store, name: &Name) -> Result<Connection> {
     store.verify(name).await?;
     store.show(name).await
+}
+
+/// Verifies a connection that was just saved. In a dry run it was not, so this computer asks the cloud.
+async fn saved_and_verified(
+    app: &App,
+    store: &dyn Store,
+    name: &Name,
+    saved: &SavedConnection,
+) -> Result<Connection> {
+    if app.changes.is_dry_run() {
+        let ask = async { Ok::<_, Error>(app.connect(name, saved)?.verify().await?) };
+        match ask.await {
+            Ok(account) => app.note(format!("The cloud accepts it, as {:?}.", account.name)),
+            // The operator may reach a cloud, or have a driver, that this computer does not.
+            Err(error)
+                if app.connection_store()? == ConnectionStore::Kubernetes
+                    && !matches!(
+                        error.kind,
+                        Kind::Call(ErrorKind::Credentials | ErrorKind::Permission)
+                    ) =>
+            {
+                app.warn(format!("the cloud cannot be asked from this computer: {error}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    app.changes.end_dry_run()?;
+    verified(store, name).await
 }
 
 fn verification_failed(name: &Name, refusal: Error) -> Error {
@@ -99,8 +126,9 @@ impl Operation for Approve {
             app.note("Its driver asks for nothing new.");
         } else {
             let effect = Effect::ApproveDriver { id: driver, permissions };
-            require_consent(self.consent.as_deref(), digest.clone(), effect)?;
+            app.changes.require_consent(self.consent.as_deref(), digest.clone(), effect)?;
             store.approve(&self.name, &digest).await?;
+            app.changes.end_dry_run()?;
         }
         store.show(&self.name).await
     }
@@ -124,8 +152,9 @@ impl Operation for Confirm {
             return store.show(name).await;
         };
         let effect = Effect::ConfirmCredentials { connection: name.to_string() };
-        require_consent(self.consent.as_deref(), version, effect)?;
+        app.changes.require_consent(self.consent.as_deref(), version, effect)?;
         store.confirm(name).await?;
+        app.changes.end_dry_run()?;
         verified(&*store, name).await
     }
 }
@@ -150,7 +179,7 @@ impl Operation for CopyToKubernetes {
             app.note(format!("The operator must be able to reach its endpoint, {endpoint}."));
         }
         to.add(&name, &saved).await?;
-        verified(&to, &name).await
+        saved_and_verified(app, &to, &name, &saved).await
     }
 }
 

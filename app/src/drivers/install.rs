@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::installed::users;
 use super::package::Package;
 use crate::consent::{Effect, Upgrade};
-use crate::error::require_consent;
 use crate::store::Installed;
 use crate::{App, Code, Error, Operation, Result};
 
@@ -58,7 +57,7 @@ impl Operation for Install {
             signed_by: signed_by.clone(),
             upgrade: app.provider(&id).ok().map(|present| upgrade(present.manifest(), manifest)),
         };
-        require_consent(self.consent.as_deref(), digest.clone(), effect)?;
+        app.changes.require_consent(self.consent.as_deref(), digest.clone(), effect)?;
 
         let kept =
             |error: Error| error.advise("Nothing was installed; what was there stays in use.");
@@ -73,6 +72,7 @@ impl Operation for Install {
             &Installed { digest: digest.clone(), source: source.clone(), signature },
         )?;
 
+        app.changes.end_dry_run()?;
         let (entry, mut awaiting_approval) = (app.driver(&id)?, Vec::new());
         for (name, saved) in users(app, &id).unwrap_or_default() {
             if !entry.awaiting_approval(saved.approved).is_empty() {

@@ -92,6 +92,7 @@ impl Operation for Remove {
             return Err(Error::conflict(message).fields(&["force"]));
         }
         drivers.remove(id)?;
+        app.changes.end_dry_run()?;
         if is_built_in {
             app.note("The built-in driver is in use again.");
         }
@@ -120,6 +121,7 @@ impl Operation for Trust {
         let drivers = app.home()?.drivers();
         self.add.iter().try_for_each(|pem| drivers.trust(&TrustedKey::from_pem(pem)?, pem))?;
         self.remove.iter().try_for_each(|id| drivers.distrust(id))?;
+        app.changes.end_dry_run()?;
         for error in drivers.ids()?.iter().filter_map(|id| drivers.load(id).err()) {
             app.warn_of(error.code, error.message);
         }

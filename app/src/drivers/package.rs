@@ -4,9 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use geass_host::registry::{self, Login, Reference};
 use geass_host::transport::HttpTransport;
 use geass_host::{DriverFile, Signature};
+use geass_model::ErrorKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use crate::changes::Action;
 use crate::{App, Error, Operation, Result};
 
 /// A driver's component, as base64.
@@ -93,6 +96,20 @@ impl Operation for Push {
             (self.reference.parse()?, HttpTransport::new(self.ca_bundle.as_deref())?);
         let (file, signature) = (&self.package.component.0, self.package.signature()?);
         let (login, signed) = (login(app, &reference), signature.is_some());
+        if self.reference.contains('@') {
+            return Err(Error::invalid("push to a tag; the digest follows from what is pushed"));
+        }
+        if app.changes.is_dry_run() {
+            // A read of the tag tries the registry and the login, and shows what would be replaced.
+            let replaces = match registry::pull(&transport, &reference, login.as_ref()).await {
+                Err(error) if error.kind == ErrorKind::Invalid => None,
+                pulled => Some(pulled?.file.digest().to_owned()),
+            };
+            let action = if replaces.is_some() { Action::Update } else { Action::Create };
+            let fields = json!({"digest": file.digest(), "signed": signed, "replaces": replaces});
+            app.changes.note(action, "tag", &reference, fields);
+        }
+        app.changes.end_dry_run()?;
         let how = if signed { "with its signature" } else { "unsigned" };
         app.note(format!("Pushing {}, {how}.", file.manifest().id));
         let pinned =

@@ -19,6 +19,7 @@ use kube::{Client, Config};
 pub use self::objects::Object;
 pub use self::snapshot::Objects;
 pub use self::wait::{Removal, RemovalState};
+use crate::changes::Changes;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::observer::{Log, Observer};
@@ -45,6 +46,7 @@ pub struct Kubernetes {
     server: String,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) changes: Changes,
 }
 
 impl Target {
@@ -77,6 +79,7 @@ impl Target {
             server,
             observer: Arc::new(Log),
             timeout: None,
+            changes: Changes::default(),
         })
     }
 

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::Kubernetes;
+use crate::changes::Action;
 use crate::error::{Kind, Result};
 
 const PAGE: u32 = 500;
@@ -99,14 +100,33 @@ impl Kubernetes {
     }
 
     pub async fn create<K: Object>(&self, object: &K) -> Result<K> {
-        let how = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        self.call(K::api(self).create(&how, object)).await
+        let created = self.post(object, self.changes.is_dry_run()).await?;
+        let fields = json!(created);
+        self.note::<K>(
+            Action::Create,
+            &object.name_any(),
+            json!({"spec": fields["spec"], "data": fields["data"]}),
+        );
+        Ok(created)
     }
 
     /// Fails as `create` would, and makes nothing.
     pub async fn check_create<K: Object>(&self, object: &K) -> Result<()> {
-        let how = PostParams { dry_run: true, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        self.call(K::api(self).create(&how, object)).await.map(drop)
+        self.post(object, true).await.map(drop)
+    }
+
+    async fn post<K: Object>(&self, object: &K, dry_run: bool) -> Result<K> {
+        let how = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        self.call(K::api(self).create(&how, object)).await
+    }
+
+    /// Notes an object or a patch. Only a Secret has `data`, and only its keys are shown.
+    fn note<K: Object>(&self, action: Action, name: &str, mut fields: Value) {
+        if let Some(data) = fields.get("data").and_then(Value::as_object) {
+            fields = json!({"keys": Vec::from_iter(data.keys())});
+        }
+        fields.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
+        self.changes.note(action, K::NOUN, name, fields);
     }
 
     /// Changes the object as it is now. Only what `edit` changed is sent, so fields that it left
@@ -116,8 +136,8 @@ impl Kubernetes {
         name: &str,
         mut edit: impl FnMut(&mut K) -> Result<()>,
     ) -> Result<K> {
-        let how =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
+        let (dry_run, field_manager) = (self.changes.is_dry_run(), Some(FIELD_MANAGER.to_owned()));
+        let how = PatchParams { dry_run, field_manager, ..Default::default() };
         let mut conflicts = 0;
         loop {
             let before: K = self.get(name).await?;
@@ -126,6 +146,7 @@ impl Kubernetes {
             let Some(mut patch) = difference(&json!(before), &json!(after)) else {
                 return Ok(before);
             };
+            self.note::<K>(Action::Update, name, patch.clone());
             patch["metadata"]["resourceVersion"] = json!(before.resource_version());
             match self.call(K::api(self).patch(name, &how, &Patch::Merge(patch))).await {
                 Err(error)
@@ -150,7 +171,9 @@ impl Kubernetes {
     /// Begins to delete this very object, and never a later one of its name.
     pub async fn delete<K: Object>(&self, object: &K) -> Result<()> {
         let preconditions = Preconditions { uid: object.uid(), resource_version: None };
-        let how = DeleteParams::background().preconditions(preconditions);
+        let mut how = DeleteParams::background().preconditions(preconditions);
+        how.dry_run = self.changes.is_dry_run();
+        self.note::<K>(Action::Delete, &object.name_any(), Value::Null);
         self.call_on_object(K::api(self).delete(&object.name_any(), &how)).await.map(drop)
     }
 }

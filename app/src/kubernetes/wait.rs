@@ -80,6 +80,7 @@ impl Kubernetes {
         default_limit: Duration,
         reason_to_wait: impl Fn(&K) -> Option<String>,
     ) -> Result<Option<K>> {
+        self.changes.end_dry_run()?;
         let (limit, mut detail) = (self.timeout.unwrap_or(default_limit), String::new());
         let poll = async {
             loop {

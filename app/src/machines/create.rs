@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use geass_machines::{Failure, Goal, Step, Store, Wait, address, step};
-use geass_model::{ErrorKind, Machine, Name, State};
+use geass_machines::{Failure, Goal, Place, Step, Store, Wait, address, find, step};
+use geass_model::{CreateRequest, ErrorKind, Machine, Name, State};
 
 use super::backoff::Backoff;
 use super::find::Target;
@@ -61,6 +61,14 @@ impl Machines {
         let (cluster, name) = (&fresh.request.cluster, &fresh.request.name);
         self.check_credentials().await?;
         self.journal.claim_credentials(&self.fingerprint)?;
+        // Resuming a request with other options would buy a machine that nobody wants now.
+        let is_cut_off = |it: &Entry| it.record.machine.is_none() && it.record.may_have_machine();
+        if let Some(earlier) = self.journal.entry(cluster, name)?.filter(is_cut_off)
+            && order.caller_labels.is_none()
+            && !order.differences(&fresh, &earlier).is_empty()
+        {
+            self.check_earlier(order, &fresh, &earlier).await?;
+        }
         let (mut backoff, mut own_attempt, mut first_id) = (Backoff::new(limit), None, None);
         loop {
             let slot = self.lock(cluster, name).await?;
@@ -165,8 +173,7 @@ impl Machines {
         Ok((store.entry, step))
     }
 
-    /// A create that succeeds has given what was asked for. Only one that was cut off must first be
-    /// resumed as it was.
+    /// A create that succeeds has given what was asked for.
     fn check_same(
         &self,
         order: &Order,
@@ -178,24 +185,58 @@ impl Machines {
     ) -> Result<()> {
         let (name, size) = (&entry.request.name, &entry.request.size);
         let is_adopted = entry.record.machine.as_ref().is_some_and(|it| it.adopted);
-        let other = |it: &&Machine| !it.size.is_empty() && !it.size.eq_ignore_ascii_case(size);
-        let (differences, size) = match machine.filter(other).filter(|_| is_adopted) {
+        let (differences, size) = match machine.filter(|it| is_adopted && has_other_size(it, size))
+        {
             Some(adopted) if !was_finished => {
                 slot.discard().map(|()| (vec!["size"], &adopted.size))?
             }
             _ => (order.differences(wanted, entry), size),
         };
-        let found = format!("other options ({}), and the size {size}", differences.join(", "));
-        let cure = "To change it, delete it and create it again.";
-        if differences.is_empty() {
-        } else if was_finished || is_adopted {
-            return Err(Error::conflict(format!("{name} already exists with {found}. {cure}")));
-        } else if machine.is_some_and(|machine| !machine.incomplete) {
-            self.observer.warn(&format!(
-                "{name} was first asked for with {found}, and the first request wins. {cure}"
-            ));
+        let is_whole = was_finished || is_adopted || machine.is_some_and(|it| !it.incomplete);
+        if differences.is_empty() || !is_whole {
+            return Ok(());
         }
-        Ok(())
+        Err(other_options(name, "already exists", &differences, size))
+    }
+
+    /// The machine that an earlier request made, or may yet make. It must be what `order` asks for.
+    async fn check_earlier(
+        &self,
+        order: &Order,
+        wanted: &Entry,
+        earlier: &Entry,
+    ) -> Result<Option<Machine>> {
+        let (machine, request) = (self.get(&mut Target::of(earlier)).await?, &earlier.request);
+        let state = if machine.id.is_empty() { "may exist" } else { "already exists" };
+        match &order.differences(wanted, earlier)[..] {
+            _ if machine.state == State::Gone => Ok(None),
+            [] => Ok(Some(machine)),
+            differences => Err(other_options(&request.name, state, differences, &request.size)),
+        }
+    }
+
+    /// The checks of a create that only read. Gives the request, and the machine that it would find.
+    pub(super) async fn check_create(
+        &self,
+        order: &Order,
+    ) -> Result<(CreateRequest, Option<Machine>)> {
+        let fresh = order.entry(&self.connection)?;
+        let CreateRequest { cluster, name, size, .. } = &fresh.request;
+        self.check_credentials().await?;
+        let found =
+            match self.journal.entry(cluster, name)?.filter(|it| it.record.may_have_machine()) {
+                Some(earlier) => self.check_earlier(order, &fresh, &earlier).await?,
+                None => find(&self.connection, &Place::from(&fresh.request)).await?.pop(),
+            };
+        match &found {
+            Some(it) if it.state == State::Terminating || it.failure.is_some() => {
+                Err(lost(name, it))
+            }
+            Some(it) if has_other_size(it, size) => {
+                Err(other_options(name, "already exists", &["size"], &it.size))
+            }
+            _ => Ok((fresh.request, found)),
+        }
     }
 
     /// A refused create may have left an address. The refusal matters more than a failure here.
@@ -228,6 +269,18 @@ impl Machines {
 fn is_switched_off(entry: &Entry, machine: &Machine) -> bool {
     machine.state == State::Stopped
         && entry.record.machine.as_ref().is_some_and(|it| it.seen_running)
+}
+
+fn has_other_size(machine: &Machine, size: &str) -> bool {
+    !machine.size.is_empty() && !machine.size.eq_ignore_ascii_case(size)
+}
+
+fn other_options(name: &Name, state: &str, differences: &[&str], size: &str) -> Error {
+    Error::conflict(format!(
+        "{name} {state} with other options ({}), and the size {size}. To change it, delete it and \
+         create it again.",
+        differences.join(", ")
+    ))
 }
 
 fn deleted_meanwhile(name: &Name) -> Error {

@@ -6,16 +6,18 @@ use std::time::Duration;
 
 use geass_machines::Wait;
 use geass_model::manifest::Ability;
-use geass_model::{Cidr, CreateRequest, Machine, Name, State};
+use geass_model::{Cidr, CreateRequest, ErrorKind, Machine, Name, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Machines;
 use super::create::Until;
 use super::find::Target;
 use super::order::Order;
+use crate::catalogue::require_ability;
+use crate::changes::Action;
 use crate::consent::Effect;
-use crate::error::require_consent;
 use crate::{App, Code, Error, Kind, Operation, Result};
 
 const LIMIT: Duration = Duration::from_secs(600);
@@ -112,6 +114,10 @@ impl Operation for Create {
         let (machines, cluster) = self.scope.open(app)?;
         let (scope, name, wait) = (self.scope.clone(), self.name.clone(), self.wait);
         let (order, limit) = (self.order(app, &machines, cluster)?, app.timeout.unwrap_or(LIMIT));
+        if app.changes.is_dry_run() {
+            within(limit, preview_create(app, &machines, &order)).await?;
+        }
+        app.changes.end_dry_run()?;
         app.observer.waiting(&format!("creating {name}"));
         let create = async {
             let until = if wait { Until::Running } else { Until::Created };
@@ -135,6 +141,12 @@ impl Operation for Create {
                 Some(record) if record.id().is_some() && error.kind != Kind::Timeout => {
                     error.code(scope.left(record.id().unwrap_or_default()))
                 }
+                Some(record)
+                    if record.may_have_machine()
+                        && error.kind == Kind::Call(ErrorKind::Conflict) =>
+                {
+                    error.code(scope.left(name.as_str()))
+                }
                 Some(record) if record.may_have_machine() || error.kind == Kind::Timeout => {
                     error.advise(format!("{name} may exist.")).code(Code::CreateUnfinished)
                 }
@@ -144,18 +156,39 @@ impl Operation for Create {
     }
 }
 
+async fn preview_create(app: &App, machines: &Machines, order: &Order) -> Result<()> {
+    let (request, found) = machines.check_create(order).await?;
+    let CreateRequest { name, cluster, size, region, image, spot, labels, settings, .. } = request;
+    if let Some(machine) = found.filter(|machine| !machine.id.is_empty()) {
+        app.note(format!("{name} already exists, as {}", machine.id));
+        return Ok(());
+    }
+    // A cloud may sell more than it lists, so only the real request can be refused.
+    let sizes = machines.connection.sizes(region.as_deref()).await?;
+    let listed = sizes.iter().find(|it| it.id.eq_ignore_ascii_case(&size));
+    if listed.is_none() && !sizes.is_empty() {
+        app.warn(format!("the cloud does not list the size {size} there"));
+    }
+    let fields = json!({
+        "cluster": cluster, "size": listed.map_or(json!({"id": size}), |it| json!(it)),
+        "region": region, "image": image, "spot": spot, "labels": labels, "settings": settings,
+    });
+    app.changes.note(Action::Create, "machine", name, fields);
+    Ok(())
+}
+
 impl Create {
     fn order(self, app: &App, machines: &Machines, cluster: Name) -> Result<Order> {
         let manifest = machines.connection.manifest();
+        // A request that is in the journal must be repeatable as it was.
+        let is_new = machines.journal.entry(&cluster, &self.name)?.is_none();
         for (is_given, field, ability) in [
             (self.spot, &["spot"], Ability::Spot),
             (!self.labels.is_empty(), &["labels"], Ability::Labels),
             (self.private_address, &["privateAddress"], Ability::PrivateAddress),
         ] {
-            if is_given && !manifest.can(ability) {
-                let message =
-                    format!("the {} driver does not support `{}`", manifest.name, field[0]);
-                app.warn_of(Code::Fields(field), message);
+            if is_given && is_new {
+                require_ability(manifest, ability, field)?;
             }
         }
         let mut request = CreateRequest::new(self.name, cluster, self.size.trim());
@@ -268,8 +301,18 @@ impl Operation for Delete {
             let token =
                 if target.is_journaled { Some(record.attempt.label()) } else { record.id() };
             let effect = Effect::DeleteMachine { machine: target.to_string() };
-            require_consent(self.consent.as_deref(), token.unwrap_or_default().to_owned(), effect)?;
+            app.changes.require_consent(
+                self.consent.as_deref(),
+                token.unwrap_or_default().to_owned(),
+                effect,
+            )?;
         }
+        if app.changes.is_dry_run()
+            && within(limit, machines.get(&mut target)).await?.state != State::Gone
+        {
+            app.changes.note(Action::Delete, "machine", &target, Value::Null);
+        }
+        app.changes.end_dry_run()?;
         app.observer.waiting(&format!("deleting {target}"));
         let left = self.scope.left(target.record.id().unwrap_or(&self.machine));
         let goes_on = |wait: &Wait| !self.no_wait || matches!(wait, Wait::Error(..));

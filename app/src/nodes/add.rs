@@ -99,7 +99,7 @@ impl Operation for Add {
             let machine = spec.cloud.insert(CloudSpec::default());
             self.machine.apply(machine);
             cloud.check(machine)?;
-            cloud.warn(app, machine.spot);
+            cloud.warn(app);
         }
         if let Some(secret) = &self.server.ssh_key_secret
             && kubernetes.find::<Secret>(secret).await?.is_none()
@@ -115,6 +115,7 @@ impl Operation for Add {
             login.save(app, &secret, Default::default()).await?;
         }
         let node = kubernetes.create(&node).await?;
+        app.changes.end_dry_run()?;
         if !login.is_empty() {
             kubernetes.tie_secret_to(&secret, &node).await?;
         }

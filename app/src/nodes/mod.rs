@@ -1,7 +1,8 @@
 //! Single nodes: servers that users bring, and machines at a cloud.
 
 mod add;
-mod remove;
+pub(crate) mod departure;
+pub(crate) mod remove;
 mod tag;
 pub(crate) mod view;
 

@@ -1,12 +1,12 @@
-use geass_resources::{GeassNode, Role, marks};
+use geass_resources::{GeassNode, Requester, Role, marks};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::departure::{self, Workloads};
 use super::managed;
 use crate::consent::{Effect, Teardown};
-use crate::error::require_consent;
-use crate::kubernetes::{Kubernetes, Removal};
+use crate::kubernetes::{Kubernetes, Object, Removal};
 use crate::{App, Error, Operation, Result};
 
 /// Takes a node out of the cluster, and deletes its machine if Geass made it.
@@ -17,6 +17,9 @@ pub struct Remove {
     /// Leaves its machine at the cloud, where it goes on billing.
     #[serde(default)]
     pub abandon_instance: bool,
+    /// Ends the drain after five minutes, whatever a disruption budget says.
+    #[serde(default)]
+    pub ignore_disruption_budgets: bool,
     #[serde(default)]
     pub wait: bool,
     pub consent: Option<String>,
@@ -28,30 +31,67 @@ impl Operation for Remove {
     async fn run(self, app: &App) -> Result<Removal> {
         let (kubernetes, name) = (app.kubernetes().await?, self.name.as_str());
         let node = managed(&kubernetes, name).await?;
-        let teardown = match (node.spec.role, &node.spec.cloud, self.abandon_instance) {
-            (_, None, true) => {
-                return Err(Error::usage(format!("{name} has no machine at a cloud to abandon")));
-            }
-            (Role::ControlPlane, ..) => Teardown::Untouched,
-            (_, None, _) => Teardown::Uninstalled,
-            (_, Some(_), true) => Teardown::Abandoned,
-            (_, Some(_), false) => Teardown::Deleted,
+        if self.abandon_instance && node.spec.cloud.is_none() {
+            return Err(Error::usage(format!("{name} has no machine at a cloud to abandon")));
+        }
+        let departure = Workloads::read(&kubernetes).await?.departure(&node);
+        let token = departure::token(&node, std::slice::from_ref(&departure));
+        let effect = Effect::RemoveNode {
+            node: departure,
+            cluster: kubernetes.to_string(),
+            teardown: match (node.spec.role, &node.spec.cloud) {
+                (Role::ControlPlane, _) => Teardown::Untouched,
+                (_, None) => Teardown::Uninstalled,
+                _ if self.abandon_instance => Teardown::Abandoned,
+                _ => Teardown::Deleted,
+            },
+            ignore_disruption_budgets: self.ignore_disruption_budgets,
         };
-        let effect =
-            Effect::RemoveNode { name: name.to_owned(), cluster: kubernetes.to_string(), teardown };
-        require_consent(self.consent.as_deref(), node.uid().unwrap_or_default(), effect)?;
+        app.changes.require_consent(self.consent.as_deref(), token, effect)?;
 
+        let node =
+            mark(&kubernetes, &node, self.abandon_instance, self.ignore_disruption_budgets).await?;
         if self.abandon_instance {
-            let node: GeassNode = kubernetes.annotate(name, marks::ABANDON, "true").await?;
-            if let Some(machine) = node.machine() {
-                let id = machine.instance_id.as_deref().unwrap_or(name);
-                app.warn(format!("the machine {id} is left; delete it at the cloud"));
-            }
+            warn_of_abandoned(app, [&node]);
         }
         if let Some(pool) = node.pool() {
             app.note(format!("The pool {pool} makes another node if it needs one."));
         }
         let wait = self.wait.then_some(Kubernetes::MACHINE_LIMIT);
         kubernetes.remove(&node, wait, |it| Some(&it.status.as_ref()?.message)).await
+    }
+}
+
+/// Tells the operator that a person asked for the removal of this very node or pool, and on which terms.
+pub(crate) async fn mark<K: Object>(
+    kubernetes: &Kubernetes,
+    object: &K,
+    abandon: bool,
+    ignore_budgets: bool,
+) -> Result<K> {
+    let name = object.name_any();
+    let annotations = [
+        (marks::REMOVED_BY, Some(Requester::User.as_str())),
+        (marks::ABANDON, abandon.then_some("true")),
+        (marks::IGNORE_BUDGETS, ignore_budgets.then_some("true")),
+    ];
+    let annotate = |now: &mut K| {
+        if now.uid() != object.uid() {
+            return Err(Error::conflict(format!("{name} was replaced meanwhile; try again")));
+        }
+        let given =
+            annotations.iter().filter_map(|(key, value)| Some(((*key).into(), (*value)?.into())));
+        now.annotations_mut().extend(given);
+        Ok(())
+    };
+    kubernetes.change(&name, annotate).await
+}
+
+pub(crate) fn warn_of_abandoned<'a>(app: &App, nodes: impl IntoIterator<Item = &'a GeassNode>) {
+    for node in nodes.into_iter().filter(|_| !app.changes.is_dry_run()) {
+        if let Some(machine) = node.machine() {
+            let id = machine.instance_id.clone().unwrap_or_else(|| node.name_any());
+            app.warn(format!("the machine {id} is left; delete it at the cloud"));
+        }
     }
 }

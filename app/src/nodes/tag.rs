@@ -41,6 +41,7 @@ impl Operation for Tag {
         } else {
             kubernetes.change(name, |node: &mut Node| self.mark(node)).await?;
         }
+        app.changes.end_dry_run()?;
         app.note("Pods that run there stay; the change holds for those placed from now on.");
         view::one(&kubernetes, name).await
     }

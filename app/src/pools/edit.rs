@@ -5,15 +5,19 @@ use std::collections::BTreeMap;
 use geass_model::Name;
 use geass_model::manifest::Ability;
 use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference};
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::fields::{self, AutoscalingEdit, PoolEdit};
 use super::inventory;
+use super::removals::{Removals, teardown};
 use super::view::{Pool, overlay_warning};
+use crate::consent::Effect;
 use crate::kubernetes::secrets;
 use crate::login::Login;
 use crate::machine_spec::Cloud;
+use crate::nodes::departure::{self, Workloads};
 use crate::{App, Code, Error, Operation, Result};
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +32,8 @@ pub struct Create {
 pub struct Update {
     pub name: Name,
     pub pool: PoolEdit,
+    /// Needed if the change makes machines go.
+    pub consent: Option<String>,
 }
 
 impl Operation for Create {
@@ -69,8 +75,9 @@ impl Operation for Update {
         let name = self.name.as_str();
         let mut change = Change::new(app, name, &self.pool)?;
         let kubernetes = app.kubernetes().await?;
-        // A dry run, so that a refusal comes before the key is replaced.
-        let mut pool: GeassNodePool = kubernetes.get(name).await?;
+        // On a copy first, so that a refusal comes before the key is replaced.
+        let old: GeassNodePool = kubernetes.get(name).await?;
+        let mut pool = old.clone();
         change.apply(&mut pool)?;
         let mut saved = BTreeMap::new();
         if self.pool.concerns_an_inventory() {
@@ -79,8 +86,27 @@ impl Operation for Update {
         }
         change.look_up_cloud(&pool.spec).await?;
         change.check(&mut pool)?;
+        let cluster = Workloads::read(&kubernetes).await?;
+        if let Some(Removals { count, nodes }) = Removals::caused_by(&old, &pool, &cluster) {
+            let (token, teardown) = (departure::token(&old, &nodes), teardown(&pool, false));
+            let (name, cluster) = (name.to_owned(), kubernetes.to_string());
+            let effect = Effect::UpdatePool { name, cluster, count, nodes, teardown };
+            app.changes.require_consent(self.consent.as_deref(), token, effect)?;
+        }
         change.save_login(saved).await?;
-        let edit = |pool: &mut GeassNodePool| change.apply(pool).and_then(|()| change.check(pool));
+        let edit = |pool: &mut GeassNodePool| {
+            // Together with another change, this one may remove what nobody was asked about.
+            if (pool.uid(), &pool.spec) != (old.uid(), &old.spec) {
+                let mut both = pool.clone();
+                change.apply(&mut both)?;
+                if Removals::caused_by(pool, &both, &cluster).is_some() {
+                    return Err(Error::conflict(format!(
+                        "{name} was changed meanwhile; try again"
+                    )));
+                }
+            }
+            change.apply(pool).and_then(|()| change.check(pool))
+        };
         change.finish(&kubernetes.change(name, edit).await?).await
     }
 }
@@ -192,7 +218,7 @@ impl<'a> Change<'a> {
 
     async fn finish(&self, pool: &GeassNodePool) -> Result<Pool> {
         let (app, kubernetes, spec) = (self.app, self.app.kubernetes().await?, &pool.spec);
-        if !self.edit.login.is_empty() {
+        if !self.edit.login.is_empty() && !app.changes.is_dry_run() {
             kubernetes.tie_secret_to(&self.secret, pool).await?;
         }
         if self.edit.autoscaling != AutoscalingEdit::default() && !spec.autoscaling.enabled {
@@ -203,7 +229,7 @@ impl<'a> Change<'a> {
             app.warn_of(Code::UnknownCluster, text);
         }
         if let Some(cloud) = &self.cloud {
-            cloud.warn(app, spec.spot);
+            cloud.warn(app);
             overlay_warning(app, pool).await?.into_iter().for_each(|text| app.warn(text));
         }
         Ok(Pool::new(pool))

@@ -12,7 +12,7 @@ use crate::machine_spec::MachineEdit;
 use crate::placement::PlacementEdit;
 use crate::{Error, Result};
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct PoolEdit {
     pub min: Option<u32>,
@@ -35,7 +35,7 @@ pub struct PoolEdit {
     pub placement: PlacementEdit,
 }
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct AutoscalingEdit {
     pub scale_up_delay_seconds: Option<u32>,

@@ -11,7 +11,7 @@ use crate::login;
 
 const MAX_SERVERS: usize = 200;
 
-#[derive(PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a server")]
 pub struct Server {
     #[serde(alias = "Name")]

@@ -5,6 +5,7 @@ mod edit;
 mod fields;
 pub mod inventory;
 pub mod plan;
+mod removals;
 mod view;
 
 use geass_model::Name;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use geass_model::{Account, ErrorKind, Name, Timestamp, unknown_name};
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Lock};
+use super::file::{self, Lock, Locks};
 use crate::code::Code;
 use crate::error::{Error, Result};
 
@@ -60,11 +60,11 @@ pub struct Refusal {
 
 pub struct Connections {
     folder: PathBuf,
-    locks: PathBuf,
+    locks: Locks,
 }
 
 impl Connections {
-    pub(super) fn new(folder: PathBuf, locks: PathBuf) -> Self {
+    pub(super) fn new(folder: PathBuf, locks: Locks) -> Self {
         Self { folder, locks }
     }
 
@@ -115,16 +115,16 @@ impl Connections {
 
     /// Keeps the connection from being removed while a machine is being made with it.
     pub fn hold(&self, name: &Name) -> Result<Lock> {
-        Lock::share(&self.locks.join(format!("{name}.use")))
+        self.locks.share(&format!("{name}.use"))
     }
 
     /// Keeps machines from being made with the connection. `None` while one is.
     pub fn hold_alone(&self, name: &Name) -> Result<Option<Lock>> {
-        Lock::if_free(&self.locks.join(format!("{name}.use")))
+        self.locks.if_free(&format!("{name}.use"))
     }
 
     fn lock(&self, name: &Name) -> Result<Lock> {
-        Lock::wait(&self.locks.join(name.as_str()))
+        self.locks.wait(name.as_str())
     }
 
     fn path(&self, name: &Name) -> PathBuf {

@@ -6,9 +6,11 @@ use geass_host::{DriverFile, Signature, TrustedKey};
 use geass_model::{Name, unknown_name};
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Lock};
+use super::file::{self, Locks};
 use crate::code::Code;
 use crate::error::{Error, Result};
+
+const LOCK: &str = "installed";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Installed {
@@ -23,16 +25,12 @@ pub struct Installed {
 pub struct Drivers {
     folder: PathBuf,
     keys: PathBuf,
-    lock: PathBuf,
+    locks: Locks,
 }
 
 impl Drivers {
-    pub(super) fn new(root: &Path) -> Self {
-        Self {
-            folder: root.join("drivers"),
-            keys: root.join("trusted-keys"),
-            lock: root.join("locks/installed"),
-        }
+    pub(super) fn new(root: &Path, locks: Locks) -> Self {
+        Self { folder: root.join("drivers"), keys: root.join("trusted-keys"), locks }
     }
 
     pub fn ids(&self) -> Result<Vec<Name>> {
@@ -49,7 +47,7 @@ impl Drivers {
             return Ok(None);
         }
         // An install removes the old component once the record names the new one.
-        let _no_install = Lock::share(&self.lock)?;
+        let _no_install = self.locks.share(LOCK)?;
         let Some(installed) = self.get(id)? else { return Ok(None) };
         let cure = |error: Error| error.code(Code::DriverUnusable(id.to_string()));
         let path = self.component(id, &installed.digest);
@@ -67,7 +65,7 @@ impl Drivers {
 
     /// The record changes last and at once, so a kill leaves the old version or the new.
     pub fn install(&self, file: &DriverFile, installed: &Installed) -> Result<()> {
-        let (id, lock) = (file.manifest().id.parse()?, Lock::wait(&self.lock)?);
+        let (id, lock) = (file.manifest().id.parse()?, self.locks.wait(LOCK)?);
         let old = self.get(&id).ok().flatten().filter(|old| old.digest != installed.digest);
         lock.write_bytes(&self.component(&id, &installed.digest), file.bytes())?;
         lock.write(&self.record(&id), installed)?;
@@ -75,7 +73,7 @@ impl Drivers {
     }
 
     pub fn remove(&self, id: &Name) -> Result<()> {
-        let lock = Lock::wait(&self.lock)?;
+        let lock = self.locks.wait(LOCK)?;
         let old = self.get(id).ok().flatten();
         lock.remove(&self.record(id))?;
         old.map_or(Ok(()), |old| lock.remove(&self.component(id, &old.digest)))
@@ -110,11 +108,11 @@ impl Drivers {
     }
 
     pub fn trust(&self, key: &TrustedKey, pem: &str) -> Result<()> {
-        Lock::wait(&self.lock)?.write_text(&self.keys.join(format!("{}.pem", key.id())), pem)
+        self.locks.wait(LOCK)?.write_text(&self.keys.join(format!("{}.pem", key.id())), pem)
     }
 
     pub fn distrust(&self, id: &Name) -> Result<()> {
-        let lock = Lock::wait(&self.lock)?;
+        let lock = self.locks.wait(LOCK)?;
         let keys: Vec<_> =
             self.key_files()?.into_iter().map(|(key, path)| (key.id(), path)).collect();
         if keys.iter().all(|(key, _)| key != id.as_str()) {

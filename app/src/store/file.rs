@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use geass_model::{Name, decode_text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::changes::{Action, Changes};
 use crate::error::{Error, Kind, Result};
 
 /// The newest format that this release reads.
@@ -118,38 +120,68 @@ fn remove_if_there(path: &Path) -> io::Result<()> {
     }
 }
 
-/// The right to change some files. Readers need none. The system frees it when its process ends.
-pub struct Lock {
-    _file: File,
+/// A folder of lock files. In a dry run none is made, and no lock writes.
+#[derive(Clone)]
+pub struct Locks {
+    pub folder: PathBuf,
+    pub changes: Changes,
 }
 
-impl Lock {
+impl Locks {
+    pub fn under(&self, path: impl AsRef<Path>) -> Self {
+        Self { folder: self.folder.join(path), changes: self.changes.clone() }
+    }
+
     /// Blocks, so it is for locks that are held only while a file is written.
-    pub fn wait(path: &Path) -> Result<Self> {
-        let file = Self::open(path)?;
-        file.lock().map_err(cannot("lock", path))?;
-        Ok(Self { _file: file })
+    pub fn wait(&self, name: &str) -> Result<Lock> {
+        self.take(name, File::lock)
     }
 
     /// Like `wait`, but others may share it.
-    pub fn share(path: &Path) -> Result<Self> {
-        let file = Self::open(path)?;
-        file.lock_shared().map_err(cannot("lock", path))?;
-        Ok(Self { _file: file })
+    pub fn share(&self, name: &str) -> Result<Lock> {
+        self.take(name, File::lock_shared)
     }
 
-    pub fn if_free(path: &Path) -> Result<Option<Self>> {
-        let file = Self::open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(cannot("lock", path)(error)),
+    pub fn if_free(&self, name: &str) -> Result<Option<Lock>> {
+        let mut is_free = true;
+        let lock = self.take(name, |file| match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            tried => {
+                is_free = tried.is_ok();
+                Ok(())
+            }
+        })?;
+        Ok(is_free.then_some(lock))
+    }
+
+    fn take(&self, name: &str, lock: impl FnOnce(&File) -> io::Result<()>) -> Result<Lock> {
+        let path = self.folder.join(name);
+        let file = if self.changes.is_dry_run() {
+            File::open(&path).ok()
+        } else {
+            make_folder(&self.folder)?;
+            Some(private().create(true).append(true).open(&path).map_err(cannot("lock", &path))?)
+        };
+        file.as_ref().map_or(Ok(()), lock).map_err(cannot("lock", &path))?;
+        Ok(Lock { _file: file, changes: self.changes.clone() })
+    }
+}
+
+/// The right to change some files. Readers need none. The system frees it when its process ends.
+pub struct Lock {
+    _file: Option<File>,
+    changes: Changes,
+}
+
+impl Lock {
+    /// Whether this is a dry run, which then has the change.
+    fn only_notes(&self, path: &Path, if_there: Action, otherwise: Option<Action>) -> bool {
+        let is_dry_run = self.changes.is_dry_run();
+        if is_dry_run && let Some(action) = path.exists().then_some(if_there).or(otherwise) {
+            let kind = if path.is_dir() { "folder" } else { "file" };
+            self.changes.note(action, kind, path.display(), Value::Null);
         }
-    }
-
-    fn open(path: &Path) -> Result<File> {
-        path.parent().map_or(Ok(()), make_folder)?;
-        private().create(true).append(true).open(path).map_err(cannot("lock", path))
+        is_dry_run
     }
 
     pub fn write(&self, path: &Path, content: &impl Serialize) -> Result<()> {
@@ -162,6 +194,9 @@ impl Lock {
     }
 
     pub fn write_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if self.only_notes(path, Action::Update, Some(Action::Create)) {
+            return Ok(());
+        }
         path.parent().map_or(Ok(()), make_folder)?;
         let draft = draft_of(path);
         let replace = || {
@@ -176,7 +211,13 @@ impl Lock {
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
-        let removed = remove_if_there(&draft_of(path)).and_then(|()| remove_if_there(path));
+        if self.only_notes(path, Action::Delete, None) {
+            return Ok(());
+        }
+        let removed = match path.is_dir() {
+            true => fs::remove_dir_all(path),
+            false => remove_if_there(&draft_of(path)).and_then(|()| remove_if_there(path)),
+        };
         removed.map_err(cannot("remove", path))
     }
 }

@@ -57,6 +57,6 @@ impl Home {
     }
 
     fn identity_lock(&self) -> Result<Lock> {
-        Lock::wait(&self.root.join("locks/identity"))
+        self.locks.wait("identity")
     }
 }

@@ -9,7 +9,7 @@ use geass_machines::Record;
 use geass_model::{CreateRequest, Name};
 use serde::{Deserialize, Serialize};
 
-use super::file::{self, Lock};
+use super::file::{self, Lock, Locks};
 use crate::error::Result;
 use crate::ssh::KeyPair;
 
@@ -34,6 +34,7 @@ pub struct Entry {
 
 /// How many names and ids of deleted machines are remembered.
 const MAX_GONE: usize = 400;
+const PLACES_LOCK: &str = "places.lock";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Places {
@@ -49,11 +50,11 @@ struct Places {
 #[derive(Clone)]
 pub struct Journal {
     folder: PathBuf,
-    locks: PathBuf,
+    locks: Locks,
 }
 
 impl Journal {
-    pub(super) fn new(folder: PathBuf, locks: PathBuf) -> Self {
+    pub(super) fn new(folder: PathBuf, locks: Locks) -> Self {
         Self { folder, locks }
     }
 
@@ -121,7 +122,7 @@ impl Journal {
     }
 
     fn change(&self, edit: impl FnOnce(&mut Places)) -> Result<()> {
-        let lock = Lock::wait(&self.locks.join("places.lock"))?;
+        let lock = self.locks.wait(PLACES_LOCK)?;
         let mut places = self.places()?;
         edit(&mut places);
         lock.write(&self.folder.join("places.json"), &places)
@@ -129,17 +130,14 @@ impl Journal {
 
     /// The sole right to change one name's entry; `None` while another has it.
     pub fn try_lock(&self, cluster: &Name, name: &Name) -> Result<Option<Slot>> {
-        let lock = Lock::if_free(&self.locks.join(cluster.as_str()).join(name.as_str()))?;
+        let lock = self.locks.under(cluster.as_str()).if_free(name.as_str())?;
         let (journal, cluster, name) = (self.clone(), cluster.clone(), name.clone());
         Ok(lock.map(|lock| Slot { journal, cluster, name, lock }))
     }
 
     /// Only for a connection of which nothing is left at the cloud.
     pub fn erase(&self) -> Result<()> {
-        match std::fs::remove_dir_all(&self.folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(file::cannot("remove", &self.folder)),
-        }
+        self.locks.wait(PLACES_LOCK)?.remove(&self.folder)
     }
 
     fn names(&self, cluster: &Name) -> Result<Vec<Name>> {

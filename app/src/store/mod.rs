@@ -19,6 +19,8 @@ pub use identity::random_identity;
 pub use journal::{Entry, Journal, Slot};
 pub use settings::ConnectionStore;
 
+use self::file::Locks;
+use crate::changes::Changes;
 use crate::error::{Error, Kind, Result};
 
 /// Where the store is. Folders are made when something is first put in them.
@@ -26,11 +28,17 @@ use crate::error::{Error, Kind, Result};
 pub struct Home {
     root: PathBuf,
     cache: PathBuf,
+    locks: Locks,
 }
 
 impl Home {
     pub fn at(root: PathBuf) -> Self {
-        Self { cache: root.join("cache"), root }
+        let locks = Locks { folder: root.join("locks"), changes: Changes::default() };
+        Self { cache: root.join("cache"), root, locks }
+    }
+
+    pub(crate) fn with_changes(self, changes: Changes) -> Self {
+        Self { locks: Locks { changes, ..self.locks }, ..self }
     }
 
     pub fn from_environment() -> Result<Self> {
@@ -40,21 +48,21 @@ impl Home {
         }
         let xdg = Xdg::new()
             .map_err(|_| Error::new(Kind::Store, "there is no home folder; set GEASS_HOME"))?;
-        Ok(Self { root: xdg.data_dir().join("geass"), cache: xdg.cache_dir().join("geass") })
+        Ok(Self { cache: xdg.cache_dir().join("geass"), ..Self::at(xdg.data_dir().join("geass")) })
     }
 
     pub fn connections(&self) -> Connections {
-        Connections::new(self.root.join("connections"), self.root.join("locks/connections"))
+        Connections::new(self.root.join("connections"), self.locks.under("connections"))
     }
 
     /// A name that is later given to a connection to another provider starts with an empty journal.
     pub fn journal(&self, provider: &str, connection: &Name) -> Journal {
-        let under = |folder: &str| self.root.join(folder).join(provider).join(connection.as_str());
-        Journal::new(under("journal"), under("locks/journal"))
+        let path = PathBuf::from_iter(["journal", provider, connection.as_str()]);
+        Journal::new(self.root.join(&path), self.locks.under(&path))
     }
 
     pub fn drivers(&self) -> drivers::Drivers {
-        drivers::Drivers::new(&self.root)
+        drivers::Drivers::new(&self.root, self.locks.clone())
     }
 
     pub fn compile_cache(&self) -> PathBuf {
@@ -62,9 +70,11 @@ impl Home {
     }
 
     pub fn driver_locks(&self, provider: &str) -> PathBuf {
-        let folder = self.root.join("locks/drivers").join(provider);
+        let folder = self.locks.folder.join("drivers").join(provider);
         // Only a create takes these locks, so a store that cannot be written stops nothing else.
-        drop(file::make_folder(&folder));
+        if !self.locks.changes.is_dry_run() {
+            drop(file::make_folder(&folder));
+        }
         folder
     }
 }

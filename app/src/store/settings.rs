@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
-use super::file::{self, Lock};
+use super::file;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +27,7 @@ impl Home {
     }
 
     pub fn set_default_store(&self, store: ConnectionStore) -> Result<()> {
-        let lock = Lock::wait(&self.root.join("locks/settings"))?;
+        let lock = self.locks.wait("settings")?;
         let mut settings = self.settings()?;
         settings.connection_store = store;
         lock.write(&self.root.join("settings.json"), &settings)

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_app::Result;
+use geass_app::{Error, Result};
 use geass_model::Name;
 use geass_server::webhook::{self, Service};
 use tokio::sync::Notify;
@@ -35,11 +35,21 @@ pub struct Serve {
     /// A file with the bearer token that callers must send
     #[arg(long, value_name = "PATH")]
     token_file: PathBuf,
+    /// Allow an address other than loopback, where TLS is in front or the network is trusted
+    #[arg(long)]
+    allow_plain_http: bool,
 }
 
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<()> {
         context.require_local("serve")?;
+        if !self.listen.ip().to_canonical().is_loopback() && !self.allow_plain_http {
+            return Err(Error::usage(format!(
+                "at {}, the token and the user data would cross the network in plain HTTP. Listen on \
+                 loopback behind a TLS proxy, or add --allow-plain-http if the network is trusted.",
+                self.listen.ip()
+            )));
+        }
         let token = input::read_token(
             &self.token_file,
             "a token is one word of ASCII; make one with `openssl rand -hex 32`",
@@ -48,11 +58,6 @@ impl Serve {
         let service =
             Arc::new(Service::new(context.app.clone(), self.connection.clone(), self.cluster)?);
         let (listener, url, stop) = serving::start(self.listen).await?;
-        if !self.listen.ip().is_loopback() {
-            output::warn(
-                "this is plain HTTP: put TLS in front of it, or the token and the user data can be read",
-            );
-        }
         output::note(format!(
             "Serving the connection {} at {url}. Ctrl-C ends it.",
             self.connection
@@ -69,8 +74,8 @@ impl Serve {
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-                    () = server => Ok(()),
-        () = out_of_grace => Ok(()),
-                }
+            () = server => Ok(()),
+            () = out_of_grace => Ok(()),
+        }
     }
 }

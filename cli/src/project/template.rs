@@ -6,6 +6,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use geass_app::changes::{Action, Changes};
 use geass_app::{Error, Result};
 use geass_model::Name;
 
@@ -14,13 +15,24 @@ use super::{Language, cannot_write};
 include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 
 /// The project is written beside `folder` and then renamed, so it appears whole or not at all.
-pub fn create(folder: &Path, name: &Name, language: Language) -> Result<()> {
+pub fn create(folder: &Path, name: &Name, language: Language, changes: &Changes) -> Result<()> {
     let is_empty = || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
     if folder.symlink_metadata().is_ok_and(|found| !found.is_dir() || !is_empty()) {
         return Err(Error::conflict(format!(
             "{} exists and is not an empty folder; move it away, or choose another name",
             folder.display()
         )));
+    }
+    if changes.is_dry_run() {
+        for (path, _) in files(name, language) {
+            changes.note(
+                Action::Create,
+                "file",
+                folder.join(path).display(),
+                serde_json::Value::Null,
+            );
+        }
+        return Ok(());
     }
     let write = || -> io::Result<()> {
         let scratch = tempfile::Builder::new().prefix(".geass-new-").tempdir_in(".")?;

@@ -13,7 +13,7 @@ use geass_model::Timestamp;
 use geass_resources::{Observation, Timeouts};
 
 use self::clock::LimitClock;
-pub(crate) use self::objects::{deleted_at, has_annotation, is_true, made_at};
+pub(crate) use self::objects::{deleted_at, finalizer_patch, has_annotation, is_true, made_at};
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};

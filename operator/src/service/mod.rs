@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use self::leader::Election;
 use crate::ssh::Russh;
-use crate::{Drivers, Operator, OutsideDrivers, Parts};
+use crate::{Drivers, Operator, OutsideDrivers, Parts, uninstall_guard};
 
 /// Within the 30 seconds that Kubernetes gives a pod to stop.
 const GRACE: Duration = Duration::from_secs(10);
@@ -72,6 +72,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
     tracing::info!("this replica leads");
     operator.metrics.set_leader(true);
     watch::start(&mut background, &client, &operator);
+    background.spawn(uninstall_guard::hold(client, Arc::clone(&operator)));
     background.spawn(keeper.keep(Arc::clone(&operator)));
     tokio::select! {
         () = operator.run(stop, GRACE) => {}

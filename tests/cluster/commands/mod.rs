@@ -1,9 +1,12 @@
 //! The commands that talk to Kubernetes. A control plane is dear, so scenarios share one.
 
 mod connections;
+mod dry_runs;
 mod nodes;
 mod pools;
+mod removals;
 mod set_up;
+mod uninstall;
 mod with_operator;
 
 use geass_test_cluster::{Geass, JOIN_TOKEN, Kind, SERVER_URL, TestCluster, test};
@@ -106,6 +109,11 @@ fn commands_check_their_input_and_write_what_was_asked() {
         nodes::add_checks_before_it_writes(&user);
         nodes::tag_changes_only_what_is_given(&user);
         nodes::logs_cannot_act_on_the_terminal(&user);
+        dry_runs::nothing_is_written(&user, &cloud);
+        dry_runs::the_server_checks_it_too(&user);
+        removals::an_update_asks_only_if_it_makes_nodes_go(&user);
+        removals::consent_is_to_that_very_set_of_nodes(&user);
+        removals::a_removal_tells_the_operator_who_asked(&user);
         pools::show_finds_a_volume_copy_on_the_last_page(&user);
         connections::one_in_use_is_not_removed(&user);
     });

@@ -2,7 +2,7 @@ use geass_test_cluster::{Kind, kind};
 use serde_json::json;
 
 use super::User;
-use crate::support::assert_has;
+use crate::support::{assert_has, resource};
 
 /// The public half of the cluster's key passes for a host key.
 pub fn write_known_hosts(user: &User, hosts: &str) {
@@ -18,7 +18,7 @@ pub fn every_flag_reaches_its_field(user: &User) {
     assert_has(&notes, "8472");
     user.ok("pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale");
     user.ok("pools create full -c hetzner --cluster other --region FSN1 --size cx23 --image debian-12 \
-         --fallback-size cx33,cx43 --fallback-region NBG1 --spot --address-type Private \
+         --fallback-size cx33,cx43 --fallback-region NBG1 --address-type Private \
          --setting network_id=7 --placement-region eu --placement-zone fsn --tag a --reserved-tag b \
          --compliance-tag c --storage allow --min 1 --max 9 --max-hourly-cost 0.5 --autoscale \
          --scale-up-delay-seconds 2 --max-scale-up 3 --scale-down-utilization-percent 4 \
@@ -28,7 +28,7 @@ pub fn every_flag_reaches_its_field(user: &User) {
     let mut expected = json!({
         "cluster": "other", "connectionRef": "hetzner", "region": "fsn1", "size": "cx23",
         "image": "debian-12", "fallbackSizes": ["cx33", "cx43"], "fallbackRegions": ["nbg1"],
-        "spot": true, "addressType": "Private", "settings": {"networkId": "7"},
+        "addressType": "Private", "settings": {"networkId": "7"},
         "placement": {"region": "eu", "zone": "fsn", "tags": [
             {"name": "a"}, {"name": "b", "reserved": true},
             {"name": "c", "reserved": true, "compliance": true},
@@ -53,12 +53,20 @@ pub fn every_flag_reaches_its_field(user: &User) {
         "pools update full --image= --fallback-size= --max-hourly-cost= --no-spot --no-suspend \
          --setting NETWORKID= --remove-tag a",
     );
-    for field in ["image", "fallbackSizes", "maxHourlyCost", "spot", "suspend"] {
+    for field in ["image", "fallbackSizes", "maxHourlyCost", "suspend"] {
         expected.as_object_mut().unwrap().remove(field);
     }
     expected["settings"] = json!({"firewallId": "3"});
     expected["placement"]["tags"].as_array_mut().unwrap().remove(0);
     assert_eq!(spec(), expected);
+
+    let elsewhere = json!({"provider": "aws", "region": "eu-north-1", "purposes": ["Compute"], "secretRef": {"name": "none"}});
+    user.cluster.api.apply(&resource("GeassCloudConnection", "aws", elsewhere)).unwrap();
+    assert_eq!(
+        user.json("pools create cheap -c aws --size t3.small --max 0 --spot")["spec"]["spot"],
+        true
+    );
+    assert!(user.json("pools update cheap --no-spot")["spec"]["spot"].is_null());
 }
 
 pub fn a_wrong_pool_is_refused_with_the_cure(user: &User) {
@@ -66,6 +74,7 @@ pub fn a_wrong_pool_is_refused_with_the_cure(user: &User) {
     for (flags, kind, words) in [
         ("--size cx23", "usage", "--max"),
         ("--size cx23 --max 3", "usage", "--autoscale or --no-autoscale"),
+        ("--size cx23 --max 0 --spot", "invalid", "does not support --spot"),
         ("--max 0", "usage", "geass sizes"),
         ("--size cx23 --min 3 --max 2", "invalid", "must be at least minNodes"),
         ("--size cx23 --max 0 --spare-nodes 21", "invalid", "use 0 to 20"),
@@ -207,7 +216,7 @@ pub fn show_finds_a_volume_copy_on_the_last_page(user: &User) {
         user.set_status(kind::NODE, "full-aaaaa", status.clone());
         user.ok("pools show full")
     };
-    user.ok("pools update full --min 0 --spare-nodes 0 --min-node-lifetime-minutes 0");
+    user.ok("pools update full --min 0 --spare-nodes 0 --min-node-lifetime-minutes 0 --yes");
     assert!(!shown().contains("volume"));
     replica(500, "full-aaaaa");
     assert_has(&shown(), "full-aaaaa stays: it holds a copy of a volume");

@@ -1,4 +1,4 @@
-use geass_test_cluster::{JOIN_TOKEN, SERVER_URL, kind, text};
+use geass_test_cluster::{JOIN_TOKEN, SERVER_URL, kind, text, wait_until};
 use serde_json::json;
 
 use super::User;
@@ -35,6 +35,25 @@ pub fn a_cluster_that_cannot_be_used_says_why(user: &User) {
 fn kubeconfig(user: &User) -> serde_json::Value {
     let text = user.cluster.api.kubectl(&["config", "view", "--raw", "--output=json"], "");
     serde_json::from_str(&text.unwrap()).unwrap()
+}
+
+impl User<'_> {
+    /// For somebody who may do that with pools, nodes and clusters, and nothing else.
+    pub fn add_kubeconfig(&self, name: &str, verbs: &str) {
+        let mut config = kubeconfig(self);
+        config["users"][0]["user"]["as"] = json!(name);
+        self.cluster.write(name, &config.to_string());
+        for line in [
+            format!(
+                "create clusterrole {name} --verb={verbs} --resource=geassnodes,geassnodepools,geassclusters"
+            ),
+            format!("create clusterrolebinding {name} --clusterrole={name} --user={name}"),
+        ] {
+            self.cluster.api.kubectl(&Vec::from_iter(line.split(' ')), "").unwrap();
+        }
+        let list = format!("pools list --kubeconfig {name}");
+        wait_until("the user's rights", || self.geass.run(&list).code == Some(0));
+    }
 }
 
 pub fn a_user_without_rights_is_told(user: &User) {

@@ -21,6 +21,7 @@ use crate::{input, output};
   geass connections add work --provider hetzner --credential-file token=./token.txt
   geass connections add work --provider hetzner --region fsn1 --credential-file token=- < token.txt
   geass connections add lab --provider webhook --credential url=https://machines.example.com")]
+#[command(arg = crate::dry_run::flag())]
 pub struct Add {
     /// Lower-case letters, digits and hyphens
     // Not a `Name`: the parser would quote it, and after `--credential KEY VALUE` it is the value.
@@ -42,6 +43,7 @@ pub struct Add {
 #[command(after_help = "Examples:
   geass connections update work --credential-file token=./new-token.txt
   geass connections update work --region nbg1")]
+#[command(arg = crate::dry_run::flag())]
 pub struct Update {
     /// The connection
     name: String,

@@ -45,6 +45,7 @@ enum Command {
     /// Ask the cloud again whether it accepts the credentials
     #[command(after_help = "Examples:
   geass connections verify work")]
+    #[command(arg = crate::dry_run::flag())]
     Verify {
         /// The connection
         name: Name,
@@ -52,6 +53,7 @@ enum Command {
     /// Allow what a new version of the connection's driver asks for
     #[command(after_help = "Examples:
   geass connections approve work")]
+    #[command(arg = crate::dry_run::flag())]
     Approve {
         /// The connection
         name: Name,
@@ -62,6 +64,7 @@ enum Command {
     /// Let a connection use new credentials that see none of its machines
     #[command(after_help = "Examples:
   geass connections confirm work")]
+    #[command(arg = crate::dry_run::flag())]
     Confirm {
         /// The connection
         name: Name,
@@ -73,6 +76,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass connections copy work
   geass connections copy work --as hetzner --context prod")]
+    #[command(arg = crate::dry_run::flag())]
     Copy {
         /// The local connection
         name: Name,
@@ -84,6 +88,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass connections remove work
   geass connections remove closed-account --force")]
+    #[command(arg = crate::dry_run::flag())]
     Remove {
         /// The connection
         name: Name,
@@ -95,6 +100,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass connections store
   geass connections store kubernetes")]
+    #[command(arg = crate::dry_run::flag())]
     Store {
         /// The new default
         #[arg(value_parser = store)]

@@ -45,6 +45,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass drivers install ./acme.wasm
   geass drivers install registry.example.com/drivers/acme:1.0.0 --yes")]
+    #[command(arg = crate::dry_run::flag())]
     Install {
         /// A component's file, or an OCI reference
         #[arg(value_name = "FILE|REFERENCE")]
@@ -68,6 +69,7 @@ enum Command {
     /// Remove an installed driver
     #[command(after_help = "Examples:
   geass drivers remove acme")]
+    #[command(arg = crate::dry_run::flag())]
     Remove {
         /// The driver's id
         id: String,
@@ -80,6 +82,7 @@ enum Command {
     /// It prints the reference with its digest.
     #[command(after_help = "Examples:
   geass drivers push ./acme.wasm registry.example.com/drivers/acme:1.0.0")]
+    #[command(arg = crate::dry_run::flag())]
     Push {
         /// The component
         file: PathBuf,
@@ -96,6 +99,7 @@ enum Command {
   geass drivers trust ./author.pub
   geass drivers trust
   geass drivers trust --remove 3f1a9c07b2e4d856")]
+    #[command(arg = crate::dry_run::flag())]
     Trust {
         /// An ECDSA P-256 public key to add, as PEM
         #[arg(conflicts_with = "remove")]

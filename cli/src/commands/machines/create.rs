@@ -18,6 +18,7 @@ const MAX_USER_DATA_BYTES: u64 = 1024 * 1024;
   geass machines create web-1 --connection work --size cx23 --wait
   geass machines create db-1 -c work --size cx33 --ssh-key ~/.ssh/id_ed25519.pub --label team=data
   geass machines create ci-1 -c work --size cx23 --user-data setup.yaml --control-plane 192.0.2.7")]
+#[command(arg = crate::dry_run::flag())]
 pub struct Create {
     /// Lower-case letters, digits and hyphens
     name: Name,
@@ -99,6 +100,9 @@ impl Create {
         };
         let context =
             context.limited(self.timeout, RESUME_CREATE).with_flags(&[("labels", "--label")]);
+        if context.changes.is_dry_run() {
+            return context.show(request, |created| describe(&created.machine)).await;
+        }
         let machines::Created { machine, login } = context.run(request).await?;
         let login = login.map(|command| format!("Log in, once it has booted, with:\n  {command}"));
         if let Some(login) = login.as_ref().filter(|_| context.output.is_json()) {

@@ -53,6 +53,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass machines delete web-1 --connection work
   geass machines delete 4711 --connection work --yes")]
+    #[command(arg = crate::dry_run::flag())]
     Delete {
         #[command(flatten)]
         which: Which,
@@ -113,7 +114,7 @@ impl Group {
                 context.show(request, |listed| machines_table(listed)).await
             }
             Command::Delete { which, scope, no_wait, wait: _, yes, timeout } => {
-                if !yes && !input::at_keyboard() {
+                if !yes && !input::at_keyboard() && !context.changes.is_dry_run() {
                     return Err(Error::usage(
                         "there is no terminal to ask at; add --yes to delete",
                     ));

@@ -19,6 +19,7 @@ const KNOWN_HOSTS_FLAG: &str = "--known-hosts-file";
 #[command(after_help = "Examples:
   geass nodes add worker-1 --address 203.0.113.20 --ssh-user ubuntu --ssh-key-file ./geass-worker --known-hosts-file ./known_hosts
   geass nodes add db-1 --connection hetzner --size cx33 --reserved-tag storage --wait")]
+#[command(arg = crate::dry_run::flag())]
 pub struct Add {
     /// The Kubernetes node's name: lower-case letters, digits and hyphens; at most 55
     name: Name,

@@ -44,6 +44,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass nodes tag worker-1 --placement-region eu --tag ssd
   geass nodes tag worker-1 --compliance-tag hipaa --remove-tag ssd")]
+    #[command(arg = crate::dry_run::flag())]
     Tag {
         /// Any node, of the control plane too
         name: String,
@@ -53,6 +54,7 @@ enum Command {
     /// Try a failed node again
     #[command(after_help = "Examples:
   geass nodes retry worker-1 --wait")]
+    #[command(arg = crate::dry_run::flag())]
     Retry {
         /// The node
         name: String,
@@ -66,6 +68,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass nodes remove worker-1
   geass nodes remove burst-x7k2p --yes --wait")]
+    #[command(arg = crate::dry_run::flag())]
     Remove {
         /// The node
         name: String,
@@ -78,6 +81,9 @@ enum Command {
         /// Leave its machine at the cloud, where it goes on billing: for a connection that is lost
         #[arg(long)]
         abandon_instance: bool,
+        /// End a drain after five minutes, even if a disruption budget keeps pods there
+        #[arg(long)]
+        ignore_disruption_budgets: bool,
         #[command(flatten)]
         waiting: Waiting,
     },
@@ -97,9 +103,21 @@ impl Group {
             Command::Retry { name, wait, waiting } => {
                 context.within(waiting).show(Retry { name, wait }, describe).await
             }
-            Command::Remove { name, yes, wait, abandon_instance, waiting } => {
-                let request =
-                    |consent| Remove { name: name.clone(), abandon_instance, wait, consent };
+            Command::Remove {
+                name,
+                yes,
+                wait,
+                abandon_instance,
+                ignore_disruption_budgets,
+                waiting,
+            } => {
+                let request = |consent| Remove {
+                    name: name.clone(),
+                    abandon_instance,
+                    ignore_disruption_budgets,
+                    wait,
+                    consent,
+                };
                 context.within(waiting).confirm_and_show(yes, request, describe_removal).await
             }
         }

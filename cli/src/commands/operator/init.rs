@@ -17,6 +17,7 @@ use crate::output::{self, details, optional, yes_no};
   geass operator init --server-url https://203.0.113.10:6443 --token-file /var/lib/rancher/k3s/server/node-token
   geass operator init --multi-site
   geass operator init --firewall-connection aws --firewall-target sg-0abc123 --firewall-region eu-north-1")]
+#[command(arg = crate::dry_run::flag())]
 pub struct Init {
     /// Where nodes reach the K3s server; needed the first time
     #[arg(long, value_name = "URL")]

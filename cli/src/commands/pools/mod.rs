@@ -28,6 +28,7 @@ enum Command {
   geass pools create burst --connection hetzner --region fsn1 --size cx23 --fallback-size cx33 --min 0 --max 5 --autoscale
   geass pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale
   geass pools create spare --inventory-file ./servers.json --inventory-key-file ~/.ssh/geass_ed25519 --max 2 --autoscale")]
+    #[command(arg = crate::dry_run::flag())]
     Create {
         /// Lower-case letters, digits and hyphens; at most 48
         name: Name,
@@ -56,18 +57,23 @@ enum Command {
     #[command(after_help = "Examples:
   geass pools update burst --max 10 --spare-nodes 1
   geass pools update burst --suspend")]
+    #[command(arg = crate::dry_run::flag())]
     Update {
         /// The pool
         name: Name,
         /// The most nodes that it ever has
         #[arg(long, value_name = "N")]
         max: Option<u32>,
+        /// Do not ask before a change that removes nodes
+        #[arg(short, long)]
+        yes: bool,
         #[command(flatten)]
         flags: Box<PoolFlags>,
     },
     /// End the pause of a pool whose machines failed, and forget the failures
     #[command(after_help = "Examples:
   geass pools resume burst")]
+    #[command(arg = crate::dry_run::flag())]
     Resume {
         /// The pool
         name: Name,
@@ -78,6 +84,7 @@ enum Command {
     #[command(after_help = "Examples:
   geass pools delete burst
   geass pools delete burst --yes --wait")]
+    #[command(arg = crate::dry_run::flag())]
     Delete {
         /// The pool
         name: Name,
@@ -90,6 +97,9 @@ enum Command {
         /// Leave its machines at the cloud, where they go on billing: for a connection that is lost
         #[arg(long)]
         abandon_instance: bool,
+        /// End a drain after five minutes, even if a disruption budget keeps pods there
+        #[arg(long)]
+        ignore_disruption_budgets: bool,
         #[command(flatten)]
         waiting: Waiting,
     },
@@ -102,8 +112,10 @@ impl Group {
             Command::Create { name, max, flags } => {
                 context.show(Create { name, pool: flags.read(Some(max))? }, describe).await
             }
-            Command::Update { name, max, flags } => {
-                context.show(Update { name, pool: flags.read(max)? }, describe).await
+            Command::Update { name, max, yes, flags } => {
+                let pool = flags.read(max)?;
+                let request = |consent| Update { name: name.clone(), pool: pool.clone(), consent };
+                context.confirm_and_show(yes, request, describe).await
             }
             Command::List => context.show(List {}, |all| view::pools_table(all)).await,
             Command::Show { name } => context.show(Show { name }, view::describe_fully).await,
@@ -111,9 +123,21 @@ impl Group {
             Command::Resume { name, waiting } => {
                 context.within(waiting).show(Resume { name }, describe).await
             }
-            Command::Delete { name, yes, wait, abandon_instance, waiting } => {
-                let request =
-                    |consent| Delete { name: name.clone(), abandon_instance, wait, consent };
+            Command::Delete {
+                name,
+                yes,
+                wait,
+                abandon_instance,
+                ignore_disruption_budgets,
+                waiting,
+            } => {
+                let request = |consent| Delete {
+                    name: name.clone(),
+                    abandon_instance,
+                    ignore_disruption_budgets,
+                    wait,
+                    consent,
+                };
                 context.within(waiting).confirm_and_show(yes, request, describe_removal).await
             }
         }

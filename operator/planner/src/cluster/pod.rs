@@ -41,7 +41,7 @@ pub struct Pod {
     /// Why the planner cannot tell where it would fit, or why no new node would help.
     pub(crate) obstacle: Option<Obstacle>,
     /// Why it should not be moved.
-    pub(crate) anchor: Option<Anchor>,
+    pub anchor: Option<Anchor>,
     pub(crate) labels: Labels,
     pub(crate) requests: Resources,
     pub(crate) ports: Vec<HostPort>,
@@ -94,7 +94,7 @@ impl Pod {
         }
     }
 
-    pub(crate) fn full_name(&self) -> String {
+    pub fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }
 
