@@ -165,7 +165,7 @@ fn an_unknown_size_or_region_is_named_with_the_nearest() {
     let (user, create) = (User::of(&cloud), create_line("web", &cloud));
     let mistyped = create.replace(&cloud.info("size"), "cx22");
     user.run(&mistyped).exits(1).says("unknown size \"cx22\"; did you mean").says("cx23");
-    user.run(&format!("{create} --region fsn")).exits(1).says("did you mean \"fsn1\"");
+    user.run(&format!("{create} --region fsn")).exits(1).says("the nearest first: fsn1");
 }
 
 #[test]
