@@ -18,7 +18,9 @@ pub(crate) fn require_ability(
     if manifest.can(ability) {
         return Ok(());
     }
-    let message =
-        format!("the {} driver does not support `{}`; leave it out", manifest.name, field[0]);
+    let message = format!(
+        "the {} driver does not support `{}`; leave it out, or switch it off",
+        manifest.name, field[0]
+    );
     Err(Error::invalid(message).fields(field))
 }

@@ -63,7 +63,7 @@ fn connections_and_machines() {
         assert!(preview.to_string().contains(made_once), "{preview}");
     }
     dry_run(&user, &cloud, &format!("{create} --setting nonesuch=1")).exits(1).says("nonesuch");
-    dry_run(&user, &cloud, "machines create a -c work --size cx0").ok().says("does not list");
+    dry_run(&user, &cloud, "machines create a -c work --size cx0").ok().says("unknown size");
 
     let id = text(&user.json(&create)["id"]);
     let again = dry_run(&user, &cloud, &create).ok().says("already exists");

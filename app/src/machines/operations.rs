@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use geass_machines::Wait;
 use geass_model::manifest::Ability;
-use geass_model::{Cidr, CreateRequest, ErrorKind, Machine, Name, State};
+use geass_model::{Cidr, CreateRequest, ErrorKind, Machine, Name, State, unknown_name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -167,7 +167,7 @@ async fn preview_create(app: &App, machines: &Machines, order: &Order) -> Result
     let sizes = machines.connection.sizes(region.as_deref()).await?;
     let listed = sizes.iter().find(|it| it.id.eq_ignore_ascii_case(&size));
     if listed.is_none() && !sizes.is_empty() {
-        app.warn(format!("the cloud does not list the size {size} there"));
+        app.warn(unknown_name("size", &size, sizes.iter().map(|it| it.id.as_str())).message);
     }
     let fields = json!({
         "cluster": cluster, "size": listed.map_or(json!({"id": size}), |it| json!(it)),

@@ -144,10 +144,22 @@ async fn check_free(app: &App, kubernetes: &Kubernetes, name: &str, spec: &NodeS
         Some(node) if spec.eip.is_none() || node.labels().contains_key(marks::CONTROL_PLANE) => {
             Err(Error::conflict(format!("Kubernetes has a node {name}; choose another name")))
         }
+        // Removing the new node would one day drain the other server, and delete its Kubernetes node.
+        Some(node) if !has_address(&node, spec.eip.as_deref().unwrap_or_default()) => {
+            Err(Error::conflict(format!(
+                "Kubernetes has a node {name} at another address; choose another name, or give an \
+                 address that the node reports"
+            )))
+        }
         Some(_) => {
-            app.warn(format!("Kubernetes has a node {name}, which Geass takes for this server"));
+            app.note(format!("This server is already the Kubernetes node {name}."));
             Ok(())
         }
         None => Ok(()),
     }
+}
+
+fn has_address(node: &Node, address: &str) -> bool {
+    let mut reported = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    reported.any(|it| it.address.eq_ignore_ascii_case(address))
 }

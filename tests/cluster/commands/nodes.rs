@@ -21,6 +21,13 @@ pub fn add_checks_before_it_writes(user: &User) {
     ] {
         user.fails(&format!("nodes add {line}"), kind, words);
     }
+    let other = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}});
+    user.cluster.api.request("POST", kind::NODE.0, Some(other)).unwrap();
+    let addresses = json!([{"type": "InternalIP", "address": "198.51.100.9"}]);
+    user.set_status(kind::NODE, "other", json!({"addresses": addresses}));
+    user.fails(&format!("nodes add other {server}"), "conflict", "at another address");
+    user.ok(&format!("nodes add other {} --dry-run", server.replace(".20", ".9")));
+    user.cluster.api.delete(kind::NODE, "other");
     assert!(user.cluster.api.list(kind::GEASS_NODE).is_empty());
     assert!(user.cluster.api.get(kind::SECRET, "node-a-ssh").is_none());
 
