@@ -32,6 +32,12 @@ pub(crate) struct Info {
     pub quirks: Vec<String>,
 }
 
+impl Info {
+    pub(crate) fn amd64_sizes(&self) -> impl Iterator<Item = &String> {
+        [&self.size].into_iter().chain(&self.other_size)
+    }
+}
+
 #[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct ControlPlaneFirewall {
     pub target: String,
@@ -78,4 +84,5 @@ pub(crate) struct Inspected {
     #[serde(rename = "privateIPv4")]
     pub private_ipv4: Option<String>,
     pub settings: Settings,
+    pub disk_gb: Option<u64>,
 }

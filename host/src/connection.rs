@@ -93,9 +93,9 @@ impl Connection {
     /// The machine as it is now. One that does not exist has the state `gone`.
     pub async fn get(&self, machine: &MachineRef) -> Result<Machine> {
         let machine = &self.check_machine(machine)?;
-        let state_if_unknown =
-            if self.may_be_invisible(machine) { State::Pending } else { State::Gone };
-        match self.call(Operation::Get).get(machine).await? {
+        let is_new = self.may_be_invisible(machine);
+        let state_if_unknown = if is_new { State::Pending } else { State::Gone };
+        match allow_late_labels(is_new, self.call(Operation::Get).get(machine).await)? {
             Some(found) => self.check_owner(&found, &machine.cluster).map(|()| found),
             None => {
                 let mut unknown = Machine::default();
@@ -128,9 +128,10 @@ impl Connection {
     /// Takes the next step towards nothing of the machine billing. Repeat it until it says `Gone`.
     pub async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
         let machine = &self.check_machine(machine)?;
-        let if_unknown =
-            if self.may_be_invisible(machine) { Deletion::InProgress } else { Deletion::Gone };
-        Ok(self.call(Operation::Delete).delete(machine).await?.unwrap_or(if_unknown))
+        let is_new = self.may_be_invisible(machine);
+        let if_unknown = if is_new { Deletion::InProgress } else { Deletion::Gone };
+        let deletion = self.call(Operation::Delete).delete(machine).await;
+        Ok(allow_late_labels(is_new, deletion)?.unwrap_or(if_unknown))
     }
 
     /// Lets a machine through the control plane's firewall.
@@ -192,6 +193,14 @@ impl Connection {
                 labels::CLUSTER
             ),
         ))
+    }
+}
+
+/// A cloud can show a new machine before its labels, and the driver then takes it for somebody else's.
+fn allow_late_labels<T>(is_new: bool, answer: Result<Option<T>>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if is_new && error.kind == ErrorKind::Conflict => Ok(None),
+        answer => answer,
     }
 }
 

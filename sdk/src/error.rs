@@ -152,6 +152,18 @@ pub fn if_permitted<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// `None` in place of a "not found" that `is_about_it` picks. One that is about something else, such
+/// as the project, says nothing of what was asked for, and becomes temporary.
+pub fn if_exists<T>(outcome: Result<T>, is_about_it: impl Fn(&Error) -> bool) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.not_found && is_about_it(&error) => Ok(None),
+        Err(error) if error.not_found => {
+            Err(error.with_kind(ErrorKind::Unavailable).with_not_found(false))
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)

@@ -51,7 +51,7 @@ pub mod text;
 mod time;
 
 pub use driver::Driver;
-pub use error::{Error, ErrorKind, Result, if_permitted};
+pub use error::{Error, ErrorKind, Result, if_exists, if_permitted};
 #[cfg(target_arch = "wasm32")]
 use imports as backend;
 pub use labels::Labels;
@@ -69,6 +69,6 @@ pub mod prelude {
     pub use crate::{
         AccessRequest, Account, Arch, CreateRequest, Created, Deletion, Driver, Error, ErrorKind,
         Labels, ListRequest, Machine, MachineRef, Result, Size, State, Value, cache, de,
-        export_driver, firewall, host, if_permitted, json, labels, path, text,
+        export_driver, firewall, host, if_exists, if_permitted, json, labels, path, text,
     };
 }

@@ -164,8 +164,18 @@ impl CreateRequest {
         ranked.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, candidate)| candidate)
     }
 
-    /// The answer for a machine that this call made.
-    pub fn made(&self, machine: Machine) -> Created {
+    /// The machine that an earlier call answered with. Read it by its id, since lists can lag.
+    pub fn known_machine(&self) -> Option<MachineRef> {
+        let (id, cluster) = (self.attempt.machine_id.clone()?, self.cluster.clone());
+        Some(MachineRef { id, cluster, created_at: None })
+    }
+
+    /// The answer for a machine that this call made. If the cloud has not applied its labels yet, it
+    /// gets the request's.
+    pub fn made(&self, mut machine: Machine) -> Created {
+        if machine.labels.get(labels::CLUSTER).is_none() {
+            (machine.name, machine.labels) = (self.name.clone(), self.labels.clone());
+        }
         Created { machine, adopted: false }
     }
 

@@ -64,7 +64,7 @@ pub fn request_from(info: &Value, connection: &Connection, name: &str) -> Create
     let (name, cluster) = (name.parse().unwrap(), "prod".parse().unwrap());
     let mut request = CreateRequest::new(name, cluster, info["size"].as_str().unwrap());
     let first_boot = FirstBoot::new(request.name.clone());
-    request.user_data = first_boot.render(&connection.manifest().user_data);
+    request.user_data = first_boot.render(&connection.manifest().user_data_for(&request));
     request.authorized_keys.push(KEY.into());
     request.settings = serde_json::from_value(info["settings"].clone()).unwrap();
     request

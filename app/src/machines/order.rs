@@ -32,13 +32,14 @@ impl Order {
         let mut boot = FirstBoot::new(request.name.clone());
         boot.authorized_keys.clone_from(&request.authorized_keys);
         boot.host_key = host_key.as_ref().map(|key| HostKey::new(&key.private, &key.public));
+        let cloud = manifest.user_data_for(&request);
         request.user_data = match &self.own_user_data {
             _ if self.caller_labels.is_some() => {
-                with_first_boot_commands(&manifest.user_data, &request.user_data)?
+                with_first_boot_commands(&cloud, &request.user_data)?
             }
-            None => boot.render(&manifest.user_data),
+            None => boot.render(&cloud),
             Some(own) => boot
-                .render_with(&manifest.user_data, own)
+                .render_with(&cloud, own)
                 .map_err(|why| Error::invalid(format!("cannot use the user data: {why}")))?,
         };
         let own = self.own_user_data.as_deref().unwrap_or_default();

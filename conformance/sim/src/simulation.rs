@@ -88,6 +88,12 @@ impl Account {
         if request.names_a_public_host() && !self.cloud.serves(&request.host) {
             return failure(421, format!("this cloud has no host {}", request.host));
         }
+        if self.world.switches.other_not_found > 0
+            && let Some(error) = self.cloud.other_not_found()
+        {
+            self.world.switches.other_not_found -= 1;
+            return error;
+        }
         self.cloud.api(&mut self.world, request)
     }
 
@@ -106,8 +112,10 @@ impl Account {
     }
 
     fn controls(&self) -> Vec<&'static str> {
-        let mut controls = [&["reset", "advance"], controls::ALL].concat();
+        let mut controls =
+            [&["reset", "advance"], controls::ALL, self.cloud.extra_controls()].concat();
         controls.retain(|name| !self.cloud.missing_controls().contains(name));
+        controls.extend(self.cloud.other_not_found().map(|_| "other-not-found"));
         controls.extend((!self.cloud.quirks().is_empty()).then_some("quirk"));
         controls
     }

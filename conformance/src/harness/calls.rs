@@ -77,6 +77,11 @@ impl Harness {
     }
 
     pub(crate) async fn create_once(&self, node: &Node) -> Result<Created> {
+        self.resume_once(node, None).await
+    }
+
+    /// A create with the id that an earlier one gave, if the caller knows it.
+    pub(crate) async fn resume_once(&self, node: &Node, id: Option<&str>) -> Result<Created> {
         self.note_asked(node);
         let (request, mut attempt) = (&node.request, node.saved.borrow().attempt.clone());
         let key = attempt.key.clone();
@@ -84,7 +89,7 @@ impl Harness {
             node.saved.borrow_mut().attempt = attempt;
             std::future::ready(Ok(()))
         };
-        let outcome = self.once(self.connection().create(request, &mut attempt, save)).await;
+        let outcome = self.once(self.connection().resume(request, id, &mut attempt, save)).await;
         if attempt.key != key {
             // The host's new key is truly random at a real cloud, and a replay needs the same one.
             node.saved.borrow_mut().attempt = self.new_attempt();

@@ -17,6 +17,8 @@ pub(crate) struct Node {
     pub request: CreateRequest,
     /// All that survives when the host dies.
     pub(super) saved: RefCell<Record>,
+    /// It stands for the host key in the user data.
+    secret: String,
 }
 
 impl Node {
@@ -56,15 +58,28 @@ impl Harness {
         self.random.borrow_mut().fill(&mut key);
         request.authorized_keys =
             vec![format!("ssh-ed25519 {}", STANDARD.encode([ED25519_PREFIX, &key].concat()))];
-        let mut boot = FirstBoot::new(request.name.clone());
-        boot.authorized_keys.clone_from(&request.authorized_keys);
 
-        // It stands for the host key. It is never recorded, so it need not follow the seed.
+        // It is never recorded, so it need not follow the seed.
         let mut secret = [0; 33];
         SystemRandom.fill(&mut secret);
         let secret = STANDARD.encode(secret);
-        request.user_data = format!("{}# {secret}\n", boot.render(&self.manifest().user_data));
-        self.secrets.borrow_mut().push(("the user data".into(), secret));
-        Ok(Node { request, saved: RefCell::new(Record::new(self.new_attempt())) })
+        self.secrets.borrow_mut().push(("the user data".into(), secret.clone()));
+        let mut node =
+            Node { request, saved: RefCell::new(Record::new(self.new_attempt())), secret };
+        self.write_user_data(&mut node);
+        Ok(node)
+    }
+
+    /// Gives the node a setting, and the user data that goes with it.
+    pub(crate) fn set(&self, node: &mut Node, name: &str, value: &str) {
+        node.request.settings.insert(name.into(), value.into());
+        self.write_user_data(node);
+    }
+
+    fn write_user_data(&self, Node { request, secret, .. }: &mut Node) {
+        let mut boot = FirstBoot::new(request.name.clone());
+        boot.authorized_keys.clone_from(&request.authorized_keys);
+        let text = boot.render(&self.manifest().user_data_for(request));
+        request.user_data = format!("{text}# {secret}\n");
     }
 }

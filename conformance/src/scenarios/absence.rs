@@ -6,7 +6,7 @@ use geass_model::{Deletion, MachineRef, State};
 use serde_json::{Value, json};
 
 use crate::harness::{Fault, Harness};
-use crate::verdict::{Expect, Verdict, ensure, skipped};
+use crate::verdict::{Expect, TEMPORARY, Verdict, ensure, skipped};
 
 /// What something that stands before a cloud may send with a 404 of its own.
 const GATEWAY_BODIES: [&str; 19] = [
@@ -89,6 +89,49 @@ pub async fn foreign_not_found(harness: &Harness) -> Verdict {
         }
     }
     Ok(())
+}
+
+pub async fn other_not_found(harness: &Harness) -> Verdict {
+    harness.needs(&["other-not-found"])?;
+    let node = harness.node("web")?;
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.let_lag_pass().await;
+    for requests in [100, 1] {
+        harness.control("other-not-found", json!({ "requests": requests })).await?;
+        if let Ok(machine) = harness.get_once(&reference).await {
+            let state = machine.state;
+            ensure!(state == State::Running, "get fails, or says that it runs", "it said {state}");
+        }
+        harness.control("other-not-found", json!({ "requests": requests })).await?;
+        // The ledger judges a `gone`.
+        let _any_other_answer = harness.delete_once(&reference, node.name()).await?;
+    }
+    Ok(())
+}
+
+/// It looks far more often than a caller would, so that no passing state is missed.
+pub async fn being_deleted(harness: &Harness) -> Verdict {
+    harness.needs(&["advance"])?;
+    let node = harness.node("web")?;
+    let reference = harness.reference(&node, &harness.launch(&node).await?);
+    harness.let_lag_pass().await;
+    for _ in 0..30 {
+        let deletion = harness.delete_once(&reference, node.name()).await?;
+        if deletion == Ok(Deletion::Gone) {
+            return Ok(());
+        }
+        let got = harness.get_once(&reference).await;
+        for (call, outcome) in [("delete", deletion.map(drop)), ("get", got.map(drop))] {
+            if outcome.is_err() {
+                outcome.must_fail(
+                    &format!("{call} of a machine on its way out works, or"),
+                    TEMPORARY,
+                )?;
+            }
+        }
+        harness.pause(Duration::from_secs(1)).await;
+    }
+    harness.delete(&reference, node.name()).await
 }
 
 /// The caller never learnt of the first machine, so it repeats its create without an id.

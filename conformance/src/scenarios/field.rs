@@ -17,7 +17,7 @@ pub(super) fn nodes(harness: &Harness, count: usize) -> Verdict<Vec<Node>> {
 
 /// Plans a fault for the last write of the next create. The second of two machines shows how many
 /// writes a create has once the cluster has all that its machines share.
-async fn break_last_write(harness: &Harness, fault: Fault) -> Verdict {
+pub(super) async fn break_last_write(harness: &Harness, fault: Fault) -> Verdict {
     harness.needs_simulation()?;
     harness.launch(&harness.node("first")?).await?;
     let second = harness.node("second")?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use geass_model::manifest::Ability;
-use geass_model::{AccessRequest, Port, Protocol};
+use geass_model::{AccessRequest, ErrorKind, Port, Protocol};
 use serde_json::json;
 
 use crate::harness::{Harness, Node};
@@ -63,6 +63,20 @@ pub async fn rules(harness: &Harness) -> Verdict {
     harness.expect_traffic(&place, &packets).await
 }
 
+pub async fn pod_replies(harness: &Harness) -> Verdict {
+    let mut place = launch_behind_firewall(harness, &harness.node("web")?).await?;
+    place["pod"] = json!(true);
+    let packets = [
+        ("reply", "tcp", 6443, CONTROL_PLANE, true),
+        ("reply", "tcp", 443, STRANGER, true),
+        ("reply", "udp", 53, STRANGER, true),
+        ("inbound", "tcp", 10250, STRANGER, false),
+        ("inbound", "udp", 8472, STRANGER, false),
+        ("inbound", "tcp", 30080, STRANGER, false),
+    ];
+    harness.expect_traffic(&place, &packets).await
+}
+
 pub async fn without_control_plane(harness: &Harness) -> Verdict {
     let mut node = harness.node("web")?;
     node.request.control_plane_cidrs.clear();
@@ -113,29 +127,59 @@ pub async fn kept_equal(harness: &Harness) -> Verdict {
         .await
 }
 
+/// The settings with which the user takes over the firewall, each with its value. There is at least one.
+fn firewall_settings(harness: &Harness) -> Verdict<Vec<(&String, &String)>> {
+    let mut settings = Vec::from_iter(&harness.info.sample_settings);
+    settings.retain(|(name, _)| harness.info.firewall_settings.contains(name));
+    if settings.is_empty() {
+        return skipped("the simulation offers no `firewallSettings`");
+    }
+    Ok(settings)
+}
+
+async fn expect_behind(harness: &Harness, node: &Node, name: &str, value: &str) -> Verdict {
+    let seen = harness.inspect(node).await?.settings.remove(name);
+    ensure!(
+        seen.as_deref() == Some(value),
+        "the machine is behind {name}={value}",
+        "the cloud sees {seen:?}"
+    );
+    Ok(())
+}
+
 /// That the user's firewall is unchanged is the checker's finding: it is a foreign thing.
 pub async fn named(harness: &Harness) -> Verdict {
     harness.needs(&["inspect"])?;
-    let info = &harness.info;
-    if info.firewall_settings.is_empty() {
-        return skipped("the simulation offers no `firewallSettings`");
-    }
-    for (number, (name, value)) in info
-        .sample_settings
-        .iter()
-        .filter(|(name, _)| info.firewall_settings.contains(name))
-        .enumerate()
-    {
+    for (number, (name, value)) in firewall_settings(harness)?.into_iter().enumerate() {
         let mut node = harness.node(&format!("web{number}"))?;
         node.request.multi_site = true;
-        node.request.settings.insert(name.clone(), value.clone());
+        harness.set(&mut node, name, value);
         harness.launch(&node).await?;
-        let seen = harness.inspect(&node).await?.settings.remove(name);
-        ensure!(
-            seen.as_ref() == Some(value),
-            "the machine is behind {name}={value}",
-            "the cloud sees {seen:?}"
-        );
+        expect_behind(harness, &node, name, value).await?;
+    }
+    Ok(())
+}
+
+/// Three creates race for the last place in the user's firewall.
+pub async fn full(harness: &Harness) -> Verdict {
+    harness.needs(&["crowd-firewall", "inspect"])?;
+    let (name, value) = firewall_settings(harness)?.remove(0);
+    harness.control("crowd-firewall", json!({})).await?;
+    let mut nodes = super::field::nodes(harness, 3)?;
+    nodes.iter_mut().for_each(|node| harness.set(node, name, value));
+    let answers = join_all(nodes.iter().map(|node| harness.create(node))).await;
+    ensure!(answers.iter().any(Result::is_ok), "the last place is used", "they got {answers:?}");
+    for (node, answer) in nodes.iter().zip(answers) {
+        match answer {
+            Ok(created) => {
+                harness.await_running(node, created.machine).await?;
+                expect_behind(harness, node, name, value).await?;
+            }
+            refused => {
+                refused.must_fail("create", &[ErrorKind::Quota, ErrorKind::Invalid])?;
+                harness.expect_released(node.name()).await?;
+            }
+        }
     }
     Ok(())
 }

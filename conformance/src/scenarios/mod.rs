@@ -5,6 +5,7 @@ mod endurance;
 mod errors;
 mod field;
 mod firewalls;
+mod lag;
 mod life;
 mod logging;
 mod options;
@@ -58,7 +59,9 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "odd-names", Possible, ownership::odd_names, "Every valid name works: the shortest, the longest, and those that start alike.";
     "other-cluster", Possible, ownership::other_cluster, "Another cluster's machine is never listed, adopted or deleted.";
     "unlabelled-machine", Never, ownership::unlabelled, "A machine without the cluster's labels is never listed, adopted or deleted.";
+    "attached-things", Never, ownership::attached_things, "A disk or an address that a person attached outlives the machine.";
     "as-the-cloud-holds-it", Never, options::as_held, "The cloud gets the user data and labels unchanged, and the driver reports what the cloud holds.";
+    "disk-size", Never, options::disk_size, "A machine boots from the whole disk of its size, or from at least 20 GB where the size has none.";
     "spot", Never, options::spot, "spot makes a spot machine where the manifest says so, and is ignored elsewhere.";
     "reclaimed", Never, options::reclaimed, "A machine that the cloud takes away is not reported as running, and what is left of it can be deleted.";
     "arm64", Never, options::arm64, "An Arm size gets an Arm image.";
@@ -67,9 +70,11 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "settings", Never, options::settings, "Each setting of the manifest takes effect at the cloud.";
     "unusual-accounts", Never, options::unusual_accounts, "In an unusual account, a machine works or is refused for good, with a reason.";
     "firewall-rules", Never, firewalls::rules, "Only the control plane reaches SSH and the kubelet, and the machine's own connections work.";
+    "firewall-pod-replies", Never, firewalls::pod_replies, "A pod's connection gets its answers, whichever source port it was given.";
     "firewall-without-control-plane", Never, firewalls::without_control_plane, "With no control plane address, SSH alone is open to anywhere.";
     "firewall-kept-equal", Never, firewalls::kept_equal, "Geass's rules follow what the cluster needs, and others' rules stay.";
     "named-firewall", Never, firewalls::named, "A firewall that the user names is used and never changed.";
+    "full-firewall", Never, firewalls::full, "A machine for which the user's firewall has no room is refused before it is made.";
     "control-plane-firewall", Never, firewalls::control_plane, "Each machine's access to the control plane opens and closes alone, and others' rules stay.";
     "error-credentials", Main, errors::credentials, "Refused credentials are `credentials` in every call.";
     "error-permission", Possible, errors::permission, "Credentials that may only read are `permission` in a write.";
@@ -78,6 +83,8 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "error-throttled", Possible, errors::throttled, "Throttling is `throttled`, with a wait.";
     "lost-create-reply", Never, field::lost_create_reply, "When the answer to a create is lost, the repeat finds the machine, without a run of refusals.";
     "not-visible-yet", Possible, field::not_visible_yet, "A machine that reads do not show yet is not gone, and is not made twice.";
+    "late-labels", Never, lag::late_labels, "A new machine whose labels do not show yet is pending: not somebody else's, and not made twice.";
+    "repeat-by-id", Never, lag::repeat_by_id, "A repeated create that is given the machine's id finishes it, however long lists lag.";
     "throttled-halfway", Never, field::throttled_halfway, "Under throttling, callers are told how long to wait, and no machine is lost.";
     "never-started", Possible, field::never_started, "A machine that fails after it was accepted gives the cloud's reason.";
     "undo-refused", Never, field::undo_refused, "A refused create reports the refusal, and what it left stays findable.";
@@ -86,6 +93,8 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "many-pages", Never, field::many_pages, "list and the look-up before a create reach the last page, and a failed page is an error.";
     "unreachable-is-not-gone", Never, field::unreachable_is_not_gone, "Only the cloud's own statement means that a machine is gone.";
     "foreign-not-found", Never, absence::foreign_not_found, "A 404 that is not in the cloud's own words for a missing machine never means gone.";
+    "other-not-found", Never, absence::other_not_found, "The cloud's error for some other missing thing never means that the machine is gone.";
+    "being-deleted", Never, absence::being_deleted, "While a machine is being deleted, get and delete do not fail for good.";
     "second-machine-of-an-attempt", Never, absence::second_machine_of_an_attempt, "A repeated create whose first machine was taken away does not hide what that one left.";
     "stock-out-or-server-fault", Never, field::stock_out_or_server_fault, "A stock-out is not retried in a tight loop, and any other 500 is temporary.";
     "idle-allowance", Never, endurance::idle_allowance, "An idle pass costs no request for each machine, and leaves the allowance mostly unused.";

@@ -7,6 +7,9 @@ use serde_json::json;
 use crate::harness::Harness;
 use crate::verdict::{Expect, Verdict, describe, ensure, failed, skipped};
 
+/// Ubuntu and the node's own software take several GB, and the planner counts on 10 GiB for pods.
+const LEAST_DISK_GB: u64 = 20;
+
 pub async fn as_held(harness: &Harness) -> Verdict {
     harness.needs(&["inspect"])?;
     let mut node = harness.node("web")?;
@@ -43,6 +46,21 @@ pub async fn as_held(harness: &Harness) -> Verdict {
     held.labels.iter().try_for_each(|labels| {
         super::ownership::expect_labels(harness, &node, "the cloud's machine", labels)
     })
+}
+
+pub async fn disk_size(harness: &Harness) -> Verdict {
+    harness.needs(&["inspect"])?;
+    let sizes = harness.connection().sizes(None).await.must("sizes")?;
+    for (number, size) in harness.info.amd64_sizes().enumerate() {
+        let mut node = harness.node(&format!("web{number}"))?;
+        node.request.size.clone_from(size);
+        harness.launch(&node).await?;
+        let got = *harness.offered(&harness.inspect(&node).await?.disk_gb, "diskGb")?;
+        let included = sizes.iter().find(|it| it.id == *size).map(|it| it.disk_gb);
+        let least = included.filter(|gb| *gb > 0).unwrap_or(LEAST_DISK_GB);
+        ensure!(got >= least, "{size} boots from at least {least} GB", "its disk has {got} GB");
+    }
+    Ok(())
 }
 
 pub async fn spot(harness: &Harness) -> Verdict {
@@ -140,7 +158,7 @@ pub async fn settings(harness: &Harness) -> Verdict {
     }
     for (number, (name, value)) in samples.iter().enumerate() {
         let mut node = harness.node(&format!("web{number}"))?;
-        node.request.settings.insert(name.clone(), value.clone());
+        harness.set(&mut node, name, value);
         harness.launch(&node).await?;
         let held = harness.inspect(&node).await?;
         let seen = held.settings.get(name);

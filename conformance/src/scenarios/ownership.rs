@@ -148,3 +148,16 @@ pub async fn unlabelled(harness: &Harness) -> Verdict {
     harness.control("disown", json!({ "name": node.name() })).await?;
     expect_out_of_reach(harness, &machine).await
 }
+
+/// That what was attached is still there is the checker's finding: it is foreign.
+pub async fn attached_things(harness: &Harness) -> Verdict {
+    harness.needs(&["attach"])?;
+    for (number, size) in harness.info.amd64_sizes().enumerate() {
+        let mut node = harness.node(&format!("web{number}"))?;
+        node.request.size.clone_from(size);
+        let machine = harness.launch(&node).await?;
+        harness.control("attach", json!({ "name": node.name() })).await?;
+        harness.delete(&harness.reference(&node, &machine), node.name()).await?;
+    }
+    harness.expect_listed(&harness.listing(&harness.cluster), &[]).await.map(drop)
+}

@@ -2,6 +2,7 @@ mod broken;
 mod built_in;
 mod clouds;
 mod docs;
+mod first_boot;
 mod moto;
 mod reports;
 mod vendor;

@@ -84,8 +84,11 @@ pub fn tagged(region: &str, labels: &Labels) -> Result<Vec<Machine>> {
 
 pub fn by_id(region: &str, id: &str) -> Result<Option<Machine>> {
     match described(region, &ec2(region, "DescribeInstances").with("InstanceId.1", id)) {
-        Err(error) if error.not_found || error.code == "InvalidInstanceID.Malformed" => Ok(None),
-        found => Ok(found?.pop()),
+        Err(error) if error.code == "InvalidInstanceID.Malformed" => Ok(None),
+        found => {
+            let found = if_exists(found, |error| error.code == "InvalidInstanceID.NotFound")?;
+            Ok(found.and_then(|mut machines| machines.pop()))
+        }
     }
 }
 

@@ -1,7 +1,11 @@
+use std::num::NonZeroU64;
+
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
 use crate::{api, firewalls};
+
+const TIME_TO_TAG: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Deserialize)]
 pub struct Droplet {
@@ -63,10 +67,46 @@ impl From<Droplet> for Machine {
     }
 }
 
+fn matching(api: &Api, filter: &str, value: &str) -> Result<Vec<Machine>> {
+    let listing = api.get("/droplets").query(filter, value);
+    Ok(api::every::<Droplet>(listing, "droplets")?.into_iter().map(Machine::from).collect())
+}
+
 /// The Droplets that have one label. The cloud filters by one tag, and by nothing else with it.
 pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Machine>> {
-    let listing = api.get("/droplets").query("tag_name", format!("{key}:{value}"));
-    Ok(api::every::<Droplet>(listing, "droplets")?.into_iter().map(Machine::from).collect())
+    matching(api, "tag_name", &format!("{key}:{value}"))
+}
+
+pub fn by_id(api: &Api, id: &str) -> Result<Option<Machine>> {
+    let Ok(id) = id.parse::<NonZeroU64>() else { return Ok(None) };
+    let droplet = api.get(path!("/droplets/{}", id)).optional_member::<Droplet>("droplet")?;
+    Ok(droplet.map(Machine::from))
+}
+
+/// Tags are applied after the Droplet is made, so nothing shows yet whose such a one is.
+pub fn awaits_tags(machine: &Machine) -> bool {
+    machine.state == State::Pending
+        && machine.labels.get(labels::CLUSTER).is_none()
+        && machine.is_younger_than(TIME_TO_TAG)
+}
+
+/// The Droplet that an earlier create of the request's name made.
+pub fn find(api: &Api, request: &CreateRequest) -> Result<Option<Machine>> {
+    if let Some(known) = request.known_machine() {
+        return by_id(api, &known.id);
+    }
+    let tagged = request.pick(labelled(api, labels::NODE, &request.name)?, Machine::clone);
+    if tagged.is_some() || !request.attempt.repeat {
+        return Ok(tagged);
+    }
+    request.attempt.require_settled()?;
+    let named = matching(api, "name", &request.name)?;
+    if named.iter().any(awaits_tags) {
+        let message = format!("a new Droplet named {} has no tags yet", request.name);
+        let error = Error::new(ErrorKind::OutcomeUnknown, message);
+        return Err(error.with_retry_after(Duration::from_secs(5)));
+    }
+    Ok(request.pick(named, Machine::clone))
 }
 
 /// Adds what the Droplet itself does not show: a failed create, and a firewall not yet in force.

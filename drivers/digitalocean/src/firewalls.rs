@@ -1,4 +1,5 @@
-//! The cluster's Cloud Firewall covers a tag. The user's own takes each Droplet by its id.
+//! The cluster's Cloud Firewall covers a tag. The user's own takes each Droplet by its id,
+//! unless they have applied it to the tag that those Droplets carry.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,8 @@ use crate::api;
 pub const CLUSTERS_LABEL: &str = "geass-firewall";
 /// Holds the id of the user's firewall, so that a Droplet not yet added to it is noticed.
 pub const OWN_LABEL: &str = "geass-firewall-id";
+/// How many a firewall holds by id.
+const MOST_DROPLETS: usize = 10;
 const NAME_LIMIT: usize = 255;
 const TIME_TO_APPLY: Duration = Duration::from_secs(10 * 60);
 
@@ -52,6 +55,27 @@ struct Change {
 }
 
 impl Firewall {
+    fn is_aimed_at(&self, tag: &str) -> bool {
+        self.tags.iter().any(|aim| aim.eq_ignore_ascii_case(tag))
+    }
+
+    /// Whether a Droplet needs adding to this firewall of the user's. It fails if there is no room.
+    fn must_add(&self, droplet: Option<u64>) -> Result<bool> {
+        let tag = format!("{OWN_LABEL}:{}", self.id);
+        if self.is_aimed_at(&tag) || droplet.is_some_and(|id| self.droplet_ids.contains(&id)) {
+            return Ok(false);
+        }
+        if self.droplet_ids.len() >= MOST_DROPLETS {
+            let message = format!(
+                "the firewall {} is full, with {MOST_DROPLETS} Droplets; apply it to the tag {tag}, \
+                 which covers any number",
+                self.name
+            );
+            return Err(Error::new(ErrorKind::Quota, message));
+        }
+        Ok(true)
+    }
+
     /// A rule can carry no mark, so Geass's are those for addresses on its ports. Each comes with the
     /// form in which the cloud holds it, by which it is removed.
     fn managed_rules(&self) -> BTreeMap<Rule, Value> {
@@ -79,12 +103,13 @@ fn all_inbound<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Value> {
     rules.into_iter().map(|rule| inbound(rule.port, &rule.source)).collect()
 }
 
-/// A firewall with no outbound rule lets nothing out.
+/// A firewall with no outbound rule lets nothing out. "0" for all ports has been refused at times,
+/// and a range never has.
 fn all_outbound() -> Value {
     let anywhere = json!({ "addresses": [firewall::ANYWHERE, "::/0"] });
     json!([
-        { "protocol": "tcp", "ports": "0", "destinations": anywhere },
-        { "protocol": "udp", "ports": "0", "destinations": anywhere },
+        { "protocol": "tcp", "ports": "1-65535", "destinations": anywhere },
+        { "protocol": "udp", "ports": "1-65535", "destinations": anywhere },
         { "protocol": "icmp", "ports": "0", "destinations": anywhere },
     ])
 }
@@ -117,7 +142,7 @@ pub fn keep_for_cluster(api: &Api, request: &CreateRequest) -> Result<()> {
             }
         }
     };
-    if !found.tags.iter().any(|aim| aim.eq_ignore_ascii_case(&tag)) {
+    if !found.is_aimed_at(&tag) {
         return Err(Error::conflict(format!(
             "the firewall {name} is not aimed at the tag {tag}; rename it, or use it with the \
              setting firewallId"
@@ -150,9 +175,11 @@ fn read_own(api: &Api, id: &str) -> Result<Firewall> {
     found.ok_or_else(|| Error::invalid(format!("there is no firewall {id}; check firewallId")))
 }
 
-/// Asked before the Droplet is made, which would otherwise be left open.
-pub fn require_own(api: &Api, id: &str) -> Result<()> {
-    read_own(api, id).map(drop)
+/// Asked before the Droplet is made, which would otherwise be left open. The lock keeps its place
+/// until it has been added.
+pub fn reserve_own(api: &Api, id: &str) -> Result<Option<host::Lock>> {
+    let lock = host::lock(format!("firewall/{id}"));
+    Ok(read_own(api, id)?.must_add(None)?.then_some(lock))
 }
 
 /// Adds the machine to the user's firewall, if it was made for one. A create cannot name a firewall.
@@ -161,7 +188,7 @@ pub fn join_own(api: &Api, machine: Machine) -> Result<Machine> {
         return Ok(machine);
     };
     let joined = read_own(api, id).and_then(|firewall| {
-        if !firewall.droplet_ids.contains(&droplet) {
+        if firewall.must_add(Some(droplet))? {
             let body = json!({ "droplet_ids": [droplet] });
             api.post(path!("/firewalls/{}/droplets", id), &body).send()?;
         }

@@ -5,8 +5,6 @@ mod api;
 mod droplets;
 mod firewalls;
 
-use std::num::NonZeroU64;
-
 use geass_sdk::prelude::*;
 
 use crate::droplets::Droplet;
@@ -18,12 +16,38 @@ struct DigitalOcean(Api);
 export_driver!(DigitalOcean);
 
 impl DigitalOcean {
-    fn claim(&self, machine: &MachineRef) -> Result<Option<Machine>> {
-        let Ok(id) = machine.id.parse::<NonZeroU64>() else { return Ok(None) };
-        let droplet: Option<Droplet> =
-            self.0.get(path!("/droplets/{}", id)).optional_member("droplet")?;
-        droplet.map(|droplet| machine.claim(droplet.into())).transpose()
+    /// Only a caller that made the Droplet knows when.
+    fn claim(&self, machine: &MachineRef) -> Result<Claim> {
+        Ok(match droplets::by_id(&self.0, &machine.id)? {
+            None => Claim::Missing,
+            Some(found) if machine.created_at.is_some() && droplets::awaits_tags(&found) => {
+                Claim::Untagged(found)
+            }
+            Some(found) => Claim::Own(machine.claim(found)?),
+        })
     }
+
+    /// Answers with the request's own Droplet, which may not show its tags yet.
+    fn accept(&self, request: &CreateRequest, mut machine: Machine) -> Result<Created> {
+        (machine.name, machine.labels) = (request.name.clone(), labels_of(request));
+        Ok(request.made(firewalls::join_own(&self.0, machine)?))
+    }
+}
+
+enum Claim {
+    Missing,
+    Untagged(Machine),
+    Own(Machine),
+}
+
+/// The request's labels, and the one that says which firewall covers the Droplet.
+fn labels_of(request: &CreateRequest) -> Labels {
+    let mut labels = request.labels.clone();
+    match request.setting("firewallId") {
+        Some(own) => labels.insert(firewalls::OWN_LABEL, own.to_ascii_lowercase()),
+        None => labels.insert(firewalls::CLUSTERS_LABEL, &request.cluster),
+    }
+    labels
 }
 
 impl Driver for DigitalOcean {
@@ -40,8 +64,12 @@ impl Driver for DigitalOcean {
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
-        let named = droplets::labelled(&self.0, labels::NODE, &request.name)?;
-        if let Some(machine) = request.pick(named, Machine::clone) {
+        if let Some(machine) = droplets::find(&self.0, request)? {
+            if droplets::awaits_tags(&machine) {
+                return self.accept(request, machine);
+            }
+            // Ownership is settled before the Droplet is added to a firewall.
+            let Created { machine, .. } = request.found(machine)?;
             let machine = droplets::explained(&self.0, machine)?;
             return request.found(firewalls::join_own(&self.0, machine)?);
         }
@@ -52,14 +80,11 @@ impl Driver for DigitalOcean {
                  another size",
             ));
         }
-        let mut labels = request.labels.clone();
-        if let Some(own) = request.setting("firewallId").map(str::to_ascii_lowercase) {
-            firewalls::require_own(&self.0, &own)?;
-            labels.insert(firewalls::OWN_LABEL, own);
-        } else {
-            firewalls::keep_for_cluster(&self.0, request)?;
-            labels.insert(firewalls::CLUSTERS_LABEL, &request.cluster);
-        }
+        let labels = labels_of(request);
+        let _place = match labels.get(firewalls::OWN_LABEL) {
+            Some(own) => firewalls::reserve_own(&self.0, own)?,
+            None => firewalls::keep_for_cluster(&self.0, request).map(|()| None)?,
+        };
         // A slug is text, and the id of a snapshot or a custom image is a number.
         let image = request.image.as_deref().unwrap_or(DEFAULT_IMAGE);
         let body = json!({
@@ -74,15 +99,18 @@ impl Driver for DigitalOcean {
             "ipv6": false,
             "with_droplet_agent": false,
         });
-        let mut machine =
-            Machine::from(self.0.post("/droplets", &body).member::<Droplet>("droplet")?);
-        // Tags are applied after the Droplet is made, so the reply may lack them.
-        (machine.name, machine.labels) = (request.name.clone(), labels);
-        Ok(request.made(firewalls::join_own(&self.0, machine)?))
+        self.accept(request, self.0.post("/droplets", &body).member::<Droplet>("droplet")?.into())
     }
 
     fn get(&self, machine: &MachineRef) -> Result<Option<Machine>> {
-        self.claim(machine)?.map(|found| droplets::explained(&self.0, found)).transpose()
+        match self.claim(machine)? {
+            Claim::Missing => Ok(None),
+            Claim::Untagged(mut found) => {
+                found.labels = Labels::of_cluster(&machine.cluster);
+                Ok(Some(found))
+            }
+            Claim::Own(found) => droplets::explained(&self.0, found).map(Some),
+        }
     }
 
     fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
@@ -95,7 +123,11 @@ impl Driver for DigitalOcean {
     }
 
     fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
-        let Some(found) = self.claim(machine)? else { return Ok(Deletion::NotFound) };
+        let found = match self.claim(machine)? {
+            Claim::Missing => return Ok(Deletion::NotFound),
+            Claim::Untagged(_) => return Ok(Deletion::InProgress),
+            Claim::Own(found) => found,
+        };
         match self.0.delete(path!("/droplets/{}", found.id)).send_optional() {
             Err(error) if !error.mentions(api::BUSY) => Err(error),
             _ => Ok(Deletion::InProgress),

@@ -6,6 +6,12 @@ use crate::{firewalls, instances, sizes};
 
 /// Most refusals for quota or stock come within this. `get` tells of the later ones.
 const WATCH: Duration = Duration::from_secs(10);
+/// The first two generations, which get a hard disk by default. Later ones get an SSD, and some of
+/// them refuse `pd-*`. A bare `custom` is N1.
+const HARD_DISK_SERIES: [&str; 15] = [
+    "a2", "c2", "c2d", "custom", "e2", "f1", "g1", "g2", "m1", "m2", "n1", "n2", "n2d", "t2a",
+    "t2d",
+];
 
 /// The paths of the network and of the subnetwork. Another project's subnetwork cannot be read, so
 /// its network stays unknown.
@@ -38,6 +44,11 @@ fn image(project: &Project, request: &CreateRequest, arch: Arch) -> String {
     }
 }
 
+fn disk_type(request: &CreateRequest) -> Option<&str> {
+    let is_old = request.size.split('-').next().is_some_and(|it| HARD_DISK_SERIES.contains(&it));
+    request.setting("diskType").or(is_old.then_some("pd-balanced"))
+}
+
 fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value> {
     let zone = request.region()?;
     let arch = sizes::arch_of(project, zone, &request.size)?;
@@ -60,7 +71,7 @@ fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value>
         "disks": [{ "boot": true, "autoDelete": true, "initializeParams": {
             "sourceImage": image(project, request, arch),
             "diskSizeGb": request.setting("diskSizeGb"),
-            "diskType": request.setting("diskType").map(|it| project.path_of(&disk_types, it)),
+            "diskType": disk_type(request).map(|it| project.path_of(&disk_types, it)),
             "labels": request.labels,
         }}],
         "networkInterfaces": [{

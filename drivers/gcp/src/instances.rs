@@ -73,7 +73,9 @@ impl Instance {
 }
 
 pub fn by_name(project: &Project, zone: &str, name: &str) -> Result<Option<Instance>> {
-    project.api.get(path!("/zones/{}/instances/{}", zone, name)).optional()
+    // A missing project has the same reason, and only the message names what is missing.
+    let instance = project.api.get(path!("/zones/{}/instances/{}", zone, name)).json();
+    if_exists(instance, |error| error.mentions("/instances/"))
 }
 
 /// The instances with these labels, in every zone.

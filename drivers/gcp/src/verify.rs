@@ -5,6 +5,8 @@ use crate::api::{self, Project};
 
 const FOR_MACHINES: &[&str] = &[
     "compute.disks.create",
+    "compute.disks.setLabels",
+    "compute.globalOperations.get",
     "compute.instances.create",
     "compute.instances.delete",
     "compute.instances.get",
@@ -12,6 +14,8 @@ const FOR_MACHINES: &[&str] = &[
     "compute.instances.setMetadata",
     "compute.instances.setTags",
     "compute.machineTypes.get",
+    "compute.machineTypes.list",
+    "compute.subnetworks.get",
     "compute.subnetworks.use",
     "compute.subnetworks.useExternalIp",
     "compute.zoneOperations.get",

@@ -5,6 +5,9 @@ use geass_sdk::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub const ALLOW_DOMAINS: &str = "add the policy `Allow group geass to inspect compartments in tenancy`, \
+                                 or give every machine the setting availabilityDomain";
+
 /// The connection's compartment in one region.
 pub struct Compartment {
     pub id: String,
@@ -36,8 +39,11 @@ impl Compartment {
         cache::remember(&format!("domains/{}", self.region), Duration::from_secs(3600), || {
             let base = format!("https://identity.{}.oci.oraclecloud.com/20160918", self.region);
             let listing = Api::new(base, explain).get("/availabilityDomains");
-            let domains: Vec<Domain> =
-                every(listing.query("compartmentId", host::required_field("tenancyOcid")?))?;
+            let listing = listing.query("compartmentId", host::required_field("tenancyOcid")?);
+            let domains: Vec<Domain> = every(listing).map_err(|error| match error.kind {
+                ErrorKind::Permission => error.with_advice(ALLOW_DOMAINS),
+                _ => error,
+            })?;
             let mut names: Vec<String> = domains.into_iter().map(|domain| domain.name).collect();
             names.sort();
             Ok(names)

@@ -7,7 +7,7 @@ mod shapes;
 
 use geass_sdk::prelude::*;
 
-use crate::api::Compartment;
+use crate::api::{ALLOW_DOMAINS, Compartment};
 
 /// Where `verify` asks when the connection has no default region.
 const FALLBACK_REGION: &str = "us-ashburn-1";
@@ -50,7 +50,8 @@ impl Driver for Oci {
             .warn(
                 "Geass does not touch the network. The subnet's security list, or a group in \
                  nsgId, must let in tcp 22 and 10250 from the control plane, and udp 51820 in a \
-                 multi-site cluster.",
+                 multi-site cluster. In any other, let in udp 8472 from the nodes' private network \
+                 alone.",
             )
             .warn(
                 "A user that may only read passes this check and fails at the first machine: \
@@ -58,8 +59,9 @@ impl Driver for Oci {
             )
             .warn_if(
                 !knows_domains,
-                "The user may not list the tenancy's availability domains, so every machine needs \
-                 the setting availabilityDomain.",
+                format!(
+                    "The user may not list the tenancy's availability domains: {ALLOW_DOMAINS}."
+                ),
             ))
     }
 

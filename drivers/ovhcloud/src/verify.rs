@@ -60,11 +60,7 @@ fn missing_rights(urn: &str) -> Option<Vec<String>> {
 pub fn account(api: &Api) -> Result<Account> {
     api.get("/instance").json::<Vec<Value>>()?;
     let id = host::required_field("serviceName")?;
-    let mut account = Account::new(&id).warn(
-        "Geass makes no firewall at OVHcloud, and the project's default security group lets \
-         everything in. SSH, the kubelet and the overlay authenticate their peers; restrict the \
-         network yourself if that is not enough.",
-    );
+    let mut account = Account::new(&id);
 
     let project: Option<Project> = if_permitted(api.get("").json())?;
     if let Some(Project { description, status, .. }) = &project {

@@ -9,6 +9,8 @@ use crate::api::{self, Zone};
 
 const DEFAULT_IMAGE: &str = "ubuntu_noble";
 const GB: u64 = 1_000_000_000;
+/// An image has 10 GB, which is too little for a node.
+const DEFAULT_ROOT_BYTES: u64 = 30 * GB;
 const LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +74,13 @@ pub fn sizes(zone: &Zone) -> Result<Vec<Size>> {
     Ok(sizes.collect())
 }
 
+/// The size to grow a block root volume to. An image given by its id may be local, or larger than
+/// the default, so its create states no size.
+pub fn late_root_bytes(request: &CreateRequest) -> Option<u64> {
+    let is_id = request.image.as_deref().is_some_and(text::is_uuid);
+    (is_id && request.setting("rootVolumeGb").is_none()).then_some(DEFAULT_ROOT_BYTES)
+}
+
 /// The image's id and the root volume. One label names an image for each architecture and for each
 /// kind of storage.
 pub fn boot(zone: &Zone, request: &CreateRequest) -> Result<(String, Option<Value>)> {
@@ -80,7 +89,8 @@ pub fn boot(zone: &Zone, request: &CreateRequest) -> Result<(String, Option<Valu
         Error::invalid(format!("Scaleway has no size {size} in {place}; see `geass sizes`"))
     })?;
     let block_bytes = request.number::<u64>("rootVolumeGb")?.map(|gb| gb.saturating_mul(GB));
-    let block = json!({ "volume_type": "sbs_volume", "size": block_bytes });
+    let block =
+        json!({ "volume_type": "sbs_volume", "size": block_bytes.unwrap_or(DEFAULT_ROOT_BYTES) });
     let label = request.image.as_deref().unwrap_or(DEFAULT_IMAGE);
     if text::is_uuid(label) {
         return Ok((label.to_owned(), block_bytes.map(|_| block)));
@@ -100,7 +110,7 @@ pub fn boot(zone: &Zone, request: &CreateRequest) -> Result<(String, Option<Valu
         (Some(id), _) => {
             Ok((id, Some(json!({ "volume_type": "l_ssd", "size": kind.local_bytes() }))))
         }
-        (None, Some(id)) => Ok((id, block_bytes.map(|_| block))),
+        (None, Some(id)) => Ok((id, Some(block))),
         (None, None) => Err(Error::invalid(format!(
             "{size} cannot boot the image {label} in {place}; choose another image or size"
         ))),

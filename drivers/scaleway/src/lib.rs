@@ -29,6 +29,19 @@ fn starting(zone: &Zone, server: &Server) -> Machine {
     machine
 }
 
+/// The server that an earlier create of the request's name made.
+fn find(zone: &Zone, request: &CreateRequest) -> Result<Option<Server>> {
+    let candidates = match request.known_machine() {
+        Some(known) => Vec::from_iter(Server::read(zone, text::last_segment(&known.id))?),
+        None => {
+            let mut selector = Labels::of_cluster(&request.cluster);
+            selector.insert(labels::NODE, &request.name);
+            zone.labelled("servers", &selector)?
+        }
+    };
+    Ok(request.pick(candidates, |server| server.machine(zone)))
+}
+
 fn make(zone: &Zone, request: &CreateRequest) -> Result<Machine> {
     if request.private_address {
         return Err(Error::invalid(
@@ -51,7 +64,7 @@ fn make(zone: &Zone, request: &CreateRequest) -> Result<Machine> {
         "dynamic_ip_required": true,
     });
     let server: Server = zone.instance.post("/servers", &body).member("server")?;
-    match server.start(zone, &request.user_data) {
+    match server.start(zone, request) {
         // A stock-out shows only now. After a temporary failure, the repeat goes on from here.
         Err(refusal) if !refusal.is_temporary() => Err(match server.undo(zone) {
             Ok(()) => refusal,
@@ -116,13 +129,10 @@ impl Driver for Scaleway {
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
         let zone = Zone::new(request.region()?)?;
-        let mut selector = Labels::of_cluster(&request.cluster);
-        selector.insert(labels::NODE, &request.name);
-        let named: Vec<Server> = zone.labelled("servers", &selector)?;
-        match request.pick(named, |server| server.machine(&zone)) {
+        match find(&zone, request)? {
             // It may have run before and hold data, so a refusal here deletes nothing.
             Some(server) if server.is_stopped() => {
-                let started = server.start(&zone, &request.user_data);
+                let started = server.start(&zone, request);
                 request.found(starting(&zone, &server).after_step(started)?)
             }
             Some(server) => request.found(server.explained(&zone)?),

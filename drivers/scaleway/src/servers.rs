@@ -6,6 +6,7 @@ use geass_sdk::prelude::*;
 use serde::Deserialize;
 
 use crate::api::{self, Zone};
+use crate::catalogue;
 use crate::volumes::Volume;
 
 const UNDO_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,15 +27,16 @@ pub struct Server {
 
 #[derive(Deserialize)]
 struct Address {
-    id: String,
     address: String,
     family: String,
-    dynamic: bool,
 }
 
 impl Server {
     pub fn read(zone: &Zone, id: &str) -> Result<Option<Self>> {
-        zone.instance.get(path!("/servers/{}", id)).optional_member("server")
+        // The older form of the error names no kind of resource.
+        if_exists(zone.instance.get(path!("/servers/{}", id)).member("server"), |error| {
+            error.code == "unknown_resource" || error.mentions("instance_server")
+        })
     }
 
     pub fn labels(&self) -> Labels {
@@ -90,27 +92,33 @@ impl Server {
     }
 
     /// Takes whichever steps of a create are missing. User data that it has is never replaced.
-    pub fn start(&self, zone: &Zone, user_data: &str) -> Result<()> {
+    pub fn start(&self, zone: &Zone, request: &CreateRequest) -> Result<()> {
         if !self.has_user_data(zone)? {
             self.mark_root(zone)?;
+            if let Some((root, bytes)) = self.root().zip(catalogue::late_root_bytes(request)) {
+                root.grow_to(zone, bytes)?;
+            }
             let path = path!("/servers/{}/user_data/cloud-init", self.id);
-            zone.instance.request("PATCH", path).body("text/plain", user_data).send()?;
+            zone.instance
+                .request("PATCH", path)
+                .body("text/plain", request.user_data.as_str())
+                .send()?;
         }
         self.act(zone, "poweron")
     }
 
-    /// Removes the server if its state allows. Its root volume may stay, marked.
+    /// Removes the server if its state allows. Its root volume may stay, marked. Any other volume
+    /// and any flexible address is a person's, and is left detached.
     pub fn remove(&self, zone: &Zone) -> Result<()> {
         if matches!(self.state.as_str(), "starting" | "stopping") {
             return Ok(());
         }
         self.mark_root(zone)?;
-        // These would outlive the server with nothing to find them by, so they go first.
-        for address in self.public_ips.iter().filter(|address| !address.dynamic) {
-            zone.instance.delete(path!("/ips/{}", address.id)).send_optional()?;
-        }
+        let holds_others_data = self.volumes.iter().any(|(key, it)| key != "0" && it.is_local());
         let outcome = if self.is_stopped() {
             zone.instance.delete(path!("/servers/{}", self.id)).send().map(drop)
+        } else if holds_others_data {
+            self.act(zone, "poweroff")
         } else {
             self.act(zone, "terminate")
         };

@@ -37,6 +37,11 @@ impl Volume {
         if self.is_block() { &zone.block } else { &zone.instance }
     }
 
+    /// Whether terminating its server would destroy it, where deleting the server would not.
+    pub fn is_local(&self) -> bool {
+        !self.is_block() && self.volume_type.as_deref() != Some("scratch")
+    }
+
     fn is_block(&self) -> bool {
         self.volume_type.as_deref().is_none_or(|kind| kind == "sbs_volume")
     }
@@ -64,6 +69,15 @@ impl Volume {
         labels.insert(labels::SERVER, server);
         let body = json!({ "tags": labels.to_tags('=') });
         self.api(zone).patch(path!("/volumes/{}", self.id), &body).send_optional().map(drop)
+    }
+
+    /// Grows a block volume that is smaller.
+    pub fn grow_to(&self, zone: &Zone, bytes: u64) -> Result<()> {
+        let path = path!("/volumes/{}", self.id);
+        if self.is_block() && zone.block.get(&path).member::<u64>("size")? < bytes {
+            zone.block.patch(path, &json!({ "size": bytes })).send()?;
+        }
+        Ok(())
     }
 
     /// False while it is still in use, as it is for a moment after its server has gone.

@@ -76,7 +76,7 @@ fn template(api: &Api, image: Option<&str>) -> Result<String> {
 }
 
 /// The disk to ask for. It is in the plan's tier, or it would be billed on top of the plan, and it
-/// is labelled from the start, because it can outlive the server.
+/// is labelled from the start, because it can outlive the server. Its title marks it too.
 pub fn disk(api: &Api, request: &CreateRequest) -> Result<Value> {
     let plan = plans(api)?.into_iter().find(|plan| plan.name == request.size).ok_or_else(|| {
         Error::invalid(format!("UpCloud has no plan {}; see `geass sizes`", request.size))

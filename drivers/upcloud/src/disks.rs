@@ -1,5 +1,5 @@
-//! A disk outlives its server unless the delete says otherwise. It has the machine's labels from the
-//! start, and gets the server's id as the last step of a create.
+//! A disk outlives its server unless the delete says otherwise. The create asks for the machine's
+//! labels on it, and its last step writes them again, with the server's id.
 
 use geass_sdk::prelude::*;
 use serde::Deserialize;
@@ -11,6 +11,8 @@ pub struct Disk {
     /// A server's reply calls it `storage`.
     #[serde(alias = "storage")]
     pub uuid: String,
+    #[serde(alias = "storage_title")]
+    title: Option<String>,
     #[serde(default)]
     labels: Vec<Label>,
     /// Only a reply about this one disk has it.
@@ -35,12 +37,18 @@ impl Disk {
             .all(|key| own.get(key) == server.get(key))
     }
 
+    /// How a server's own disk looks if UpCloud ignored the labels in the create.
+    pub fn is_only_titled_for(&self, server: &Labels) -> bool {
+        self.labels().get(labels::CLUSTER).is_none()
+            && self.title.as_deref().is_some_and(|title| Some(title) == server.get(labels::NODE))
+    }
+
     pub fn is_marked(&self) -> bool {
         self.labels().get(labels::SERVER).is_some()
     }
 
-    pub fn mark(&self, api: &Api, server: &str) -> Result<()> {
-        let mut labels = self.labels();
+    pub fn mark(&self, api: &Api, server: &str, of_server: Labels) -> Result<()> {
+        let mut labels: Labels = of_server.into_iter().chain(self.labels()).collect();
         labels.insert(labels::SERVER, server);
         let body = json!({ "storage": { "labels": api::write_labels(&labels) } });
         api.put(path!("/storage/{}", self.uuid), &body).send().map(drop)
@@ -70,7 +78,8 @@ pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Disk>> {
 pub fn loose_among(api: &Api, disks: &[Disk]) -> Result<Vec<Disk>> {
     let mut loose = Vec::new();
     for Disk { uuid, .. } in disks {
-        let disk: Option<Disk> = api.get(path!("/storage/{}", uuid)).optional_member("storage")?;
+        let disk = api.get(path!("/storage/{}", uuid)).member::<Disk>("storage");
+        let disk = if_exists(disk, |error| error.code.starts_with("STORAGE_"))?;
         loose.extend(disk.filter(|disk| disk.servers.iter().next().is_none()));
     }
     Ok(loose)

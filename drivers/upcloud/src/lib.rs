@@ -28,6 +28,18 @@ impl UpCloud {
         server.map(|server| machine.check_owner(&server.labels()).map(|()| server)).transpose()
     }
 
+    /// The server that an earlier create of the request's name made.
+    fn find(&self, request: &CreateRequest) -> Result<Option<Server>> {
+        if let Some(known) = request.known_machine() {
+            return self.claim(&known);
+        }
+        let named = servers::labelled(&self.0, labels::NODE, &request.name)?;
+        let Some(listed) = request.pick(named, Server::machine) else { return Ok(None) };
+        let unreadable =
+            || Error::unavailable(format!("server {} is listed and cannot be read", listed.uuid));
+        Server::read(&self.0, &listed.uuid)?.ok_or_else(unreadable).map(Some)
+    }
+
     fn make(&self, request: &CreateRequest) -> Result<Server> {
         let interfaces = ["public", "utility"].map(
             |kind| json!({ "type": kind, "ip_addresses": { "ip_address": [{ "family": "IPv4" }] } }),
@@ -71,11 +83,7 @@ impl Driver for UpCloud {
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
-        let named = servers::labelled(&self.0, labels::NODE, &request.name)?;
-        if let Some(listed) = request.pick(named, Server::machine) {
-            let server = Server::read(&self.0, &listed.uuid)?.ok_or_else(|| {
-                Error::unavailable(format!("server {} is listed and cannot be read", listed.uuid))
-            })?;
+        if let Some(server) = self.find(request)? {
             return request.found(server.finish(&self.0, request)?);
         }
         request.attempt.require_settled()?;
@@ -97,7 +105,6 @@ impl Driver for UpCloud {
         disks.retain(|disk| request.wants(&disk.labels()));
         let mut machines = Vec::new();
         for server in &servers {
-            let whole = if request.details { Server::read(&self.0, &server.uuid)? } else { None };
             let labels = server.labels();
             let mut own: Vec<Disk> = disks.extract_if(.., |disk| disk.came_with(&labels)).collect();
             // One attempt has two disks if its first server was deleted before anybody knew of it.
@@ -106,6 +113,9 @@ impl Driver for UpCloud {
                 own.retain(|disk| loose.iter().all(|it| it.uuid != disk.uuid));
                 machines.extend(loose.iter().map(Disk::as_machine));
             }
+            // A disk with no labels yet shows only in its server.
+            let must_read = request.details || own.is_empty();
+            let whole = if must_read { Server::read(&self.0, &server.uuid)? } else { None };
             machines.push(whole.map_or_else(|| server.machine_with(&own), |it| it.machine()));
         }
         machines.extend(disks::loose_among(&self.0, &disks)?.iter().map(Disk::as_machine));
@@ -119,7 +129,7 @@ impl Driver for UpCloud {
         let left = disks::left_by(&self.0, machine)?;
         for disk in &left {
             api::unless_busy(
-                self.0.delete(path!("/storage/{}", disk.uuid)).query("backups", "delete"),
+                self.0.delete(path!("/storage/{}", disk.uuid)).query("backups", "keep"),
             )?;
         }
         Ok(if left.is_empty() { Deletion::NotFound } else { Deletion::InProgress })

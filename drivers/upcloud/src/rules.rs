@@ -9,7 +9,7 @@ use geass_sdk::prelude::*;
 use crate::api::Wrapped;
 
 const MARK: &str = "geass: ";
-/// Linux opens its connections from these ports.
+/// Linux opens its connections from these ports, and the manifest's ruleset keeps pods to them.
 const EPHEMERAL: (u16, u16) = (32768, 60999);
 
 /// A network's first and last address. UpCloud takes no prefix lengths.

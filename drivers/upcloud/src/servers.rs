@@ -34,25 +34,28 @@ pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Server>> {
 
 impl Server {
     pub fn read(api: &Api, uuid: &str) -> Result<Option<Self>> {
-        api.get(path!("/server/{}", uuid)).optional_member("server")
+        let server = api.get(path!("/server/{}", uuid)).member("server");
+        if_exists(server, |error| error.code.starts_with("SERVER_"))
     }
 
     pub fn labels(&self) -> Labels {
         api::read_labels(self.labels.iter())
     }
 
-    fn unmarked<'a>(&self, disks: impl IntoIterator<Item = &'a Disk>) -> Option<&'a Disk> {
-        let labels = self.labels();
-        disks.into_iter().find(|disk| disk.came_with(&labels) && !disk.is_marked())
+    /// The disk that it was made with. A person's can have any title, but is not the first.
+    fn own_disk(&self) -> Option<&Disk> {
+        let (labels, disks) = (self.labels(), || self.storage_devices.iter());
+        let titled = disks().next().filter(|first| first.is_only_titled_for(&labels));
+        disks().find(|disk| disk.came_with(&labels)).or(titled)
     }
 
     pub fn machine(&self) -> Machine {
-        self.machine_with(self.storage_devices.iter())
+        self.machine_with(self.own_disk())
     }
 
     /// Its disk is marked after its rules are written, so an unmarked disk shows that the create is
     /// not finished, at no cost in requests.
-    pub fn machine_with<'a>(&self, disks: impl IntoIterator<Item = &'a Disk>) -> Machine {
+    pub fn machine_with<'a>(&self, own: impl IntoIterator<Item = &'a Disk>) -> Machine {
         let state = match self.state.as_str() {
             "started" => State::Running,
             "stopped" | "error" => State::Stopped,
@@ -71,13 +74,14 @@ impl Server {
             .public_ipv4(ipv4("public"))
             .private_ipv4(ipv4("utility"))
             .failure((self.state == "error").then(broken))
-            .incomplete(on_its_way && self.unmarked(disks).is_some());
+            .incomplete(on_its_way && own.into_iter().any(|disk| !disk.is_marked()));
         machine.created_at = self.created.map(|seconds| seconds.saturating_mul(1000));
         machine.expect_started(&self.state)
     }
 
     fn mark_disk(&self, api: &Api) -> Result<()> {
-        self.unmarked(self.storage_devices.iter()).map_or(Ok(()), |disk| disk.mark(api, &self.uuid))
+        let unmarked = self.own_disk().filter(|disk| !disk.is_marked());
+        unmarked.map_or(Ok(()), |disk| disk.mark(api, &self.uuid, self.labels()))
     }
 
     /// Takes the steps of a create that must wait until the server has left maintenance.
@@ -92,16 +96,17 @@ impl Server {
         }
     }
 
-    /// Stops a started server, and deletes a stopped one.
+    /// Stops a started server, and deletes a stopped one. Geass makes no backups, so any stay.
     pub fn remove(&self, api: &Api) -> Result<()> {
-        let (path, labels) = (path!("/server/{}", self.uuid), self.labels());
-        let only_its_own_disk = self.storage_devices.iter().all(|disk| disk.came_with(&labels));
+        let path = path!("/server/{}", self.uuid);
+        let only_its_own_disk =
+            self.own_disk().is_some() && self.storage_devices.iter().count() == 1;
         api::unless_busy(match self.state.as_str() {
             "started" => {
                 api.post(format!("{path}/stop"), &json!({ "stop_server": { "stop_type": "hard" } }))
             }
             "stopped" | "error" if only_its_own_disk => {
-                api.delete(path).query("storages", 1).query("backups", "delete")
+                api.delete(path).query("storages", 1).query("backups", "keep")
             }
             // `storages=1` would take a person's or a storage driver's disk too, so ours goes later.
             "stopped" | "error" => self.mark_disk(api).map(|()| api.delete(path))?,
@@ -138,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_disk_that_somebody_attached_is_not_deleted_with_the_server() {
-        assert_eq!(requests_to_remove(None), ["DELETE /server/s?storages=1&backups=delete"]);
+        assert_eq!(requests_to_remove(None), ["DELETE /server/s?storages=1&backups=keep"]);
         let attached = requests_to_remove(Some(json!({ "storage": "data" })));
         assert_eq!(attached, ["PUT /storage/root", "DELETE /server/s"]);
     }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 const PAGE_SIZE: u32 = 500;
+/// Its status is not known.
+pub const BEING_DESTROYED: &str = "pending destruction";
 
 /// There are no codes, and a limit, a stock-out and bad input are all 400.
 const KINDS: &[(&str, ErrorKind)] = &[

@@ -27,10 +27,12 @@ impl From<User> for Account {
         let account = Account::new(email);
         if acls.is_empty() {
             return account.warn(
-                "Vultr lists no permissions for this user. A create needs provisioning and firewall.",
+                "Vultr lists no permissions for this user. Geass needs provisioning, subscriptions \
+                 and firewall.",
             );
         }
-        ["provisioning", "firewall"]
+        // The first deploys instances, and only the second destroys them.
+        ["provisioning", "subscriptions", "firewall"]
             .into_iter()
             .filter(|needed| !acls.iter().any(|acl| acl == needed || acl == "root"))
             .map(|needed| format!("The key's user lacks the permission {needed}."))
@@ -88,8 +90,14 @@ impl Driver for Vultr {
         if !text::is_plain(&machine.id) {
             return Ok(None);
         }
-        let instance: Option<Instance> =
-            self.0.get(path!("/instances/{}", machine.id)).optional_member("instance")?;
+        let instance =
+            self.0.get(path!("/instances/{}", machine.id)).member::<Instance>("instance");
+        if instance.as_ref().is_err_and(|error| error.mentions(api::BEING_DESTROYED)) {
+            // Its tags can no longer be read, and nothing more will be done to it.
+            let labels = Labels::of_cluster(&machine.cluster);
+            return Ok(Some(Machine::new(&machine.id, State::Terminating, labels)));
+        }
+        let instance = if_exists(instance, |error| error.mentions("instance"))?;
         instance.map(|instance| machine.claim(instance.into())).transpose()
     }
 
@@ -99,12 +107,16 @@ impl Driver for Vultr {
 
     fn delete(&self, machine: &MachineRef) -> Result<Deletion> {
         let Some(found) = self.get(machine)? else { return Ok(Deletion::NotFound) };
+        if found.state == State::Terminating {
+            return Ok(Deletion::InProgress);
+        }
         match self.0.delete(path!("/instances/{}", found.id)).send_optional() {
             // A new or locked instance refuses with a 500, and goes on running.
             Err(busy) if busy.mentions("unable to destroy server") => {
                 host::log(host::Level::Info, busy.message);
                 Ok(Deletion::InProgress)
             }
+            Err(error) if error.mentions(api::BEING_DESTROYED) => Ok(Deletion::InProgress),
             outcome => outcome.map(|_| Deletion::InProgress),
         }
     }
@@ -112,14 +124,31 @@ impl Driver for Vultr {
 
 #[cfg(test)]
 mod tests {
+    use geass_sdk::testing::FakeHost;
+
     use super::*;
 
     #[test]
     fn a_missing_permission_is_named_and_the_owner_lacks_none() {
-        let warnings = |acl: &str| {
-            Account::from(User { email: "a@example.com".into(), acls: vec![acl.into()] }).warnings
+        let warnings = |acls: &str| {
+            let acls = acls.split(' ').map(String::from).collect();
+            Account::from(User { email: "a@example.com".into(), acls }).warnings
         };
-        assert_eq!(warnings("provisioning"), ["The key's user lacks the permission firewall."]);
+        assert_eq!(
+            warnings("provisioning subscriptions_view firewall"),
+            ["The key's user lacks the permission subscriptions."]
+        );
         assert!(warnings("root").is_empty());
+    }
+
+    #[test]
+    fn a_delete_is_in_progress_whatever_status_says_so() {
+        for status in [400, 404, 409, 500] {
+            let body = json!({ "error": "Server is pending destruction", "status": status });
+            let mut machine = MachineRef::default();
+            machine.id = "7".into();
+            let host = FakeHost::new(move |_| Response::new(status, &body));
+            assert_eq!(host.run(|| Vultr::new()?.delete(&machine)), Ok(Deletion::InProgress));
+        }
     }
 }

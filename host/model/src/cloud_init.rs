@@ -67,7 +67,8 @@ impl FirstBoot {
         Self { hostname, authorized_keys: Vec::new(), host_key: None }
     }
 
-    /// The user data, in the form that the cloud takes. The same input gives the same text.
+    /// The user data, in the form that the cloud takes. The same input gives the same text. Get
+    /// `cloud` from [`Manifest::user_data_for`](crate::Manifest::user_data_for).
     pub fn render(&self, cloud: &UserData) -> String {
         match cloud.form {
             UserDataForm::CloudConfig => self.cloud_config(&cloud.first_boot),
@@ -87,7 +88,7 @@ impl FirstBoot {
                 cloud_config::check(own, whole.lines().count() - own.lines().count())?
             }
             Kind::Template => cloud_config::check_template(own)?,
-            Kind::Script => {}
+            Kind::Script | Kind::Other => {}
         }
         match (cloud.form, kind) {
             (UserDataForm::CloudConfig, _) => {
@@ -167,6 +168,8 @@ enum Kind {
     CloudConfig,
     Template,
     Script,
+    /// cloud-init tells what it is by its first line.
+    Other,
 }
 
 impl Kind {
@@ -188,6 +191,7 @@ fn mime_part(kind: Kind, name: &str, body: &str) -> String {
         Kind::CloudConfig => "text/cloud-config",
         Kind::Template => "text/jinja2",
         Kind::Script => "text/x-shellscript",
+        Kind::Other => "text/plain",
     };
     let head = format!(
         "--{BOUNDARY}\nContent-Type: {content_type}; charset=\"utf-8\"\n\
@@ -233,11 +237,35 @@ pub fn with_first_boot_commands(cloud: &UserData, theirs: &str) -> Result<String
         _ if cloud.first_boot.is_empty() => Ok(theirs.to_owned()),
         _ if theirs.trim().is_empty() => Ok(script),
         UserDataForm::Shell => Ok(then_run(&script, theirs)),
-        UserDataForm::CloudConfig => Ok(multipart(
-            (Kind::Script, &script),
-            (Kind::of(theirs.trim_start())?, theirs.trim_start()),
-        )),
+        UserDataForm::CloudConfig if is_mime(theirs) => Ok(nest(&script, theirs.trim_start())),
+        UserDataForm::CloudConfig => {
+            let theirs = theirs.trim_start();
+            Ok(multipart(
+                (Kind::Script, &script),
+                (Kind::of(theirs).unwrap_or(Kind::Other), theirs),
+            ))
+        }
     }
+}
+
+fn is_mime(text: &str) -> bool {
+    let mut headers = text.trim_start().lines().take_while(|line| !line.is_empty());
+    headers.any(|line| line.to_ascii_lowercase().starts_with("mime-version:"))
+}
+
+/// Our script, and then a whole MIME document as the second part.
+fn nest(script: &str, document: &str) -> String {
+    let mut boundary = "geass-outer".to_owned();
+    while document.contains(&boundary) || script.contains(&boundary) {
+        boundary = boundary.repeat(2);
+    }
+    format!(
+        "Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n\
+         --{boundary}\nContent-Type: text/x-shellscript; charset=\"utf-8\"\n\
+         Content-Disposition: attachment; filename=\"00-geass\"\n\n{script}\n\
+         --{boundary}\n{}\n--{boundary}--\n",
+        ended(document),
+    )
 }
 
 fn multipart(ours: (Kind, &str), theirs: (Kind, &str)) -> String {
@@ -281,7 +309,7 @@ mod tests {
     }
 
     fn cloud(form: UserDataForm) -> UserData {
-        UserData { form, max_bytes: None, first_boot: vec!["ufw allow 10250/tcp".into()] }
+        UserData { form, first_boot: vec!["ufw allow 10250/tcp".into()], ..UserData::default() }
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod labels;
 mod machine;
 pub mod manifest;
 mod name;
+mod nftables;
 mod request;
 mod suggest;
 mod text;

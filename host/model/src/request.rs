@@ -15,6 +15,12 @@ use crate::{Attempt, Error, Name, Timestamp, labels};
 #[serde(into = "String", try_from = "String")]
 pub struct Cidr(#[cfg_attr(feature = "schema", schemars(with = "String"))] IpNet);
 
+impl Cidr {
+    pub(crate) fn address(self) -> IpAddr {
+        self.0.addr()
+    }
+}
+
 impl FromStr for Cidr {
     type Err = Error;
 

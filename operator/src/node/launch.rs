@@ -70,7 +70,7 @@ async fn prepare(
     let mut boot = FirstBoot::new(request.name.clone());
     boot.authorized_keys = vec![login.public];
     boot.host_key = Some(HostKey::new(&host_key.private, &host_key.public));
-    request.user_data = boot.render(&cloud.connection.manifest().user_data);
+    request.user_data = boot.render(&cloud.connection.manifest().user_data_for(&request));
     request.authorized_keys = boot.authorized_keys;
 
     let fresh = new_status(cx, &request);

@@ -99,16 +99,12 @@ pub fn overlay_warning(
     cluster: &GeassCluster,
     manifest: &Manifest,
 ) -> Option<String> {
-    let is_own_firewall = |(key, value): (&String, &String)| {
-        value != "false" && manifest.settings.iter().any(|it| it.own_firewall && it.name == *key)
-    };
-    let settings = manifest.check_settings(&pool.spec.settings).unwrap_or_default();
     let spec = &pool.spec;
     let blocked = spec.connection_ref.is_some()
         && spec.address_type == AddressType::Public
         && !cluster.spec.network.multi_site
-        && manifest.can(Ability::Firewall)
-        && !settings.iter().any(is_own_firewall);
+        && (manifest.can(Ability::Firewall) || manifest.user_data.firewall)
+        && !manifest.leaves_firewall_to_user(&spec.settings);
     blocked.then(|| {
         "no overlay can work: the cluster is not multi-site, and the firewall that Geass makes \
          blocks 8472/udp. Use addressType: Private and a firewall of your own that allows it, or a \

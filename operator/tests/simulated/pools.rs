@@ -244,13 +244,18 @@ async fn an_inventory_pool_joins_and_frees_its_servers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_pool_with_no_way_for_its_overlay_is_warned() {
-    let mut world = World::hetzner().await;
+    assert_warned_until_the_firewall_is_the_users("hetzner", "firewallId").await;
+    assert_warned_until_the_firewall_is_the_users("ovhcloud", "skipFirewall").await;
+}
+
+async fn assert_warned_until_the_firewall_is_the_users(cloud: &'static str, setting: &str) {
+    let mut world = World::new(cloud, 1).await;
     world.add_pool("web", json!({"maxNodes": 1}));
-    let firewall = world.cloud.info["sampleSettings"]["firewallId"].clone();
+    let firewall = world.cloud.info["sampleSettings"][setting].clone();
     for (kind, name, spec, warns) in [
         (Kind::Pool, "web", json!({}), false),
         (Kind::Cluster, "default", json!({"network": null}), true),
-        (Kind::Pool, "web", json!({"settings": {"firewallId": firewall}}), false),
+        (Kind::Pool, "web", json!({"settings": {setting: firewall}}), false),
     ] {
         world.api.patch(kind, name, json!({"spec": spec}));
         world.pass(minutes(1)).await;

@@ -36,6 +36,8 @@ pub struct Inspection {
     #[serde(rename = "privateIPv4")]
     pub private_ipv4: Option<String>,
     pub settings: Labels,
+    /// Given where the driver chooses the boot disk's size.
+    pub disk_gb: Option<u64>,
 }
 
 /// The controls that act on any cloud's machines alike.
@@ -57,6 +59,16 @@ pub trait Cloud: Send {
     /// Those of `controls::ALL` that it does not answer. Most clouds issue no tokens.
     fn missing_controls(&self) -> &'static [&'static str] {
         &["expire-tokens"]
+    }
+
+    /// The controls beyond `controls::ALL` that it answers, since its vendor has that behaviour.
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The vendor's error for a missing thing that is no machine, where that has a code of its own.
+    fn other_not_found(&self) -> Option<Response> {
+        None
     }
 
     /// The unusual states of an account that `quirk` can switch on.
@@ -87,6 +99,16 @@ pub trait Cloud: Send {
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
         self.fleet().make_foreign(world, name)
+    }
+
+    /// A person attaches disks and addresses of their own to the node's machine.
+    fn attach(&mut self, _world: &mut World, _name: &str) -> Outcome {
+        Err("nothing can be attached at this cloud".into())
+    }
+
+    /// Puts the user's firewall one machine short of its limit.
+    fn crowd_firewall(&mut self, _world: &mut World) -> Outcome {
+        Err("this cloud's firewalls hold any number of machines".into())
     }
 
     fn plant_rule(&mut self, _world: &mut World, _subject: Subject) -> Outcome {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cloud, Fields, Outcome, Packet, Subject, Traffic, World, geass_labels};
 
-/// What a cloud can answer, besides `reset`, `advance` and `quirk`.
+/// What most clouds answer, besides `reset`, `advance` and `quirk`.
 pub const ALL: &[&str] = &[
     "stock-out",
     "quota",
@@ -36,6 +36,9 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
         "quota" => world.switches.quota = on()?,
         "revoke" => world.switches.revoked = on()?,
         "read-only" => world.switches.read_only = on()?,
+        "delay-labels" => world.switches.labels_late = on()?,
+        "hide-from-lists" => world.switches.hidden_from_lists = on()?,
+        "other-not-found" => world.switches.other_not_found = body.required("requests")?,
         "fail-late" => world.switches.fail_late = true,
         "throttle" => world.switches.throttled_until = until()?,
         "expire-tokens" => world.switches.token_generation += 1,
@@ -54,6 +57,8 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
         "busy" => cloud.fleet().make_busy(world, body.required("name")?, until()?)?,
         "reclaim" => cloud.reclaim(world, body.required("name")?)?,
         "disown" => cloud.disown(world, body.required("name")?)?,
+        "attach" => cloud.attach(world, body.required("name")?)?,
+        "crowd-firewall" => cloud.crowd_firewall(world)?,
         "plant" => {
             cloud.plant(world, body.required("cluster")?, body.required("name")?, count(body)?)?
         }
@@ -108,5 +113,6 @@ fn packet(body: &Fields) -> Outcome<Packet> {
     };
     let address: &str = body.required("address")?;
     let address = address.parse().map_err(|_| format!("{address} is not an IP address"))?;
-    Ok(Packet { traffic, protocol, port: body.required("port")?, address })
+    let of_pod = body.or_default("pod")?;
+    Ok(Packet { traffic, protocol, port: body.required("port")?, address, of_pod })
 }

@@ -36,6 +36,8 @@ pub struct Packet {
     pub port: u16,
     /// The machine's peer.
     pub address: IpAddr,
+    /// The connection is a pod's, which the machine masquerades.
+    pub of_pod: bool,
 }
 
 impl Packet {

@@ -31,6 +31,10 @@ pub struct Switches {
     pub fail_late: bool,
     pub revoked: bool,
     pub read_only: bool,
+    pub labels_late: bool,
+    pub hidden_from_lists: bool,
+    /// How many more requests get the error for some other missing thing.
+    pub other_not_found: u64,
     pub throttled_until: u64,
     /// Goes up with each `expire-tokens`. A token of an earlier generation is refused.
     pub token_generation: u64,
@@ -92,6 +96,11 @@ impl World {
     /// The milliseconds left of a `throttle`.
     pub fn throttled_for(&self) -> Option<u64> {
         self.switches.throttled_until.checked_sub(self.now).filter(|left| *left > 0)
+    }
+
+    /// Whether a machine shows its labels, at a vendor that can take `vendor_ms` to apply them.
+    pub fn has_applied_labels(&self, created_at: u64, vendor_ms: u64) -> bool {
+        !self.switches.labels_late || self.has_passed(created_at, vendor_ms)
     }
 
     pub fn has_quirk(&self, name: &str) -> bool {

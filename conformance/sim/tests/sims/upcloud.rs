@@ -39,7 +39,7 @@ fn only_a_stopped_server_goes_and_its_storage_stays_unless_named() {
         account.delete(&format!("{server}{query}")).is(204);
         account.get(&server).refused(404, "SERVER_NOT_FOUND");
         assert_eq!(account.billing(), left);
-        assert!(account.ledger("hazards").is_empty());
+        assert_eq!(account.ledger("hazards").len(), usize::from(query.contains("backups")));
     }
 }
 

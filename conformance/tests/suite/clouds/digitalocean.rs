@@ -1,4 +1,4 @@
-use geass_host::model::ErrorKind;
+use geass_host::model::{CreateRequest, ErrorKind};
 use serde_json::json;
 
 use super::{Cloud, assert_says};
@@ -30,4 +30,35 @@ async fn no_droplet_is_made_that_would_be_lost_or_left_open() {
     let open = cloud.create(|request| request.settings = missing.into()).await;
     assert_eq!([gpu, open].map(|it| it.unwrap_err().kind), [ErrorKind::Invalid; 2]);
     assert_eq!(cloud.billing(), json!([]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_firewall_names_the_tag_with_which_it_takes_any_number() {
+    let cloud = Cloud::new("digitalocean");
+    let info = cloud.wire.simulation.info();
+    let id = info["sampleSettings"]["firewallId"].as_str().unwrap();
+    let create = async |name: &str| {
+        let change = |request: &mut CreateRequest| {
+            request.name = name.parse().unwrap();
+            request.settings.insert("firewallId".into(), id.into());
+        };
+        cloud.create(change).await
+    };
+    cloud.control("crowd-firewall", json!({}));
+    create("tenth").await.unwrap();
+    let tag = format!("geass-firewall-id:{id}");
+    assert_says(&create("web").await.unwrap_err().message, &tag);
+
+    let token = info["credentials"]["token"].as_str().unwrap();
+    let apply = http::Request::post(format!("https://api.digitalocean.com/v2/firewalls/{id}/tags"))
+        .header("authorization", format!("Bearer {token}"))
+        .header("content-type", "application/json");
+    assert_eq!(cloud.wire.handle(apply, json!({ "tags": [tag] }).to_string().into()).status(), 204);
+    create("web").await.unwrap();
+    assert_eq!(cloud.inspect()["settings"]["firewallId"], id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn outbound_rules_do_not_depend_on_port_zero() {
+    Cloud::new("digitalocean").quirk("no-port-zero").create(|_| {}).await.unwrap();
 }

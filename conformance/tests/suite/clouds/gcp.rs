@@ -44,3 +44,26 @@ async fn sizes_leave_out_gpus_and_obsolete_types() {
         assert_eq!(cloud.size("europe-west4-a", size).await, None);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn verify_names_what_a_custom_role_leaves_out() {
+    let warnings = Cloud::new("gcp").quirk("custom-role").warnings().await;
+    for missing in
+        ["disks.setLabels", "globalOperations.get", "machineTypes.list", "subnetworks.get"]
+    {
+        assert_says(&warnings, missing);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_series_boots_from_an_ssd_that_it_takes() {
+    for (size, disk) in [
+        ("n1-standard-2", "pd-balanced"),
+        ("n2-standard-4", "pd-balanced"),
+        ("c4a-standard-2", "hyperdisk-balanced"),
+    ] {
+        let cloud = Cloud::new("gcp");
+        cloud.create(|request| request.size = size.into()).await.unwrap();
+        assert_eq!(cloud.inspect()["settings"]["diskType"], disk);
+    }
+}

@@ -18,7 +18,7 @@ use std::time::Duration;
 use geass_host::model::cloud_init::FirstBoot;
 use geass_host::model::manifest::Access;
 use geass_host::model::{
-    CreateRequest, ListRequest, Machine, MachineRef, Result, Size, State, Timestamp,
+    CreateRequest, Deletion, ListRequest, Machine, MachineRef, Result, Size, State, Timestamp,
 };
 use geass_host::transport::{Boxed, Failure, Request, Response, Transport};
 use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock};
@@ -93,8 +93,16 @@ impl Cloud {
         self
     }
 
+    fn inspect(&self) -> Value {
+        self.control("inspect", json!({ "name": "web" }))
+    }
+
+    fn ledger(&self) -> Value {
+        self.wire.simulation.ledger(self.wire.clock.now().as_millis())
+    }
+
     fn billing(&self) -> Value {
-        self.wire.simulation.ledger(self.wire.clock.now().as_millis())["billing"].take()
+        self.ledger()["billing"].take()
     }
 
     /// The warnings of `verify`, one on each line.
@@ -112,16 +120,22 @@ impl Cloud {
         assert_eq!(size.currency.as_deref(), Some(currency));
     }
 
-    /// Creates the machine `web`, from a plain request with one change, until it is whole.
-    async fn create(&self, change: impl FnOnce(&mut CreateRequest)) -> Result<Machine> {
+    /// A plain request for the machine `web`, with one change.
+    fn request(&self, change: impl FnOnce(&mut CreateRequest)) -> CreateRequest {
         let info = self.wire.simulation.info();
         let size = info["size"].as_str().unwrap();
-        let mut request = CreateRequest::new("web".parse()?, "prod".parse()?, size);
-        let first_boot = FirstBoot::new(request.name.clone());
-        request.user_data = first_boot.render(&self.connection.manifest().user_data);
+        let mut request = CreateRequest::new("web".parse().unwrap(), "prod".parse().unwrap(), size);
         request.authorized_keys.push(KEY.into());
         request.settings = serde_json::from_value(info["settings"].clone()).unwrap();
         change(&mut request);
+        let user_data = self.connection.manifest().user_data_for(&request);
+        request.user_data = FirstBoot::new(request.name.clone()).render(&user_data);
+        request
+    }
+
+    /// Creates the machine of that request until it is whole.
+    async fn create(&self, change: impl FnOnce(&mut CreateRequest)) -> Result<Machine> {
+        let request = self.request(change);
         let mut attempt = self.connection.new_attempt();
         for _ in 0..5 {
             let created = self.connection.create(&request, &mut attempt, async |_| Ok(())).await?;
@@ -131,6 +145,17 @@ impl Cloud {
             tokio::time::sleep(Duration::from_secs(60)).await;
         }
         panic!("the machine stays incomplete");
+    }
+
+    async fn delete(&self, machine: &Machine) {
+        let reference = MachineRef::new(&machine.id, "prod".parse().unwrap());
+        for _ in 0..10 {
+            if self.connection.delete(&reference).await.unwrap() == Deletion::Gone {
+                return;
+            }
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
+        panic!("the machine stays");
     }
 
     async fn delete_in_console(&self, machine: &Machine) {

@@ -52,3 +52,11 @@ async fn more_labels_than_an_instance_takes_are_refused() {
     let error = Cloud::new("oci").create(|request| request.labels = labels).await.unwrap_err();
     assert_says(&error.message, "give fewer labels");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_policy_for_availability_domains_is_spelt_out() {
+    const POLICY: &str = "Allow group geass to inspect compartments in tenancy";
+    let cloud = Cloud::new("oci");
+    assert_says(&cloud.quirk("no-inspect").warnings().await, POLICY);
+    assert_says(&cloud.create(|_| {}).await.unwrap_err().message, POLICY);
+}

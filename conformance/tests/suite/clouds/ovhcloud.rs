@@ -8,7 +8,7 @@ use super::{Cloud, assert_says};
 #[tokio::test(start_paused = true)]
 async fn verify_warns_of_rights_quota_and_a_suspended_project() {
     let cloud = Cloud::new("ovhcloud");
-    assert_eq!(cloud.warnings().await.lines().count(), 1);
+    assert_eq!(cloud.warnings().await, "");
     cloud.control("read-only", json!({ "on": true }));
     assert_says(&cloud.warnings().await, "apiovh:instance/create");
     cloud.control("quota", json!({ "on": true }));

@@ -48,3 +48,15 @@ async fn the_local_volume_that_a_stopped_server_leaves_is_deleted() {
     cloud.connection.delete(&MachineRef::new(&machine.id, "prod".parse().unwrap())).await.unwrap();
     cloud.assert_only_its_disk_is_left_and_goes(&machine).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_block_root_volume_has_30_gb_however_the_image_is_named() {
+    let by_label = Cloud::new("scaleway");
+    by_label.create(|_| {}).await.unwrap();
+    let creates = by_label.wire.writes.lock().unwrap().clone();
+    let create = creates.iter().find(|it| it.url.ends_with("/servers")).unwrap();
+    let body: serde_json::Value = serde_json::from_slice(&create.body).unwrap();
+    let by_id = Cloud::new("scaleway");
+    by_id.create(|request| request.image = body["image"].as_str().map(Into::into)).await.unwrap();
+    assert_eq!([by_label, by_id].map(|cloud| cloud.inspect()["diskGb"].take()), [30, 30]);
+}

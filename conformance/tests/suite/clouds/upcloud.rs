@@ -1,4 +1,6 @@
-use geass_host::model::ErrorKind;
+use std::time::Duration;
+
+use geass_host::model::{ErrorKind, ListRequest};
 use serde_json::json;
 
 use super::{Cloud, assert_says};
@@ -54,4 +56,36 @@ async fn a_disk_that_outlived_its_server_is_found_with_any_label_key() {
     assert!(labels.iter().all(|(key, value)| machine.labels[key] == *value));
     cloud.delete_in_console(&machine).await;
     cloud.assert_only_its_disk_is_left_and_goes(&machine).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_whose_labels_were_ignored_is_labelled_after_the_rules_are_written() {
+    let cloud = Cloud::new("upcloud");
+    let machine = cloud.quirk("disk-labels-ignored").create(|_| {}).await.unwrap();
+    let kubelet = json!({
+        "name": "web", "traffic": "inbound", "protocol": "tcp", "port": 10250, "address": "203.0.113.9",
+    });
+    assert_eq!(cloud.control("probe", kubelet)["allowed"], false);
+    cloud.delete_in_console(&machine).await;
+    cloud.assert_only_its_disk_is_left_and_goes(&machine).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_that_never_got_labels_goes_with_its_server_and_a_persons_stays() {
+    for attached in [0, 1] {
+        let cloud = Cloud::new("upcloud");
+        cloud.quirk("disk-labels-ignored");
+        let (request, mut attempt) = (cloud.request(|_| {}), cloud.connection.new_attempt());
+        let made = cloud.connection.create(&request, &mut attempt, async |_| Ok(())).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        let mut listing = ListRequest::new(request.cluster);
+        listing.details = false;
+        assert!(cloud.connection.list(&listing).await.unwrap()[0].incomplete);
+        if attached == 1 {
+            cloud.control("attach", json!({ "name": "web" }));
+        }
+        cloud.delete(&made.machine).await;
+        assert_eq!(cloud.billing(), json!([]));
+        assert_eq!(cloud.ledger()["foreign"].as_array().unwrap().len(), attached);
+    }
 }

@@ -32,3 +32,9 @@ async fn the_spending_limit_is_a_quota() {
     let error = Cloud::new("vultr").quirk("monthly-fee-limit").create(|_| {}).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Quota);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_user_who_may_deploy_and_not_destroy_is_warned() {
+    let cloud = Cloud::new("vultr");
+    assert_says(&cloud.quirk("deploy-only").warnings().await, "permission subscriptions");
+}

@@ -162,6 +162,12 @@ pub struct UserData {
     pub max_bytes: Option<usize>,
     /// Shell commands that this cloud's images need once.
     pub first_boot: Vec<String>,
+    /// The cloud has no firewall, so the machine filters its own traffic.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub firewall: bool,
+    /// An nftables ruleset that the machine loads at every boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nftables: Option<String>,
 }
 
 /// The language of user data.
@@ -288,5 +294,12 @@ impl Manifest {
     /// Whether `name` is this driver's id or display name, in any letter case.
     pub fn is_called(&self, name: &str) -> bool {
         self.id.eq_ignore_ascii_case(name) || self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// Whether with these settings the user takes over the firewall.
+    pub fn leaves_firewall_to_user(&self, settings: &BTreeMap<String, String>) -> bool {
+        let settings = self.check_settings(settings).unwrap_or_default();
+        let mut own = self.settings.iter().filter(|setting| setting.own_firewall);
+        own.any(|setting| settings.get(&setting.name).is_some_and(|value| value != "false"))
     }
 }

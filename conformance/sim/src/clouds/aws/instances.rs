@@ -11,6 +11,8 @@ use crate::framework::{Bill, Labels, MINUTE, Machine, NODE, SECOND, World, forma
 
 /// How long a new instance is unknown to every call but a repeated launch.
 const LAG: u64 = 25 * SECOND;
+/// Under `delay-labels`.
+const TAG_LAG: u64 = 50 * SECOND;
 const SHUTDOWN: u64 = 45 * SECOND;
 const LISTED_WHEN_TERMINATED: u64 = 60 * MINUTE;
 
@@ -143,7 +145,8 @@ impl Aws {
              availability-zone instance.group-id tag: tag-key",
         )?;
         let passes = |machine: &Machine<Instance>| {
-            filters.pass(&machine.labels, |filter| field(call.world, machine, filter))
+            filters
+                .pass(shown_tags(call.world, machine), |filter| field(call.world, machine, filter))
         };
         let show = |machine| reservation(call.world, machine);
         if call.params.get("InstanceId.1").is_none() {
@@ -199,6 +202,11 @@ fn state(world: &World, machine: &Machine<Instance>) -> (u16, &'static str) {
         None if machine.is_running(world) => (256 + 16, "running"),
         None => (0, "pending"),
     }
+}
+
+fn shown_tags<'a>(world: &World, machine: &'a Machine<Instance>) -> &'a Labels {
+    static NONE: Labels = Labels::new();
+    if world.has_applied_labels(machine.created_at, TAG_LAG) { &machine.labels } else { &NONE }
 }
 
 fn show_state((code, name): (u16, &str)) -> Xml {
@@ -258,7 +266,7 @@ fn show(world: &World, machine: &Machine<Instance>) -> Xml {
         .optional("instanceLifecycle", detail.spot.then_some("spot"))
         .text("virtualizationType", "hvm")
         .text("clientToken", &detail.client_token)
-        .append(tag_set(&machine.labels))
+        .append(tag_set(shown_tags(world, machine)))
 }
 
 /// What a terminated instance no longer has.

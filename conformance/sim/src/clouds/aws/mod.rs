@@ -140,6 +140,15 @@ impl Cloud for Aws {
         &["no-spot-role"]
     }
 
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["delay-labels"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        let message = "The security group 'sg-00000000000000000' does not exist";
+        Some(error::Fault::bad("InvalidGroup.NotFound", message).ec2_reply("0"))
+    }
+
     fn serves(&self, host: &str) -> bool {
         routes::endpoint(host).is_some()
     }
@@ -168,6 +177,7 @@ impl Cloud for Aws {
             arch: architecture(detail.instance_type.is_arm()),
             image_arch: architecture(detail.image.architecture() == "arm64"),
             spot: detail.spot,
+            disk_gb: Some(detail.volume.size_gb.into()),
             settings: settings([
                 ("subnetId", Some(detail.subnet.id.clone())),
                 ("securityGroupId", detail.groups.first().map(|(id, _)| id.clone())),

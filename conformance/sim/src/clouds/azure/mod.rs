@@ -125,6 +125,15 @@ impl Cloud for Azure {
         &["narrow-role", "no-subnet-join", "provider-unregistered", "group-deleted"]
     }
 
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["attach"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        let message = format!("Resource group '{GROUP}' could not be found.");
+        Some(error::Fault::new(404, "ResourceGroupNotFound", message).reply())
+    }
+
     fn serves(&self, host: &str) -> bool {
         matches!(host, "management.azure.com" | "login.microsoftonline.com" | "prices.azure.com")
     }
@@ -137,6 +146,7 @@ impl Cloud for Azure {
         for machine in self.machines.sweep(world) {
             self.resources.release(world, &machine.detail.interface);
             self.resources.release(world, &machine.detail.disk);
+            self.resources.detach_from(&machine_id(&machine.name));
         }
         self.resources.sweep(world);
     }
@@ -163,6 +173,7 @@ impl Cloud for Azure {
             image_arch: architecture(is_arm_image(&vm.image)),
             image: image.into_iter().flatten().collect::<Vec<_>>().join(":"),
             spot: vm.eviction.is_some(),
+            disk_gb: Some(vm.disk_gb),
             public_ipv4: address.map(|address| address.ip.clone()),
             private_ipv4: Some(interface.ip.clone()),
             settings: settings([
@@ -213,6 +224,19 @@ impl Cloud for Azure {
                 part.tags.clear();
                 world.foreign.add(&part.id);
             }
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, world: &mut World, name: &str) -> Outcome {
+        let interface = self.interface_of(world, name)?.id.clone();
+        for (kind, part, holder) in
+            [(Kind::Disk, "data", machine_id(name)), (Kind::Address, "front", interface)]
+        {
+            let mut resource = Resource::new(world, kind, &format!("{name}-{part}"), REGION);
+            resource.holder = Some(holder);
+            world.foreign.add(&resource.id);
+            self.resources.add(resource);
         }
         Ok(())
     }

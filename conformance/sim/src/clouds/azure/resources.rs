@@ -249,8 +249,12 @@ impl Resources {
         let Some(mut resource) = self.0.remove(&id.to_lowercase()) else { return };
         world.foreign.remove(&resource.id);
         resource.rules.replace(world, Vec::new());
-        if let Some(address) = &resource.links.address {
-            self.set_holder(address, None);
+        self.detach_from(id);
+    }
+
+    pub fn detach_from(&mut self, holder: &str) {
+        for resource in self.0.values_mut() {
+            resource.holder.take_if(|it| it.eq_ignore_ascii_case(holder));
         }
     }
 

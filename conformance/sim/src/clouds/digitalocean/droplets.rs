@@ -12,6 +12,8 @@ use crate::framework::{
 
 const GET_LAG: u64 = 3 * SECOND;
 const LIST_LAG: u64 = 15 * SECOND;
+/// Under `delay-labels`. Tags are applied after the Droplet is made.
+const TAG_LAG: u64 = 29 * SECOND;
 /// A Droplet is `active` before it has an address.
 const ACTIVE_TIME: u64 = 30 * SECOND;
 const BOOT_TIME: u64 = 40 * SECOND;
@@ -70,6 +72,10 @@ fn status(world: &World, droplet: &Machine<Droplet>) -> &'static str {
     }
 }
 
+fn is_tagged(world: &World, droplet: &Machine<Droplet>) -> bool {
+    world.has_applied_labels(droplet.created_at, TAG_LAG)
+}
+
 fn show(world: &World, droplet: &Machine<Droplet>) -> Value {
     let detail = &droplet.detail;
     let networked = world.now >= droplet.ready_at;
@@ -85,7 +91,7 @@ fn show(world: &World, droplet: &Machine<Droplet>) -> Value {
         "next_backup_window": null, "snapshot_ids": [], "volume_ids": [],
         "image": detail.image.show(), "size": detail.size.show(world), "size_slug": detail.size.slug,
         "networks": {"v4": v4.collect::<Vec<_>>(), "v6": []},
-        "region": catalogue::show_region(detail.region), "tags": detail.tags,
+        "region": catalogue::show_region(detail.region), "tags": if is_tagged(world, droplet) { &detail.tags[..] } else { &[] },
     });
     if networked {
         shown["vpc_uuid"] = json!(detail.vpc_uuid());
@@ -155,9 +161,10 @@ impl DigitalOcean {
         Invalid::unless(alone, "tag_name", "cannot be repeated or combined with name or type")?;
         let droplets = self.droplets.iter().filter(|droplet| {
             world.has_passed(droplet.created_at, LIST_LAG)
+                && !world.switches.hidden_from_lists
                 && name.is_none_or(|name| droplet.name.eq_ignore_ascii_case(name))
                 && match tag {
-                    Some(tag) => droplet.detail.has_tag(tag),
+                    Some(tag) => droplet.detail.has_tag(tag) && is_tagged(world, droplet),
                     None => droplet.detail.size.is_gpu() == (kind == Some("gpus")),
                 }
         });

@@ -11,6 +11,8 @@ use crate::framework::{
 };
 
 const RULE_FIELDS: &str = "inbound_rules outbound_rules";
+/// By id. A tag covers any number.
+pub const MOST_DROPLETS: usize = 10;
 
 pub struct Firewall {
     pub id: String,
@@ -157,6 +159,13 @@ impl DigitalOcean {
         let name: String = body.required("name")?;
         Invalid::unless(is_name(&name) && !name.starts_with(['.', '-']), "name", "is invalid")?;
         let rules = Rules::new(read_rules(&body)?);
+        let mut outbound = body.or_default::<Vec<&Value>>("outbound_rules")?.into_iter();
+        let has_port_zero = outbound.any(|it| it["protocol"] != "icmp" && it["ports"] == "0");
+        Invalid::unless(
+            !(has_port_zero && world.has_quirk("no-port-zero")),
+            "ports",
+            "is invalid",
+        )?;
         let (tags, droplet_ids) = (self.read_tags(&body)?, self.read_droplet_ids(&body)?);
         if self.firewalls.iter().any(|other| other.name == name && other.id != id) {
             return Err(Error::new(409, "conflict", "duplicate name"));
@@ -196,7 +205,10 @@ impl DigitalOcean {
             "droplets" => {
                 let ids = self.read_droplet_ids(&Fields::of(body, "droplet_ids")?)?;
                 Invalid::unless(!ids.is_empty(), "droplet_ids", "is required")?;
-                amend(&mut self.firewall_mut(id)?.droplet_ids, ids, adding);
+                let mut members = self.firewall(id)?.droplet_ids.clone();
+                amend(&mut members, ids, adding);
+                Invalid::unless(members.len() <= MOST_DROPLETS, "droplet_ids", "are too many")?;
+                self.firewall_mut(id)?.droplet_ids = members;
                 // Attaching a Droplet uses the firewall, and is no change to it.
                 return Ok(empty_reply(204));
             }

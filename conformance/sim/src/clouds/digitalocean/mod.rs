@@ -70,7 +70,11 @@ impl Cloud for DigitalOcean {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-account-scope", "locked"]
+        &["no-account-scope", "locked", "no-port-zero"]
+    }
+
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["delay-labels", "hide-from-lists", "crowd-firewall"]
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -121,6 +125,16 @@ impl Cloud for DigitalOcean {
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {
         self.droplets.disown(world, name).map(|droplet| droplet.detail.tags.clear())
+    }
+
+    fn crowd_firewall(&mut self, world: &mut World) -> Outcome {
+        for number in 1..firewalls::MOST_DROPLETS {
+            let droplet = self.established(world, &format!("member-{number}"), &Labels::new());
+            let users = self.firewalls.iter_mut().filter(|it| it.id == USERS_FIREWALL);
+            users.for_each(|firewall| firewall.droplet_ids.push(droplet.number()));
+            self.droplets.add_foreign(world, droplet);
+        }
+        Ok(())
     }
 
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {

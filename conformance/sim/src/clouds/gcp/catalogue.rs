@@ -113,6 +113,10 @@ impl Image {
         self.family.ends_with("arm64")
     }
 
+    pub fn has_cloud_init(&self) -> bool {
+        self.project != "debian-cloud"
+    }
+
     pub fn family_path(&self) -> String {
         format!("projects/{}/global/images/family/{}", self.project, self.family)
     }

@@ -26,7 +26,16 @@ pub fn key_file() -> String {
     format!("{file:#}\n")
 }
 
+/// What the quirk `custom-role` takes away.
+const EASILY_LEFT_OUT: [&str; 4] = [
+    "compute.disks.setLabels",
+    "compute.globalOperations.get",
+    "compute.machineTypes.list",
+    "compute.subnetworks.get",
+];
+
 pub struct Caller {
+    has_custom_role: bool,
     may_change_firewalls: bool,
     has_platform_scope: bool,
     read_only: bool,
@@ -38,6 +47,7 @@ impl Caller {
         let guards_network = permission.starts_with("compute.firewalls.")
             || permission == "compute.networks.updatePolicy";
         (permission.starts_with("compute.") || permission == "resourcemanager.projects.get")
+            && !(self.has_custom_role && EASILY_LEFT_OUT.contains(&permission))
             && (reads || !(self.read_only || !self.may_change_firewalls && guards_network))
     }
 
@@ -122,6 +132,7 @@ impl Gcp {
             return Err(insufficient_scopes());
         }
         Ok(Caller {
+            has_custom_role: world.has_quirk("custom-role"),
             may_change_firewalls: !world.has_quirk("no-firewall-role"),
             has_platform_scope: has(PLATFORM_SCOPE),
             read_only: world.switches.read_only,

@@ -34,6 +34,9 @@ impl Gcp {
             return Err(Fault::already_exists(&path(&target)));
         }
         let disk = &machine.detail.disk;
+        if !disk.labels.is_empty() {
+            call.caller.require("compute.disks.setLabels", &path(&disk.target()))?;
+        }
         if self.get_disk(zone, &disk.name).is_ok() {
             return Err(Fault::already_exists(&path(&disk.target())));
         }
@@ -288,6 +291,14 @@ fn read_scheduling(body: Fields, machine_type: &MachineType) -> Result<Value, In
 fn note_hazards(world: &mut World, body: Fields, instance: &Instance) -> Result<(), Invalid> {
     let accounts: Vec<Fields> = body.or_default("serviceAccounts")?;
     world.hazard_if(!accounts.is_empty(), "An instance has a service account attached.");
+    world.hazard_if(
+        !instance.disk.image.has_cloud_init(),
+        "An instance's image has no cloud-init, so nobody can log in.",
+    );
+    world.hazard_if(
+        instance.disk.disk_type == "pd-standard",
+        "An instance boots from a hard disk, which the older series get by default.",
+    );
     world.hazard_if(
         !instance.metadata.get("enable-oslogin").is_some_and(|it| it.eq_ignore_ascii_case("false")),
         "An instance does not switch OS Login off, so the project's setting can stop its login.",

@@ -30,7 +30,7 @@ const ZONES: [&str; 3] = ["europe-west4-a", "europe-west4-b", "us-central1-b"];
 const ZONE: &str = ZONES[0];
 const SIZE: &str = "e2-standard-2";
 const USERS_TAG: &str = "my-tag";
-const OTHER_IMAGE: &str = "projects/debian-cloud/global/images/family/debian-12";
+const OTHER_IMAGE: &str = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2204-lts";
 
 #[derive(Default)]
 struct Gcp {
@@ -110,7 +110,11 @@ impl Cloud for Gcp {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-firewall-role", "resource-manager-off"]
+        &["no-firewall-role", "resource-manager-off", "custom-role"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        Some(error::Fault::not_found(&format!("projects/{PROJECT}")).reply())
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -159,6 +163,7 @@ impl Cloud for Gcp {
             arch: architecture(instance.machine_type.is_arm()),
             image_arch: architecture(disk.image.is_arm()),
             spot: instance.scheduling["provisioningModel"] == "SPOT",
+            disk_gb: Some(disk.size_gb),
             public_ipv4: machine.public_ipv4.clone().filter(|_| !instance.stopped),
             settings: settings([
                 ("network", Some(instance.network.to_owned())),

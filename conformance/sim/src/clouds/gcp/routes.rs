@@ -65,6 +65,7 @@ impl Gcp {
             }
             ("GET", ["regions", region]) => self.region(call.world, region),
             ("GET", ["regions", region, "subnetworks", name]) => {
+                call.caller.require("compute.subnetworks.get", &call.request.path)?;
                 catalogue::subnetwork(region, name)
             }
             ("GET", ["global", "networks", name]) => catalogue::network(name),
@@ -75,7 +76,10 @@ impl Gcp {
             ("GET", ["aggregated", "operations"]) => {
                 call.aggregated("operation", self.shown_operations(call, |zone| zone.is_some()))
             }
-            (_, ["global", "operations", rest @ ..]) => self.operations(call, None, rest),
+            (_, ["global", "operations", rest @ ..]) => {
+                call.caller.require("compute.globalOperations.get", &call.request.path)?;
+                self.operations(call, None, rest)
+            }
             (_, ["global", "firewalls", rest @ ..]) => self.firewalls(call, rest),
             (_, ["zones", zone, rest @ ..]) => {
                 match ZONES.into_iter().find(|known| known == zone) {
@@ -95,6 +99,7 @@ impl Gcp {
         match (call.request.method.as_str(), route) {
             ("GET", []) => Ok(catalogue::show_zone(zone)),
             ("GET", ["machineTypes"]) => {
+                call.caller.require("compute.machineTypes.list", &call.request.path)?;
                 call.list("machineType", cursor::numbered(catalogue::machine_types(zone)))
             }
             ("GET", ["machineTypes", name]) => (catalogue::machine_types(zone)

@@ -71,8 +71,11 @@ impl Oci {
         room?;
         call.world.hazard_if(token.is_none(), "A launch had no retry token.");
         call.world.hazard_if(
-            !["iptables", "10250", "51820"].iter().all(|word| machine.user_data.contains(word)),
-            "An instance's user data does not open tcp 10250 and udp 51820 in the image's iptables.",
+            !["iptables", "10250", "51820", "8472", "FORWARD"]
+                .iter()
+                .all(|word| machine.user_data.contains(word)),
+            "An instance's user data does not open tcp 10250, udp 51820, udp 8472 and forwarding \
+             in the image's iptables.",
         );
         machine.boot(call.world, BOOT);
         let reply = accepted(call.world, &machine);

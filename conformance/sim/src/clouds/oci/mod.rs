@@ -87,7 +87,11 @@ impl Cloud for Oci {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["policy-lost"]
+        &["policy-lost", "no-inspect"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        Some(error::Fault::unknown().reply())
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -134,6 +138,7 @@ impl Cloud for Oci {
             arch: architecture(instance.shape.is_arm()),
             image_arch: architecture(instance.image.is_arm()),
             spot: instance.preemptible,
+            disk_gb: Some(instance.boot_volume_gb),
             settings: settings([
                 ("subnetId", Some(instance.subnet.clone())),
                 ("availabilityDomain", Some(instance.domain.clone())),

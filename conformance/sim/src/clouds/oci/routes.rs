@@ -106,6 +106,9 @@ impl Oci {
 fn identity(call: &Call, route: &[&str]) -> Answer {
     let created = timestamp(LONG_AGO);
     ok(match (route, call.request.param("compartmentId")) {
+        (["availabilityDomains"], _) if call.world.has_quirk("no-inspect") => {
+            return Err(Fault::unknown());
+        }
         (["availabilityDomains"], None) => {
             return Err(Invalid::new("compartmentId", "is required").into());
         }

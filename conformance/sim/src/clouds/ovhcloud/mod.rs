@@ -44,7 +44,8 @@ impl Cloud for Ovhcloud {
             "credentials": {"clientId": CLIENT, "clientSecret": SECRET, "serviceName": PROJECT, "endpoint": "eu"},
             "region": REGION, "size": SIZE, "settings": {},
             "otherRegion": "BHS5", "otherSize": "b3-8", "image": image,
-            "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true"},
+            "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true", "skipFirewall": "true"},
+            "firewallSettings": ["skipFirewall"],
             "userDataSettings": ["userDataBase64"],
             "privateSettings": {"networkId": users_network()},
         })
@@ -56,6 +57,10 @@ impl Cloud for Ovhcloud {
 
     fn quirks(&self) -> &'static [&'static str] {
         &["narrow-rights", "project-suspended"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        Some(error::Fault::not_found("project", PROJECT).reply())
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -91,6 +96,7 @@ impl Cloud for Ovhcloud {
                 ("imageId", Some(machine.image.clone())),
                 ("networkId", machine.detail.private_network.clone()),
                 ("userDataBase64", Some(is_encoded.to_string())),
+                ("skipFirewall", Some((!machine.user_data.contains("policy drop")).to_string())),
             ]),
             ..machine.inspection(world)
         })

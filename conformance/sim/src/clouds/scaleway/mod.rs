@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::fixtures::architecture;
 use crate::framework::{
     AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Outcome, PLANTED_PORT, PLANTED_SOURCE,
-    Packet, Request, Response, Subject, World, lookalikes, tags_from_labels,
+    Packet, Request, Response, Subject, World, json_reply, lookalikes, tags_from_labels,
 };
 use addresses::Address;
 use groups::Group;
@@ -58,6 +58,15 @@ impl Cloud for Scaleway {
             "sampleSettings": {"securityGroupId": USERS_GROUP, "rootVolumeGb": "35"},
             "firewallSettings": ["securityGroupId"],
         })
+    }
+
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["attach", "hide-from-lists"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        let api::Error(status, body) = api::Error::not_found("instance_image", PROJECT);
+        Some(json_reply(status, &body))
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -106,6 +115,7 @@ impl Cloud for Scaleway {
         }
         if let Some(root) = self.volumes_of(&server.id).next() {
             inspection.settings.insert("rootVolumeGb".into(), (root.size / GB).to_string());
+            inspection.disk_gb = Some(root.size / GB);
         }
         Ok(inspection)
     }
@@ -136,6 +146,20 @@ impl Cloud for Scaleway {
         for volume in self.volumes.iter_mut().filter(|it| it.server.as_ref() == Some(&server.id)) {
             volume.tags.clear();
             world.foreign.add(&volume.ledger_id());
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, world: &mut World, name: &str) -> Outcome {
+        let server = self.servers.node(world, name)?;
+        let mut address = Address::foreign(world, Vec::new());
+        address.server = Some(server.id.clone());
+        self.addresses.push(address);
+        let kinds = if server.detail.offer.local_gb > 0 { &[false, true][..] } else { &[false] };
+        for local in kinds {
+            let mut volume = Volume::new(world, REGION, name, *local, GB);
+            volume.server = Some(server.id.clone());
+            self.volumes.push(volume.into_foreign(world));
         }
         Ok(())
     }

@@ -201,6 +201,7 @@ impl Scaleway {
     pub fn list_servers(&self, world: &World, request: &Request, zone: &str) -> Reply {
         let servers = self.servers.iter().filter(|it| {
             it.region == zone
+                && !world.switches.hidden_from_lists
                 && is_asked_for(request, &it.name, &it.detail.tags)
                 && request.admits("state", it.detail.power.state())
                 && request.admits("commercial_type", &it.size)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::framework::{Fields, Invalid, Page, Request, Response, World, reply};
+use crate::framework::{Fields, Invalid, Page, Request, Response, World, json_reply, reply};
 
 const PAGE_CAP: usize = 4;
 
@@ -33,6 +33,11 @@ impl Error {
         } else {
             Error::new(400, &format!("{code}_INVALID"), format!("The {kind} UUID is invalid."))
         }
+    }
+
+    pub fn into_response(self) -> Response {
+        let error = json!({"error_code": self.code, "error_message": self.message});
+        json_reply(self.status, &json!({"error": error}))
     }
 
     pub fn too_many_creates() -> Error {

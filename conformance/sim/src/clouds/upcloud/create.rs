@@ -93,7 +93,10 @@ fn read_disk(world: &mut World, body: &Fields) -> Result<(&'static Template, Sto
     };
     let size_gb = size_gb.ok_or_else(|| Invalid::new("size", "must be between 10 and 4096"))?;
     let tier = device.choice("tier", "hdd maxiops standard", Some("hdd"))?;
-    let storage = Storage::new(world, device.required("title")?, labels::read_bare(device)?);
+    let mut storage = Storage::new(world, device.required("title")?, labels::read_bare(device)?);
+    if world.has_quirk("disk-labels-ignored") {
+        storage.labels.clear();
+    }
     Ok((template, Storage { size_gb, tier, ..storage }))
 }
 

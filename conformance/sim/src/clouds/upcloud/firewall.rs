@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::UpCloud;
 use super::api::{Error, Reply, list, scalar, unwrap, unwrap_list};
 use crate::framework::{
-    Fields, Invalid, Packet, Request, Traffic, World, empty_reply, parse_cidr, reply,
+    Fields, Invalid, Packet, Request, Traffic, World, empty_reply, parse_cidr, parse_ports, reply,
 };
 
 const FIELDS: &str = "action direction family protocol comment icmp_type position \
@@ -18,8 +18,10 @@ const FIELDS: &str = "action direction family protocol comment icmp_type positio
 
 const MAX_RULES: usize = 1000;
 
-/// The ends and the middle of the ports that Linux gives a connection's client.
-const EPHEMERAL_PORTS: [u16; 3] = [32_768, 45_000, 60_999];
+/// The ports that Linux gives a connection's client.
+const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
+/// The ports that a masquerade with `--random-fully` gives it, as flannel's and kube-proxy's do.
+const MASQUERADE_PORTS: RangeInclusive<u16> = 1024..=u16::MAX;
 
 const CHANGEABLE: &[&str] = &["started", "stopped"];
 
@@ -105,10 +107,28 @@ pub fn tcp_rule(port: u16, source: &str) -> Result<Rule, Invalid> {
     read_rule(&Fields::open(&rule)?)
 }
 
+/// The ports of the machine's own rule `PROTOCOL masquerade to :FIRST-LAST`, if it has one.
+fn masquerade_ports(user_data: &str, protocol: &str) -> Option<RangeInclusive<u16>> {
+    let (_, rest) = user_data.split_once(&format!("{protocol} masquerade to :"))?;
+    parse_ports(rest.split(|c: char| !c.is_ascii_digit() && c != '-').next()?, '-')
+}
+
+/// The client's ports that could fare differently: the ends of its range, and of each rule's.
+fn client_ports(rules: &[Rule], user_data: &str, packet: &Packet) -> Vec<u16> {
+    if !packet.of_pod {
+        return vec![*EPHEMERAL_PORTS.start(), 45_000, *EPHEMERAL_PORTS.end()];
+    }
+    let range = masquerade_ports(user_data, packet.protocol).unwrap_or(MASQUERADE_PORTS);
+    let of_rules = rules.iter().flat_map(|rule| &rule.destination_ports);
+    let ends = of_rules.chain([&range]).flat_map(|ports| [*ports.start(), *ports.end()]);
+    let near = ends.flat_map(|port| [port.saturating_sub(1), port, port.saturating_add(1)]);
+    near.filter(|port| range.contains(port)).collect()
+}
+
 /// Whether the packet passes whichever port its client was given. The first rule that matches
 /// decides, and a packet that matches none passes.
-pub fn passes(rules: &[Rule], packet: &Packet) -> bool {
-    EPHEMERAL_PORTS.into_iter().all(|client| {
+pub fn passes(rules: &[Rule], user_data: &str, packet: &Packet) -> bool {
+    client_ports(rules, user_data, packet).into_iter().all(|client| {
         let (direction, from, to) = match packet.traffic {
             Traffic::Inbound => ("in", client, packet.port),
             Traffic::Outbound => ("out", client, packet.port),

@@ -47,7 +47,15 @@ impl Cloud for UpCloud {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-credits", "low-limits"]
+        &["no-credits", "low-limits", "disk-labels-ignored"]
+    }
+
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["attach", "hide-from-lists"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        Some(api::Error::missing("storage", catalogue::DEBIAN.uuid).into_response())
     }
 
     fn serves(&self, host: &str) -> bool {
@@ -83,6 +91,7 @@ impl Cloud for UpCloud {
         inspection.running = servers::state(world, server) == "started";
         if let Some(storage) = self.storages_of(&server.id).next() {
             inspection.settings.insert("diskGb".into(), storage.size_gb.to_string());
+            inspection.disk_gb = Some(storage.size_gb);
         }
         Ok(inspection)
     }
@@ -112,6 +121,15 @@ impl Cloud for UpCloud {
         Ok(())
     }
 
+    fn attach(&mut self, world: &mut World, name: &str) -> Outcome {
+        let server = Some(self.servers.node(world, name)?.id.clone());
+        // With the title that the server's own disk has.
+        let storage = Storage { server, ..Storage::new(world, name, Labels::new()) };
+        world.foreign.add(&storage.ledger_id());
+        self.storages.push(storage);
+        Ok(())
+    }
+
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {
         let server = self.servers.node_mut(world, subject.node()?)?;
         server.detail.rules.plant(world, firewall::tcp_rule(PLANTED_PORT, PLANTED_SOURCE)?);
@@ -119,8 +137,9 @@ impl Cloud for UpCloud {
     }
 
     fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
-        let server = &self.servers.node(world, subject.node()?)?.detail;
-        Ok(!server.firewall_on || firewall::passes(server.rules.list(), packet))
+        let server = self.servers.node(world, subject.node()?)?;
+        Ok(!server.detail.firewall_on
+            || firewall::passes(server.detail.rules.list(), &server.user_data, packet))
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

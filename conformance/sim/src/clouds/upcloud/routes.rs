@@ -20,9 +20,7 @@ impl UpCloud {
             return text_reply(429, "application/problem+json", problem.to_string());
         }
         let reply = admit(world, request).and_then(|()| self.route(world, request));
-        reply.unwrap_or_else(|Error { status, code, message }| {
-            json_reply(status, &json!({"error": {"error_code": code, "error_message": message}}))
-        })
+        reply.unwrap_or_else(Error::into_response)
     }
 
     fn route(&mut self, world: &mut World, request: &Request) -> Reply {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::api::{Error, Reply, list, page, unwrap};
 use super::catalogue::Plan;
 use super::firewall::Rule;
-use super::storages::Storage;
+use super::storages::{Storage, note_backups};
 use super::{UpCloud, labels};
 use crate::framework::{Invalid, Machine, Request, Rules, SECOND, World, empty_reply, reply};
 
@@ -101,6 +101,7 @@ impl UpCloud {
     pub fn list_servers(&self, world: &World, request: &Request) -> Reply {
         let servers = self.servers.iter().filter(|it| {
             labels::are_asked_for(request, &it.labels)
+                && !world.switches.hidden_from_lists
                 && request.admits("uuid", &it.id)
                 && request.admits("state", state(world, it))
         });
@@ -167,6 +168,7 @@ impl UpCloud {
             "must be keep, keep_latest or delete, and needs storages=1",
         )?;
         self.server_in(world, uuid, &["stopped", "error"])?.delete(world, 0);
+        note_backups(world, backups);
         for storage in
             self.storages.extract_if(.., |it| with_storages && it.server.as_deref() == Some(uuid))
         {

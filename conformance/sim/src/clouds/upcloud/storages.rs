@@ -76,6 +76,11 @@ impl Storage {
     }
 }
 
+/// Takes a delete's parameter `backups`. A driver makes none, so any that exist are a person's.
+pub fn note_backups(world: &mut World, fate: Option<&str>) {
+    world.hazard_if(fate.is_some_and(|it| it != "keep"), "A disk was deleted with its backups.");
+}
+
 impl UpCloud {
     fn storage(&self, uuid: &str) -> Result<&Storage, Error> {
         self.storages
@@ -122,6 +127,7 @@ impl UpCloud {
 
     pub fn delete_storage(&mut self, world: &mut World, request: &Request, uuid: &str) -> Reply {
         request.only_params("backups")?;
+        note_backups(world, request.param("backups"));
         let storage = self.storage(uuid)?;
         if storage.server.is_some() {
             return Err(Error::new(

@@ -119,7 +119,12 @@ fn note_hazards(world: &mut World, body: &Fields, user_data: &str) -> Result<(),
 impl Vultr {
     fn instance(&self, world: &World, id: &str) -> Result<&Machine<Instance>, Error> {
         let instance = self.instances.get(id).filter(|it| world.has_passed(it.created_at, GET_LAG));
-        instance.ok_or_else(|| self.missing(id))
+        match instance.ok_or_else(|| self.missing(id))? {
+            Machine { gone_at: Some(_), .. } => {
+                Err(Error::new(400, "Server is pending destruction"))
+            }
+            instance => Ok(instance),
+        }
     }
 
     /// The vendor has been seen to answer either way for a deleted instance, so half of them get each.

@@ -53,7 +53,11 @@ impl Cloud for Vultr {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["address-not-allowed", "monthly-fee-limit"]
+        &["address-not-allowed", "monthly-fee-limit", "deploy-only"]
+    }
+
+    fn other_not_found(&self) -> Option<Response> {
+        Some(api::Error::new(404, "Firewall group not found.").into_response())
     }
 
     fn serves(&self, host: &str) -> bool {

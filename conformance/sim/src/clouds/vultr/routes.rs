@@ -62,7 +62,10 @@ fn admit(world: &World, request: &Request) -> Result<(), Error> {
     if world.has_quirk("address-not-allowed") {
         return Err(Error::new(401, "Unauthorized IP address: 2001:db8::21"));
     }
-    if request.is_write() && world.switches.read_only {
+    let manages_servers = request.path.starts_with("/v2/instances") && request.method != "POST";
+    if (request.is_write() && world.switches.read_only)
+        || (manages_servers && world.has_quirk("deploy-only"))
+    {
         return Err(Error::new(403, "Your user does not have permission to perform this action."));
     }
     Ok(())
@@ -70,8 +73,13 @@ fn admit(world: &World, request: &Request) -> Result<(), Error> {
 
 fn account(world: &World) -> Value {
     // An owner's list says `root`, and need not name each right.
-    let acls =
-        if world.switches.read_only { json!(["subscriptions_view"]) } else { json!(["root"]) };
+    let acls = if world.switches.read_only {
+        json!(["subscriptions_view"])
+    } else if world.has_quirk("deploy-only") {
+        json!(["provisioning", "firewall"])
+    } else {
+        json!(["root"])
+    };
     json!({
         "name": "Example User", "email": "user@example.com", "acls": acls, "balance": 0,
         "pending_charges": 0.02, "address1": "1 Example Street", "city": "Example City", "country": "US",

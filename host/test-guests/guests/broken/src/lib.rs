@@ -88,7 +88,11 @@ impl Broken {
     }
 
     fn read(&self, id: &str) -> Result<Option<Machine>> {
-        match self.0.get(path!("/server/{}", id)).optional_member::<Server>("server") {
+        let is_about_it = |error: &Error| {
+            error.code.starts_with("SERVER_") || is("any-404-is-gone") || is("any-code-is-gone")
+        };
+        let server = self.0.get(path!("/server/{}", id)).member::<Server>("server");
+        match if_exists(server, is_about_it) {
             Err(error) if error.status == 0 && is("timeout-is-gone") => Ok(None),
             server => Ok(server?.map(Machine::from)),
         }
@@ -109,7 +113,9 @@ impl Driver for Broken {
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
-        let existing = match self.all() {
+        let known = request.known_machine().filter(|_| !is("ignores-the-id"));
+        let found = known.map_or_else(|| self.all(), |it| self.read(&it.id).map(Vec::from_iter));
+        let existing = match found {
             _ if is("no-look-up") => Vec::new(),
             Err(_) if is("failed-look-up-is-empty") => Vec::new(),
             all => all?,
@@ -141,7 +147,7 @@ impl Driver for Broken {
             "login_user": { "ssh_keys": { "ssh_key": request.authorized_keys } },
             "labels": { "label": labels.map(|(key, value)| json!({ "key": key, "value": value })).collect::<Vec<_>>() },
             "ip_addresses": { "ip_address": addresses },
-            "storage_devices": { "storage_device": [{ "action": "clone", "storage": UBUNTU, "title": "root", "tier": "maxiops" }] },
+            "storage_devices": { "storage_device": [{ "action": "clone", "storage": UBUNTU, "title": "root", "size": if is("small-disk") { 10 } else { 80 }, "tier": "maxiops" }] },
         }});
         let send = || self.0.post("/server", &body).member::<Server>("server");
         let server =
