@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use geass_model::{ErrorKind, Name, clean_text};
+use geass_operator::default_identity;
 use geass_resources::{ClusterSpec, ClusterStatus, ControlPlaneFirewall, GeassCluster, Reference};
+use k8s_openapi::api::core::v1::Namespace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::edit::{set_text, unless_empty};
 use crate::kubernetes::Kubernetes;
-use crate::store::random_identity;
+
 use crate::{App, Error, Kind, Operation, Result};
 
 /// Makes the `GeassCluster` and the Secret with the join token, or changes what is given of them.
@@ -65,7 +67,13 @@ impl Init {
             return Err(Error::usage(message).fields(&["serverUrl", "token"]));
         }
         if cluster.spec.identity.is_none() {
-            cluster.spec.identity = Some(random_identity("k3s")?.to_string());
+            // A user who may not read it leaves the same choice to the operator.
+            let system =
+                kube::Api::<Namespace>::all(kubernetes.client.clone()).get("kube-system").await;
+            let uid = system.ok().and_then(|it| it.metadata.uid);
+            cluster.spec.identity = uid.map(|uid| {
+                default_identity(&uid, kubernetes.namespace.as_str(), self.name.as_str())
+            });
         }
         kubernetes.check_create(&cluster).await?;
         self.save_token(kubernetes).await?;

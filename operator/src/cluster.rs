@@ -22,14 +22,31 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     if free {
         return Ok(None);
     }
+    let in_use = cluster.status.as_ref().and_then(|status| status.identity.clone());
     if cluster.spec.identity.is_none() {
-        let recorded = recorded_identity(&operator.view(), name);
-        let identity = recorded.unwrap_or_else(|| operator.random_word(12));
+        let identity = match in_use.clone().or_else(|| recorded_identity(&operator.view(), name)) {
+            Some(identity) => identity,
+            None => {
+                let system = operator
+                    .send(store::Kind::Namespace, "kube-system", store::Request::Get)
+                    .await?;
+                default_identity(
+                    system["metadata"]["uid"].as_str().unwrap_or_default(),
+                    &operator.namespace,
+                    name,
+                )
+            }
+        };
         let metadata = json!({"resourceVersion": cluster.resource_version()});
         let patch = json!({"metadata": metadata, "spec": {"identity": identity}});
         operator.merge(&mut cluster, patch).await?;
     }
+    let identity = in_use.or(cluster.spec.identity.clone());
     let checked = match server_url(&cluster) {
+        _ if identity != cluster.spec.identity => Err(format!(
+            "spec.identity cannot change: the cluster's machines are labelled {}",
+            identity.as_deref().unwrap_or_default()
+        )),
         _ if deleted => Err("it is being deleted, and waits for its pools and nodes".to_owned()),
         Ok(_) => join_token(operator, &cluster).await?.map(drop),
         Err(why) => Err(why),
@@ -41,9 +58,19 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let mut conditions = cluster.status.clone().unwrap_or_default().conditions;
     let (message, seen) = (checked.err().unwrap_or_default(), operator.observation(&cluster));
     conditions.set(READY, phase == ClusterPhase::Ready, &format!("{phase:?}"), &message, seen);
-    let status = ClusterStatus { phase: Some(phase), message, conditions };
+    let status = ClusterStatus { phase: Some(phase), message, identity, conditions };
     operator.set_status(&mut cluster, &status).await?;
     Ok(Some(again))
+}
+
+/// The same whenever the same manifest is applied to the same Kubernetes cluster, which the UID of its
+/// `kube-system` namespace stands for, and different in any other.
+pub fn default_identity(system_uid: &str, namespace: &str, name: &str) -> String {
+    let hash = ring::digest::digest(
+        &ring::digest::SHA256,
+        format!("{system_uid}/{namespace}/{name}").as_bytes(),
+    );
+    format!("k3s-{}", hex::encode(&hash.as_ref()[..6]))
 }
 
 fn is_used(view: &View, name: &str) -> bool {

@@ -143,7 +143,8 @@ fn own_namespace_rules() -> Vec<Value> {
 fn cluster_rules() -> Vec<Value> {
     vec![
         rule("", &["nodes"], &["get", "list", "watch", "patch", "delete"]),
-        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["pods", "persistentvolumes"], &["list", "watch"]),
+        json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": ["kube-system"], "verbs": ["get"]}),
         rule("", &["pods/eviction"], &["create"]),
         rule("apps", &["daemonsets"], &["list", "watch"]),
         rule("longhorn.io", &["replicas"], &["list", "watch"]),

@@ -22,12 +22,19 @@ pub enum Kind {
     Pod,
     LonghornNode,
     Event,
+    Namespace,
+}
+
+impl Kind {
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Node | Self::Namespace)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Address<'a> {
     pub kind: Kind,
-    /// Empty for a Kubernetes node.
+    /// Empty for a kind without one.
     pub namespace: &'a str,
     /// Empty for a list or a create.
     pub name: &'a str,

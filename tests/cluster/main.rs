@@ -10,6 +10,7 @@ mod every_cloud;
 mod machines;
 mod pools;
 mod replicas;
+mod restores;
 mod servers;
 mod ssh;
 mod support;

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::Kubernetes;
-use super::objects::Object;
+
 use crate::error::{Error, Result};
 
 /// Marks a Secret that a command made, and that one may therefore replace or delete.
@@ -63,21 +63,11 @@ impl Kubernetes {
         }
         self.change(name, |secret: &mut Secret| {
             check_replaceable(secret)?;
-            // Its owner may be gone, and the garbage collector on its way.
-            secret.metadata.owner_references = None;
+
             secret.data = None;
             insert_values(secret, values);
             Ok(())
         })
         .await
-    }
-
-    /// Has Kubernetes delete the Secret once `owner` is gone.
-    pub async fn tie_secret_to<K: Object>(&self, name: &str, owner: &K) -> Result<()> {
-        let tie = |secret: &mut Secret| {
-            secret.metadata.owner_references = owner.owner_ref(&()).map(|owner| vec![owner]);
-            Ok(())
-        };
-        self.change(name, tie).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use geass_planner::{DaemonSet, Node, Pod, Snapshot};
+use geass_planner::{DaemonSet, Node, Pod, Snapshot, Volume, pinned_volumes};
 use geass_resources::{GeassNode, GeassNodePool};
 use k8s_openapi::api::{apps, core};
 use kube::Api;
@@ -22,6 +22,7 @@ pub struct Objects {
     pub pods: Vec<Pod>,
     pub daemon_sets: Vec<DaemonSet>,
     pub nodes_with_volume_copies: BTreeSet<String>,
+    pub volumes: Vec<Volume>,
 }
 
 impl Objects {
@@ -33,6 +34,7 @@ impl Objects {
             pods: self.pods.iter().collect(),
             daemon_sets: self.daemon_sets.iter().collect(),
             nodes_with_volume_copies: self.nodes_with_volume_copies.clone(),
+            pinned_volumes: pinned_volumes(&self.volumes, &Vec::from_iter(&self.nodes)),
         }
     }
 }
@@ -43,15 +45,17 @@ impl Kubernetes {
         let nodes = Api::<core::v1::Node>::all(client());
         let pods = Api::<core::v1::Pod>::all(client());
         let daemon_sets = Api::<apps::v1::DaemonSet>::all(client());
-        let (pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies) = tokio::try_join!(
+        let volumes = Api::<core::v1::PersistentVolume>::all(client());
+        let (pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies, volumes) = tokio::try_join!(
             self.list(),
             self.list(),
             self.list_as(&nodes, |node| Node::from(&node)),
             self.list_as(&pods, |pod| Pod::from(&pod)),
             self.list_as(&daemon_sets, |set| DaemonSet::from(&set)),
             self.nodes_with_volume_copies(),
+            self.list_as(&volumes, |volume| Volume::from(&volume)),
         )?;
-        Ok(Objects { pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies })
+        Ok(Objects { pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies, volumes })
     }
 
     async fn nodes_with_volume_copies(&self) -> Result<BTreeSet<String>> {

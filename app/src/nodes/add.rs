@@ -115,10 +115,8 @@ impl Operation for Add {
             login.save(app, &secret, Default::default()).await?;
         }
         let node = kubernetes.create(&node).await?;
-        app.changes.end_dry_run()?;
-        if !login.is_empty() {
-            kubernetes.tie_secret_to(&secret, &node).await?;
-        }
+app.changes.end_dry_run()?;
+
         if self.wait {
             wait_until_ready(&kubernetes, &node).await?;
         }

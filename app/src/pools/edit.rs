@@ -218,9 +218,7 @@ impl<'a> Change<'a> {
 
     async fn finish(&self, pool: &GeassNodePool) -> Result<Pool> {
         let (app, kubernetes, spec) = (self.app, self.app.kubernetes().await?, &pool.spec);
-        if !self.edit.login.is_empty() && !app.changes.is_dry_run() {
-            kubernetes.tie_secret_to(&self.secret, pool).await?;
-        }
+
         if self.edit.autoscaling != AutoscalingEdit::default() && !spec.autoscaling.enabled {
             app.warn("the pool does not autoscale, so the autoscaling options have no effect yet");
         }

@@ -16,13 +16,6 @@ struct Identity {
     cluster: Name,
 }
 
-/// A cluster's identity that no other in a cloud account has.
-pub fn random_identity(prefix: &str) -> Result<Name> {
-    let mut random = [0; 5];
-    SystemRandom.fill(&mut random);
-    Ok(format!("{prefix}-{}", hex::encode(random)).parse()?)
-}
-
 impl Home {
     pub fn default_cluster(&self) -> Result<Name> {
         let path = self.root.join("identity.json");
@@ -35,7 +28,9 @@ impl Home {
         if let Some(cluster) = read()? {
             return Ok(cluster);
         }
-        let identity = Identity { cluster: random_identity("cli")? };
+        let mut random = [0; 5];
+        SystemRandom.fill(&mut random);
+        let identity = Identity { cluster: format!("cli-{}", hex::encode(random)).parse()? };
         lock.write(&path, &identity)?;
         Ok(identity.cluster)
     }

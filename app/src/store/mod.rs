@@ -15,7 +15,7 @@ use geass_model::Name;
 
 pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
-pub use identity::random_identity;
+
 pub use journal::{Entry, Journal, Slot};
 pub use settings::ConnectionStore;
 

@@ -8,6 +8,7 @@
 
 mod clock;
 mod cluster;
+mod gate;
 mod grow;
 mod layout;
 mod plan;
@@ -19,7 +20,8 @@ mod shrink;
 mod tight;
 mod upgrade;
 
-pub use cluster::{DaemonSet, Node, Pod, Snapshot};
+pub use cluster::{DaemonSet, Node, Pod, Snapshot, Volume, pinned_volumes};
+pub use gate::{History, Hold, Server, may_destroy};
 pub use plan::Plan;
 pub use quantity::{Quantity, QuantityError};
 pub use reason::{Anchor, NodeCause, Obstacle, PodCause, Reason};

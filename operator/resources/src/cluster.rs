@@ -15,7 +15,7 @@ use crate::{Conditions, DNS_LABEL, Reference, is_default};
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!has(oldSelf.identity) || (has(self.identity) && self.identity == oldSelf.identity)",
+    "rule": "!has(oldSelf.identity) || !has(self.identity) || self.identity == oldSelf.identity",
     "message": "identity cannot change: the cluster's machines are labelled with it",
 }]))]
 pub struct ClusterSpec {
@@ -28,8 +28,8 @@ pub struct ClusterSpec {
     /// The K3s release to install when no control plane node reports one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// The geass-cluster label of this cluster's machines. Left out, the operator fills it in. It is
-    /// in the spec so that a backup keeps it.
+    /// The geass-cluster label of this cluster's machines. Left out, the operator fills in the one
+    /// in use, or else one that follows from the Kubernetes cluster and this name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(DNS_LABEL), length(max = 63))]
     pub identity: Option<String>,
@@ -67,6 +67,9 @@ pub struct ClusterStatus {
     pub phase: Option<ClusterPhase>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The identity in use. It is put back if the spec loses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
 }

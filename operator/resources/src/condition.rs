@@ -44,6 +44,10 @@ impl Conditions {
         self.0.is_empty()
     }
 
+    pub fn holds(&self, kind: &str) -> Option<bool> {
+        self.iter().find(|it| it.kind == kind).map(|it| it.status == "True")
+    }
+
     pub fn reason(&self, kind: &str) -> Option<&str> {
         self.iter().find(|it| it.kind == kind).map(|it| it.reason.as_str())
     }

@@ -3,7 +3,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, is_default};
+use crate::{Conditions, Place, is_default};
 
 /// The credentials with which Geass creates and deletes machines at a cloud.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -79,6 +79,9 @@ pub struct ConnectionStatus {
     /// The pools, nodes and clusters that hold it, as pool/NAME, node/NAME and cluster/NAME.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<String>,
+    /// Where its machines were last seen. They are looked for there even once nothing else leads there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
     /// Which version of the Secret and of the spec last proved to reach the recorded machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proven_version: Option<String>,

@@ -20,8 +20,6 @@ pub const RETRY: &str = "geass.dev/retry";
 pub const RESUME: &str = "geass.dev/resume";
 /// `true` on a `GeassNode` or pool that is being deleted: let it go, and leave its machines.
 pub const ABANDON: &str = "geass.dev/abandon-instance";
-/// On the `GeassNode` of a server that you brought: drain it before it is removed.
-pub const DRAIN: &str = "geass.dev/drain";
 /// On a `GeassNode` that is being deleted: who asked. `user` releases one that is held for its data.
 pub const REMOVED_BY: &str = "geass.dev/removed-by";
 /// `true` on a `GeassNode` or pool that is being deleted: its drain ends after five minutes.
@@ -47,3 +45,8 @@ pub const CLUSTER_FINALIZER: &str = "geass.geass.dev/cluster";
 pub const CONNECTION_FINALIZER: &str = "geass.geass.dev/connection";
 /// On the Secret of a connection.
 pub const CREDENTIALS_FINALIZER: &str = "geass.geass.dev/credentials";
+
+/// The Secret with a machine's host key and its request.
+pub fn host_key_secret(node: &str) -> String {
+    format!("{node}-hostkey")
+}

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use geass_model::{Attempt, CreateRequest, Timestamp};
+use geass_model::{Attempt, Name, Timestamp};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -168,6 +168,16 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub problem_since: Option<Timestamp>,
+    /// Machines in a row that the cloud took away before they became this node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost_machines: u32,
+    /// When every pod of a deleted node had been evicted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub evicted_at: Option<Timestamp>,
+    /// The key that a server without known_hosts showed at the first login. No other is accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<String>,
     /// The ends of a failed machine's logs, without secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<Logs>,
@@ -192,13 +202,16 @@ pub struct CloudStatus {
     pub size: String,
     /// The identity that the machine is labelled with.
     #[schemars(with = "String")]
-    pub cluster: geass_model::Name,
+    pub cluster: Name,
     #[schemars(with = "AttemptSchema")]
     pub attempt: Attempt,
     /// When the cloud accepted the machine. Its bill starts about then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub accepted_at: Option<Timestamp>,
+    /// It was found at the cloud, and not made for this node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
     /// A request changed something at the cloud, so a part of a machine may be left even with no id.
     #[serde(default, skip_serializing_if = "is_default")]
     pub written: bool,
@@ -216,17 +229,18 @@ pub struct CloudStatus {
 }
 
 impl CloudStatus {
-    pub fn new(request: &CreateRequest, attempt: Attempt) -> Self {
+    pub fn new(cluster: Name, region: Option<String>, size: &str, attempt: Attempt) -> Self {
         Self {
             instance_id: None,
             state: None,
             public_ipv4: None,
             private_ipv4: None,
-            region: request.region.clone(),
-            size: request.size.clone(),
-            cluster: request.cluster.clone(),
+            region,
+            size: size.to_owned(),
+            cluster,
             attempt,
             accepted_at: None,
+            adopted: false,
             written: false,
             incomplete: false,
             releasing: false,

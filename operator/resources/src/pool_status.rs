@@ -100,6 +100,20 @@ pub struct PoolStatus {
     pub warnings: Vec<String>,
 }
 
+pub const CAN_ADD_NODES: &str = "CanAddNodes";
+pub const CAN_REMOVE_NODES: &str = "CanRemoveNodes";
+
+impl PoolStatus {
+    /// A status without conditions, as in a file, goes by its phase.
+    pub fn can(&self, condition: &str) -> bool {
+        let by_phase = || match self.phase {
+            None | Some(PoolPhase::Ready | PoolPhase::Scaling) => true,
+            Some(phase) => phase == PoolPhase::Paused && condition == CAN_REMOVE_NODES,
+        };
+        self.conditions.holds(condition).unwrap_or_else(by_phase)
+    }
+}
+
 /// The last drain that left pods without room, and how much the whole cluster had free then. No node
 /// with pods is drained until it has more, or for a day.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -37,7 +37,7 @@ timeouts! {
     machine_not_ready = 30 * MINUTE;
     /// How long a user's server may be NotReady before it is provisioned again.
     server_not_ready = 5 * MINUTE;
-    /// The drain of a deleted node.
+    /// For the evicted pods of a deleted node to stop, and for a disruption budget that is ignored.
     removal_drain = 5 * MINUTE;
     /// The drain of a node that the autoscaler empties, after which it is put back.
     scale_down_drain = 10 * MINUTE;
@@ -57,6 +57,8 @@ timeouts! {
     keep_after_failed = 5 * MINUTE;
     /// How long a machine must have existed, and have had no node, to be an orphan.
     orphan = 20 * MINUTE;
+    /// How long a pool buys nothing after it finds a machine without a node, which may yet register.
+    adoption = 3 * MINUTE;
 
     /// The scheduler may take this long to use a node that has turned Ready.
     fresh_node = 3 * MINUTE;
@@ -79,6 +81,8 @@ timeouts! {
     resync = MINUTE;
     /// Short enough to notice a lost machine within a minute.
     listing = 50;
+    /// Of a connection that nothing uses, and that shows no machine.
+    idle_listing = 10 * MINUTE;
     connection_check = 15 * MINUTE;
     failing_connection_check = 2 * MINUTE;
     /// A token's Secret in another namespace is not watched.

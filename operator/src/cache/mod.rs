@@ -6,8 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use geass_model::Timestamp;
-use geass_planner::{DaemonSet, Node, Pod};
-use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, marks};
+use geass_planner::{DaemonSet, Node, Pod, Volume};
+use geass_resources::{
+    GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NodePhase, marks,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 
@@ -67,6 +69,11 @@ pub struct View {
     pub(crate) pods: Table<Pod>,
     pub(crate) daemon_sets: Table<DaemonSet>,
     pub(crate) volume_copies: Table<VolumeCopy>,
+    pub(crate) volumes: Table<Volume>,
+    /// Goes up whenever objects may have been restored or lost, so that earlier listings are stale.
+    pub(crate) epoch: u64,
+    /// The nodes that this process has made for new machines, so that none exists for them yet.
+    pub(crate) just_made: BTreeSet<String>,
 }
 
 /// A kind that the operator keeps in its view.
@@ -75,6 +82,11 @@ pub trait Watched: PartialEq + Sized {
 
     /// Takes over from the last sight of the same object what Kubernetes does not record.
     fn follow(&mut self, _earlier: &Self, _now: Timestamp) {}
+
+    /// Whether after this change a machine may have no node, or a node no record of its machine.
+    fn unsettles(_view: &mut View, _old: Option<&Self>, _new: Option<&Self>) -> bool {
+        false
+    }
 
     /// The work that a change makes due. The view already shows it.
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key>;
@@ -100,7 +112,12 @@ impl View {
             Some(new) => objects.insert(key.to_owned(), Arc::clone(new)),
             None => objects.remove(key),
         };
-        T::wakes(self, old.as_deref(), new.as_deref())
+        let mut due = T::wakes(self, old.as_deref(), new.as_deref());
+        if T::unsettles(self, old.as_deref(), new.as_deref()) {
+            self.epoch += 1;
+            due.extend(self.connections.keys().cloned().map(Key::Listing));
+        }
+        due
     }
 
     pub(crate) fn replace<T: Watched>(
@@ -125,6 +142,7 @@ impl View {
             && self.pods.loaded
             && self.daemon_sets.loaded
             && self.volume_copies.loaded
+            && self.volumes.loaded
     }
 
     pub(crate) fn control_plane(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -155,6 +173,12 @@ impl View {
         users.extend(clusters.map(|cluster| format!("cluster/{}", cluster.name_any())));
         users
     }
+}
+
+/// Whether a node that is gone went the ordinary way, with nothing of its machine left.
+pub(crate) fn was_released(member: &GeassNode) -> bool {
+    member.spec.cloud.is_none()
+        || (member.phase() == NodePhase::Deleting && member.machine().is_none())
 }
 
 pub(crate) fn connections_of_pool(pool: &GeassNodePool) -> BTreeSet<&str> {

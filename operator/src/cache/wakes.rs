@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use geass_planner::{DaemonSet, Node, Pod};
+use geass_planner::{DaemonSet, Node, Pod, Volume};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NodePhase};
 use kube::{Resource, ResourceExt};
 
 use super::{
     SecretHead, Table, View, VolumeCopy, Watched, connections_of_cluster, connections_of_member,
-    connections_of_pool,
+    connections_of_pool, was_released,
 };
 use crate::queue::Key;
 
@@ -25,6 +25,8 @@ fn intent_changed<T: Resource>(old: Option<&T>, new: Option<&T>) -> bool {
     old.uid != new.uid
         || old.generation != new.generation
         || old.deletion_timestamp != new.deletion_timestamp
+        || old.finalizers != new.finalizers
+        || old.owner_references != new.owner_references
         || old.labels != new.labels
         || old.annotations != new.annotations
 }
@@ -59,6 +61,10 @@ impl Watched for GeassCluster {
         &mut view.clusters
     }
 
+    fn unsettles(_: &mut View, old: Option<&Self>, new: Option<&Self>) -> bool {
+        new.is_some_and(|new| old.is_none_or(|old| old.spec.identity != new.spec.identity))
+    }
+
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
         let mut keys = connections_changed(old, new, connections_of_cluster);
         keys.push(Key::Pools);
@@ -75,6 +81,19 @@ impl Watched for GeassCluster {
 impl Watched for GeassNode {
     fn table(view: &mut View) -> &mut Table<Self> {
         &mut view.members
+    }
+
+    fn unsettles(view: &mut View, old: Option<&Self>, new: Option<&Self>) -> bool {
+        match (old, new) {
+            (Some(old), Some(new)) if old.uid() == new.uid() => false,
+            (Some(old), new) => {
+                view.just_made.remove(&old.name_any());
+                new.is_some() || !was_released(old)
+            }
+            (None, new) => new.is_some_and(|it| {
+                it.spec.cloud.is_some() && !view.just_made.contains(&it.name_any())
+            }),
+        }
     }
 
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
@@ -102,6 +121,10 @@ impl Watched for GeassNode {
 impl Watched for GeassNodePool {
     fn table(view: &mut View) -> &mut Table<Self> {
         &mut view.pools
+    }
+
+    fn unsettles(_: &mut View, old: Option<&Self>, new: Option<&Self>) -> bool {
+        new.is_some_and(|new| old.is_none_or(|old| old.uid() != new.uid()))
     }
 
     fn wakes(_: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
@@ -176,6 +199,16 @@ impl Watched for DaemonSet {
 impl Watched for VolumeCopy {
     fn table(view: &mut View) -> &mut Table<Self> {
         &mut view.volume_copies
+    }
+
+    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
+        vec![Key::Pools]
+    }
+}
+
+impl Watched for Volume {
+    fn table(view: &mut View) -> &mut Table<Self> {
+        &mut view.volumes
     }
 
     fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use geass_model::{Machine, Name, Timestamp, labels};
+use geass_model::{Machine, Name, State, Timestamp, labels};
 use tokio::time::Instant;
 
 use super::Cloud;
@@ -39,6 +39,10 @@ pub(crate) struct Check {
 pub(crate) struct MachineListing {
     /// By id.
     pub unowned: BTreeMap<String, Unowned>,
+    /// By name: the machines of nodes that have no record of one.
+    pub unrecorded: BTreeMap<String, Unowned>,
+    /// The view's epoch when each region was last listed.
+    pub listed_in: BTreeMap<Option<String>, u64>,
     /// Why some region could not be listed.
     pub failure: Option<String>,
     /// The deleted pools that had no node left when a listing of all their regions began.
@@ -52,12 +56,21 @@ pub(crate) struct MachineListing {
 #[derive(Clone)]
 pub(crate) struct Unowned {
     pub machine: Machine,
+    pub connection: String,
     pub cluster: Name,
+    /// As it was asked for.
+    pub region: Option<String>,
     /// Kept only in memory, so the wait starts again after a restart, once the nodes are read.
     pub since: Timestamp,
+    /// It was there after a start or a restore, so its node may have been lost with other objects.
+    pub is_inherited: bool,
 }
 
 impl Unowned {
+    pub fn is_alive(&self) -> bool {
+        self.machine.state != State::Terminating
+    }
+
     pub fn pool(&self) -> Option<&str> {
         // A cloud without labels keeps only the name, which starts with the pool's.
         let by_name = || {

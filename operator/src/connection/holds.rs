@@ -3,7 +3,7 @@
 use geass_resources::{GeassCloudConnection, GeassNode, marks};
 use kube::ResourceExt;
 
-use crate::operator::Outcome;
+use crate::operator::{Outcome, disown_patch};
 use crate::{Operator, store};
 
 /// Sets the finalizer, or takes it off a deleted connection that nothing uses. True once it is off.
@@ -30,6 +30,10 @@ async fn is_unused(operator: &Operator, name: &str) -> store::Result<bool> {
 /// A Secret is held from when a connection names it. Once deleted, it goes when none is in use.
 pub(crate) async fn hold_secret(operator: &Operator, name: &str) -> Outcome {
     let Some(head) = operator.view().secrets.get(name).cloned() else { return Ok(None) };
+    if let Some(patch) = disown_patch(&head.0) {
+        store::found(operator.send(store::Kind::Secret, name, store::Request::Merge(patch)).await)?;
+        return Ok(None);
+    }
     let mut connections = operator.view().connections.all();
     connections.retain(|connection| connection.spec.secret_ref.name == name);
     let mut held = false;

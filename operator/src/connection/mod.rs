@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use geass_machines::Cloud as _;
 use geass_model::Timestamp;
-use geass_resources::{ConnectionStatus, GeassCloudConnection, READY, marks, ready_reason};
+use geass_resources::{ConnectionStatus, GeassCloudConnection, Place, READY, marks, ready_reason};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -59,6 +59,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
         status.message = fault.message;
     }
     status.warnings = warnings(operator, name, &status);
+    if let Some(listing) = locked(&operator.listings).get(name) {
+        let place = |(cluster, region)| Place { connection_ref: name.to_owned(), cluster, region };
+        status.places = listing.inhabited.iter().cloned().map(place).collect();
+    }
     // Woken whatever becomes of the write below: the next pass would see no change.
     if was_usable.as_ref().map(Arc::as_ptr) != is_usable.as_ref().map(Arc::as_ptr) {
         wake_users(operator, name);

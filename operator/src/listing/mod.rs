@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 
 use crate::cache::{View, connections_of_pool};
-use crate::cloud::{Cloud, MachineListing};
+use crate::cloud::{Cloud, MachineListing, Unowned};
 use crate::operator::Outcome;
 use crate::queue::Key;
 use crate::{Operator, locked};
@@ -25,13 +25,43 @@ struct Scope {
     regions: BTreeMap<Name, BTreeSet<String>>,
     /// Those in which the pools have made machines. A failure elsewhere strands nothing.
     used: BTreeSet<Option<String>>,
+    /// Where the connection's status says that machines were seen.
+    remembered: Vec<(Name, Option<String>)>,
     size_regions: BTreeSet<Option<String>>,
     emptied_pools: BTreeSet<String>,
 }
 
 impl Scope {
-    fn of(view: &View, cloud: &Cloud) -> Self {
+    fn of(view: &View, cloud: &Cloud, earlier: &MachineListing) -> Self {
         let mut scope = Self::default();
+        let identity = |cluster: &str| {
+            view.clusters.get(cluster)?.spec.identity.as_ref()?.parse::<Name>().ok()
+        };
+        let remembered = view.connections.get(&cloud.name).and_then(|it| it.status.as_ref());
+        for place in remembered.iter().flat_map(|status| &status.places) {
+            scope.add(&place.cluster, place.region.clone());
+            scope.remembered.push((place.cluster.clone(), place.region.clone()));
+        }
+        earlier.inhabited.iter().for_each(|(cluster, region)| scope.add(cluster, region.clone()));
+        let mut look = |cluster: &str, region: Option<&str>, always: bool| {
+            let Ok(region) = cloud.region(region) else { return };
+            if always || earlier.listed_in.get(&region) != Some(&view.epoch) {
+                identity(cluster).iter().for_each(|identity| scope.add(identity, region.clone()));
+            }
+        };
+        let is_idle = view.users_of(&cloud.name).is_empty();
+        view.clusters.keys().for_each(|cluster| look(cluster, None, is_idle));
+        for member in view.members_on(&cloud.name).filter(|member| member.machine().is_none()) {
+            let region = member.spec.cloud.as_ref().and_then(|spec| spec.region.as_deref());
+            look(&member.spec.cluster_ref.name, region, false);
+        }
+        for pool in
+            view.pools.values().filter(|it| it.spec.connection_ref.as_ref() == Some(&cloud.name))
+        {
+            for (region, _) in pool.spec.choices() {
+                look(&pool.spec.cluster, region, region == pool.spec.region.as_deref());
+            }
+        }
         for machine in view.members_on(&cloud.name).filter_map(|member| member.machine()) {
             if machine.written {
                 scope.add(&machine.cluster, machine.region.clone());
@@ -47,13 +77,6 @@ impl Scope {
             if pool.spec.connection_ref.as_ref() == Some(&cloud.name) {
                 let regions = pool.spec.choices().into_iter().map(|(region, _)| region);
                 scope.size_regions.extend(regions.map(|region| region.map(str::to_owned)));
-                let cluster = view.clusters.get(&pool.spec.cluster);
-                let identity = cluster.and_then(|it| it.spec.identity.as_ref()?.parse().ok());
-                if let (Some(identity), Ok(region)) =
-                    (identity, cloud.region(pool.spec.region.as_deref()))
-                {
-                    scope.add(&identity, region);
-                }
             }
             let name = pool.name_any();
             if pool.is_deleted() && view.members.values().all(|it| it.pool() != Some(&name)) {
@@ -81,8 +104,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     };
     let started = Instant::now();
     let earlier = locked(&operator.listings).get(name).cloned().unwrap_or_default();
-    let mut scope = Scope::of(&operator.view(), &cloud);
-    earlier.inhabited.iter().for_each(|(cluster, region)| scope.add(cluster, region.clone()));
+    let (scope, epoch) = {
+        let view = operator.view();
+        (Scope::of(&view, &cloud, &earlier), view.epoch)
+    };
     for region in &scope.size_regions {
         cloud.refresh_sizes(region.clone()).await;
     }
@@ -97,16 +122,49 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     flag_changed_machines(operator, &cloud, &listed, &unlisted);
 
     let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
-    let mut unowned = orphans::unowned(operator, &cloud, listed, &earlier.unowned);
+    // Every node is asked, since two connections may lead to one account.
+    let members = operator.view().members.all();
+    let owners = orphans::Owners::of(members.iter().map(AsRef::as_ref));
+    let (mut unowned, mut unrecorded) = (BTreeMap::new(), BTreeMap::new());
+    for (cluster, machine) in listed.into_iter().filter(|(_, it)| !cloud.is_known_gone(&it.id)) {
+        let (cluster, region) = scope.place_of(&cluster, &machine);
+        let (since, is_inherited) = match earlier.unowned.get(&machine.id) {
+            Some(known) => (known.since, known.is_inherited),
+            None => (operator.now(), earlier.listed_in.get(&region) != Some(&epoch)),
+        };
+        let found =
+            Unowned { machine, connection: name.to_owned(), cluster, region, since, is_inherited };
+        if !owners.own(&found.machine) {
+            unowned.insert(found.machine.id.clone(), found);
+        } else if found.is_alive() && owners.lack_record_of(&found.machine) {
+            unrecorded.insert(found.machine.name.clone(), found);
+        }
+    }
+    let mut listed_in = earlier.listed_in.clone();
+    let regions = scope.regions.values().flatten().cloned().map(Some).chain([None]);
+    // A region that the account may not use, beside others that it may, has none of its machines.
+    let is_unknown = |region: &Option<String>| {
+        failures.iter().any(|(failed, error)| {
+            failed == region
+                && error.kind != ErrorKind::Invalid
+                && (error.kind.is_temporary() || unlisted.contains(&None))
+        })
+    };
+    listed_in.extend(regions.filter(|it| !is_unknown(it)).map(|region| (region, epoch)));
     if !failures.is_empty() {
         // Not having been listed is not being gone.
-        unowned = earlier.unowned.into_iter().chain(unowned).collect();
-        inhabited.extend(earlier.inhabited);
+        let still = earlier.unowned.into_iter().filter(|(_, it)| !owners.own(&it.machine));
+        unowned = still.chain(unowned).collect();
+        unrecorded = earlier.unrecorded.into_iter().chain(unrecorded).collect();
+        inhabited.extend(earlier.inhabited.iter().cloned());
+        inhabited.extend(scope.remembered);
     }
     let listing = MachineListing {
         strays: orphans::describe_strays(operator, &unowned),
         inhabited,
         unowned,
+        unrecorded,
+        listed_in,
         failure: failures.first().map(|(_, error)| error.message.clone()),
         emptied_pools: if unlisted.is_disjoint(&scope.used) {
             scope.emptied_pools
@@ -116,14 +174,20 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     };
     locked(&operator.listings).insert(name.to_owned(), listing.clone());
     operator.queue.wake(Key::Pools);
-    if listing.strays != earlier.strays {
+    let waiting =
+        members.iter().filter(|it| it.phase() == NodePhase::Pending && it.machine().is_none());
+    if listing.listed_in != earlier.listed_in {
+        waiting.for_each(|member| operator.queue.wake(Key::Node(member.name_any())));
+    }
+    if listing.strays != earlier.strays || listing.inhabited != earlier.inhabited {
         operator.queue.wake(Key::Connection(name.to_owned()));
     }
     if failures.is_empty() {
         orphans::delete_by_policy(operator, &cloud, &listing).await?;
     }
     let asked_to_wait = failures.iter().filter_map(|(_, error)| error.retry_after).max();
-    let every = operator.timeouts.listing;
+    let is_idle = listing.inhabited.is_empty() && operator.view().users_of(name).is_empty();
+    let every = if is_idle { operator.timeouts.idle_listing } else { operator.timeouts.listing };
     let rest = every.checked_sub(started.elapsed()).unwrap_or(every / 5);
     Ok(Some(rest.max(asked_to_wait.unwrap_or_default())))
 }
@@ -144,18 +208,21 @@ async fn list_what_answers(
         Ok(machines) => return machines,
         Err(error) => error,
     };
-    let everywhere = matches!(error.kind, ErrorKind::Throttled | ErrorKind::Credentials);
-    if regions.len() < 2 || everywhere {
+    if regions.len() < 2 || error.kind == ErrorKind::Throttled {
         let regions = regions.iter().cloned().map(Some).chain([None]);
         failures.extend(regions.map(|region| (region, error.clone())));
         return Vec::new();
     }
-    let mut machines = Vec::new();
+    // AWS refuses good credentials in a region that the account may not use.
+    let (mut machines, before) = (Vec::new(), failures.len());
     for region in regions {
         match list(vec![region.clone()]).await {
             Ok(found) => machines.extend(found),
             Err(error) => failures.push((Some(region.clone()), error)),
         }
+    }
+    if failures.len() - before == regions.len() {
+        failures.push((None, error));
     }
     machines
 }

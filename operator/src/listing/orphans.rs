@@ -1,9 +1,9 @@
 //! Machines that carry the cluster's labels and belong to no node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use geass_machines::Cloud as _;
-use geass_model::{Deletion, Machine, MachineRef, Name};
+use geass_model::{Deletion, Machine, MachineRef};
 use geass_resources::{GeassNode, GeassNodePool, OrphanPolicy};
 use kube::ResourceExt;
 
@@ -12,41 +12,34 @@ use crate::{Operator, locked, store};
 
 const STRAYS: &str = "machines that belong to no node or pool may still bill";
 
-/// A node owns the machine whose id it recorded; until it has one, any machine of its name.
-fn owns(member: &GeassNode, machine: &Machine) -> bool {
-    match member.machine() {
-        Some(record) if !record.releasing => {
-            record.instance_id.as_ref().is_none_or(|id| *id == machine.id)
+/// Who answers for the machines that a listing shows.
+pub(super) struct Owners<'a> {
+    ids: HashSet<&'a str>,
+    by_name: HashMap<&'a str, &'a GeassNode>,
+}
+
+impl<'a> Owners<'a> {
+    pub fn of(members: impl Iterator<Item = &'a GeassNode> + Clone) -> Self {
+        let ids = members.clone().filter_map(|it| it.machine()?.instance_id.as_deref()).collect();
+        Self {
+            ids,
+            by_name: members.filter_map(|it| Some((it.metadata.name.as_deref()?, it))).collect(),
         }
-        Some(_) => true,
-        None => member.spec.cloud.is_some() && member.counts_toward_maximum(),
     }
-}
 
-fn is_owned<'a>(machine: &Machine, mut members: impl Iterator<Item = &'a GeassNode>) -> bool {
-    members.any(|member| {
-        let recorded = member.machine().and_then(|record| record.instance_id.as_ref());
-        recorded == Some(&machine.id)
-            || (member.metadata.name.as_ref() == Some(&machine.name) && owns(member, machine))
-    })
-}
+    /// A node owns the machine whose id it recorded; until it has one, any machine of its name.
+    pub fn own(&self, machine: &Machine) -> bool {
+        let by_name = |member: &&GeassNode| match member.machine() {
+            Some(record) => record.releasing || record.instance_id.is_none(),
+            None => member.spec.cloud.is_some() && member.counts_toward_maximum(),
+        };
+        self.ids.contains(machine.id.as_str())
+            || self.by_name.get(machine.name.as_str()).is_some_and(by_name)
+    }
 
-pub(super) fn unowned(
-    operator: &Operator,
-    cloud: &Cloud,
-    listed: Vec<(Name, Machine)>,
-    earlier: &BTreeMap<String, Unowned>,
-) -> BTreeMap<String, Unowned> {
-    // Every node is asked, since two connections may lead to one account.
-    let members = operator.view().members.all();
-    let unowned = listed.into_iter().filter(|(_, machine)| {
-        !cloud.is_known_gone(&machine.id) && !is_owned(machine, members.iter().map(AsRef::as_ref))
-    });
-    let dated = unowned.map(|(cluster, machine)| {
-        let since = earlier.get(&machine.id).map_or_else(|| operator.now(), |it| it.since);
-        (machine.id.clone(), Unowned { machine, cluster, since })
-    });
-    dated.collect()
+    pub fn lack_record_of(&self, machine: &Machine) -> bool {
+        self.by_name.get(machine.name.as_str()).is_some_and(|member| member.machine().is_none())
+    }
 }
 
 pub(super) fn describe_strays(
@@ -62,10 +55,11 @@ pub(super) fn describe_strays(
         .map(|it| format!("{STRAYS}: {it}"))
 }
 
-fn wants_deleted(pool: &GeassNodePool, unowned: &Unowned) -> bool {
+fn wants_deleted(operator: &Operator, pool: &GeassNodePool, unowned: &Unowned) -> bool {
     pool.spec.orphan_policy == OrphanPolicy::Delete
         && (!pool.spec.suspend || pool.is_deleted())
         && unowned.pool() == Some(&pool.name_any())
+        && operator.may_destroy_orphan(pool, &unowned.machine.name).is_ok()
 }
 
 pub(super) async fn delete_by_policy(
@@ -75,15 +69,18 @@ pub(super) async fn delete_by_policy(
 ) -> store::Result<()> {
     let cached = operator.view().pools.all();
     let mut doomed: Vec<_> = listing.unowned.values().filter(|it| operator.is_orphan(it)).collect();
-    doomed.retain(|orphan| cached.iter().any(|pool| wants_deleted(pool, orphan)));
+    doomed.retain(|orphan| cached.iter().any(|pool| wants_deleted(operator, pool, orphan)));
     if doomed.is_empty() {
         return Ok(());
     }
     // This cannot be undone, so the cache is not taken at its word.
     let pools: Vec<GeassNodePool> = operator.list().await?;
     let members: Vec<GeassNode> = operator.list().await?;
-    for orphan in doomed.into_iter().filter(|it| !is_owned(&it.machine, members.iter())) {
-        let Some(pool) = pools.iter().find(|pool| wants_deleted(pool, orphan)) else { continue };
+    let owners = Owners::of(members.iter());
+    for orphan in doomed.into_iter().filter(|it| !owners.own(&it.machine)) {
+        let Some(pool) = pools.iter().find(|pool| wants_deleted(operator, pool, orphan)) else {
+            continue;
+        };
         let Machine { id, name, .. } = &orphan.machine;
         match cloud.delete(&MachineRef::new(id, orphan.cluster.clone())).await {
             Ok(Deletion::Gone) => {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geass_model::Timestamp;
-use geass_planner::Node;
+use geass_planner::{Hold, Node};
 use geass_resources::{
-    AddressType, CloudStatus, GeassCluster, GeassNode, NodePhase, NodeStatus, Storage, marks,
+    AddressType, CloudStatus, GeassCluster, GeassNode, GeassNodePool, NodePhase, NodeStatus,
+    Requester, marks,
 };
 use kube::ResourceExt;
 
 use super::conditions;
-use crate::operator::Operator;
+use crate::operator::{Operator, is_true};
 use crate::store::{self, Kind};
 
 /// Why a pass ends early.
@@ -44,13 +45,15 @@ pub(super) struct Context<'a> {
     pub status: NodeStatus,
     /// The cloud has been asked about the machine since its node went NotReady.
     pub checked_since_down: bool,
+    /// Only a person can take it further.
+    pub is_held: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(operator: &'a Operator, node: GeassNode) -> Self {
         let status = node.status.clone().unwrap_or_default();
         let checked_since_down = conditions::checked_since_down(&status);
-        Self { operator, name: node.name_any(), node, status, checked_since_down }
+        Self { operator, name: node.name_any(), node, status, checked_since_down, is_held: false }
     }
 
     pub fn enter(&mut self, phase: NodePhase, message: impl Into<String>) {
@@ -71,7 +74,14 @@ impl<'a> Context<'a> {
     pub async fn save(&mut self) -> store::Result<()> {
         let (operator, phase_before, is_up) = (self.operator, self.node.phase(), self.is_up());
         let seen = operator.observation(&self.node);
-        conditions::update(&mut self.status, &self.node.spec, is_up, self.checked_since_down, seen);
+        conditions::update(
+            &mut self.status,
+            &self.node.spec,
+            is_up,
+            self.checked_since_down,
+            self.is_held,
+            seen,
+        );
         if let Err(error) = operator.set_status(&mut self.node, &self.status).await {
             // A person's new label or annotation is no reason to lose what a step has learnt.
             let same_status = |now: &GeassNode| {
@@ -107,9 +117,48 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// A server that has worked and may hold data is never given up on.
-    pub fn holds_data(&self) -> bool {
-        self.status.ready_at.is_some() && self.node.spec.storage == Storage::Allow
+    /// Asks the gate, about the status as it is to be stored.
+    pub fn may_destroy(&self, requester: Requester) -> Result<(), Hold> {
+        let node = GeassNode { status: Some(self.status.clone()), ..self.node.clone() };
+        self.operator.may_destroy(&node, requester)
+    }
+
+    /// Marks the machine for deletion, if the gate lets it. Nothing else does.
+    pub fn condemn(&mut self, requester: Requester) -> Result<(), Hold> {
+        self.may_destroy(requester)?;
+        self.status.cloud.iter_mut().for_each(|machine| machine.releasing = true);
+        Ok(())
+    }
+
+    /// Says what has gone wrong, why the server stays all the same, and what releases it.
+    pub fn held(&mut self, trouble: &str, hold: &Hold) -> Halt {
+        self.is_held = true;
+        Halt::Hold(
+            format!("{trouble}. {}", hold.explain(&self.name)),
+            self.operator.timeouts.resync,
+        )
+    }
+
+    /// Whether the annotation is `true` on the node, or on its pool that is being deleted.
+    pub fn is_marked(&self, annotation: &str) -> bool {
+        let pool = self.pool().filter(|pool| pool.is_deleted());
+        is_true(&self.node, annotation) || pool.is_some_and(|pool| is_true(&*pool, annotation))
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.node.is_deleted() && self.is_marked(marks::ABANDON)
+    }
+
+    pub fn pool(&self) -> Option<Arc<GeassNodePool>> {
+        self.operator.view().pools.get(self.node.pool()?).cloned()
+    }
+
+    pub fn check_pool_has_room(&self) -> Result {
+        // The pool has just decided on a new node's first machine.
+        let is_decided = self.status.phase == NodePhase::Pending
+            && self.operator.view().just_made.contains(&self.name);
+        let Some(pool) = self.pool().filter(|_| !is_decided) else { return Ok(()) };
+        self.operator.check_room_for(&self.name, &pool).map_err(|why| self.hold(why))
     }
 
     pub fn phase_since(&self) -> Timestamp {
@@ -131,12 +180,21 @@ impl<'a> Context<'a> {
         Halt::Hold(message.into(), self.operator.timeouts.blocked_poll)
     }
 
+    /// For a missing object. A restore may yet bring it, so a node that may have a working server waits.
+    pub fn lacks(&self, why: String) -> Halt {
+        if self.node.spec.cloud.is_some() || self.is_up() {
+            self.hold(why)
+        } else {
+            Halt::Fail(why)
+        }
+    }
+
     pub fn kubernetes_node(&self) -> Option<Arc<Node>> {
         self.operator.view().nodes.get(&self.name).cloned()
     }
 
     pub fn is_up(&self) -> bool {
-        self.kubernetes_node().is_some_and(|node| node.ready)
+        self.operator.is_up(&self.name)
     }
 
     /// Removal deletes the Kubernetes node of this name, so it must not be another server's. A
@@ -180,7 +238,7 @@ impl<'a> Context<'a> {
             cached => cached,
         };
         cluster.ok_or_else(|| {
-            Halt::Fail(format!(
+            self.lacks(format!(
                 "cluster not found: there is no GeassCluster {name:?}; `geass operator init` makes one"
             ))
         })

@@ -28,8 +28,15 @@ async fn set_cordon(operator: &Operator, name: &str, mark: Value, on: Value) -> 
     found(operator.send(Kind::Node, name, Request::Merge(patch)).await).map(drop)
 }
 
+#[derive(Debug)]
+pub(crate) enum Staying {
+    /// An eviction was refused, as by a disruption budget.
+    Refused(String),
+    Stopping(usize),
+}
+
 /// Asks each pod to leave. Says what is still there, or `None` once the node is empty.
-pub(crate) async fn evict_pods(operator: &Operator, node: &str) -> Option<String> {
+pub(crate) async fn evict_pods(operator: &Operator, node: &str) -> Option<Staying> {
     let pods: Vec<_> = {
         let view = operator.view();
         let here = view.pods.values().filter(|pod| pod.node.as_deref() == Some(node));
@@ -42,5 +49,5 @@ pub(crate) async fn evict_pods(operator: &Operator, node: &str) -> Option<String
             refusal.get_or_insert(format!("pod {}/{} stays: {error}", pod.namespace, pod.name));
         }
     }
-    refusal.or_else(|| (!pods.is_empty()).then(|| format!("{} pods are stopping", pods.len())))
+    refusal.map(Staying::Refused).or((!pods.is_empty()).then_some(Staying::Stopping(pods.len())))
 }

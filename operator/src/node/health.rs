@@ -2,7 +2,7 @@
 
 use geass_model::State;
 use geass_planner::{Node, upgrade_under_way};
-use geass_resources::{NodePhase, Storage, Timeouts};
+use geass_resources::{NodePhase, Requester, Timeouts};
 use kube::ResourceExt;
 
 use super::context::{AT_ONCE, Context, Halt, Next, Result};
@@ -19,7 +19,7 @@ pub(super) async fn check_machine(cx: &mut Context<'_>) -> Result {
     let machine = record::read(cx, &cloud).await?;
     cx.checked_since_down = !was_up;
     if termination::is_lost(cx, &machine) && !was_up {
-        return Err(termination::replace(cx, &termination::describe_loss(&machine)).await);
+        return Err(termination::vanished(cx, &machine).await);
     }
     Ok(())
 }
@@ -53,6 +53,9 @@ async fn await_recovery(cx: &mut Context<'_>, node: &Node, state: State) -> Resu
     if let Some(left) = cx.operator.time_left(since, timeouts.machine_not_ready) {
         return Ok(Halt::Hold(message, left));
     }
+    if let Err(hold) = cx.may_destroy(Requester::Operator) {
+        return Ok(cx.held(&message, &hold));
+    }
     if let Some(why) = reason_to_keep(cx) {
         let message = format!("{message}. It is not replaced, because {why}");
         return Ok(Halt::Hold(message, timeouts.resync));
@@ -69,9 +72,7 @@ fn reason_to_keep(cx: &Context<'_>) -> Option<&'static str> {
         joined.partition(|it| view.nodes.get(&it.name_any()).is_some_and(|node| node.ready));
     let nodes: Vec<&Node> = view.nodes.values().map(AsRef::as_ref).collect();
 
-    if cx.node.spec.storage == Storage::Allow {
-        Some("it may hold data")
-    } else if pool.and_then(|name| view.pools.get(name)).is_some_and(|it| it.spec.suspend) {
+    if pool.and_then(|name| view.pools.get(name)).is_some_and(|it| it.spec.suspend) {
         Some("its pool is suspended")
     } else if down.len() > 1 && down.len() > up.len() {
         Some("most of its pool is down, which points to the network or the control plane")

@@ -1,11 +1,11 @@
 //! From a server that answers SSH to a Ready node.
 
-use geass_resources::{GeassCluster, Logs, NodePhase, Timeouts};
+use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 
 use super::context::{Context, Halt, Next, Result};
 use super::{firewall, keys, longhorn, placement};
 use crate::cluster;
-use crate::ssh::{self, Join, Target};
+use crate::ssh::{self, HostKeyCheck, Join, Target};
 
 const INSTALLING: &str = "installing k3s agent";
 const REGISTERING: &str = "waiting for the node to register";
@@ -32,11 +32,11 @@ pub(super) async fn join_server(cx: &mut Context<'_>) -> Result<Next> {
         let cluster = cx.cluster().await?;
         if !cluster.is_ready() {
             // A missing token is the user's to fix; any other cause is waited out.
-            cluster::join_token(cx.operator, &cluster).await?.map_err(Halt::Fail)?;
+            cluster::join_token(cx.operator, &cluster).await?.map_err(|why| cx.lacks(why))?;
         }
         let cluster = cx.ready_cluster().await?;
         cx.check_name_is_free()?;
-        let target = keys::server_target(cx).await?.map_err(Halt::Fail)?;
+        let target = keys::server_target(cx).await?.map_err(|why| cx.lacks(why))?;
         cx.enter(NodePhase::Joining, INSTALLING);
         cx.save().await?;
         install(cx, &cluster, &target).await?.map_err(|why| Halt::Fail(why.message))?;
@@ -79,6 +79,9 @@ async fn install(
         Ok(session) => session,
         Err(failure) => return Ok(Err(failure)),
     };
+    if target.host_key == HostKeyCheck::Unchecked {
+        cx.status.host_key = session.host_key();
+    }
     cx.status.install_started = true;
     cx.status.message = INSTALLING.to_owned();
     cx.save().await?;
@@ -97,7 +100,8 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
         return become_ready(cx).await;
     }
     cx.enter(NodePhase::Joining, REGISTERING);
-    let has_limit = (cx.node.spec.cloud.is_some() || cx.node.pool().is_some()) && !cx.holds_data();
+    let has_limit = (cx.node.spec.cloud.is_some() || cx.node.pool().is_some())
+        && (cx.status.cloud.is_some() || cx.may_destroy(Requester::Operator).is_ok());
     let Some(installed_at) = cx.status.installed_at.filter(|_| has_limit) else { return Ok(None) };
     let left = cx.operator.time_left(installed_at, cx.operator.timeouts.registration);
     left.map(Some).ok_or_else(|| {
@@ -114,6 +118,7 @@ pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {
     cx.enter(NodePhase::Ready, "");
     (cx.status.node_name, cx.checked_since_down) = (Some(cx.name.clone()), false);
     cx.status.ready_at.get_or_insert(cx.operator.now());
+    cx.status.lost_machines = 0;
     cx.save().await?;
     longhorn::apply(cx).await?;
     Ok(Some(cx.operator.timeouts.ready_node_poll))

@@ -2,6 +2,7 @@
 
 use geass_model::CreateRequest;
 use geass_model::cloud_init::USER;
+use geass_resources::marks::host_key_secret;
 
 use super::context::{Context, Result};
 use crate::operator::SecretData;
@@ -25,12 +26,8 @@ fn key_pair(secret: &SecretData) -> Result<KeyPair, String> {
     Ok(KeyPair { private: secret.text(&[PRIVATE])?, public })
 }
 
-pub(super) fn stored_request(secret: &SecretData) -> Option<CreateRequest> {
+pub(crate) fn stored_request(secret: &SecretData) -> Option<CreateRequest> {
     serde_json::from_slice(secret.values.get(REQUEST)?).ok()
-}
-
-pub(super) fn host_key_secret(cx: &Context<'_>) -> String {
-    format!("{}-hostkey", cx.name)
 }
 
 /// The pair in `secret`, or a new one.
@@ -65,13 +62,13 @@ pub(super) async fn store_request(
     let request = serde_json::to_string(request).map_err(|why| cx.hold(why.to_string()))?;
     let values =
         [FORMAT, (PRIVATE, &host_key.private), (PUBLIC, &host_key.public), (REQUEST, &request)];
-    Ok(cx.operator.write_secret(&host_key_secret(cx), read, &values).await?)
+    Ok(cx.operator.write_secret(&host_key_secret(&cx.name), read, &values).await?)
 }
 
 /// There is no way to a machine that does not check its host key.
 pub(super) async fn machine_target(cx: &Context<'_>) -> Result<Target> {
     let host = cx.address().ok_or_else(|| cx.wait("waiting for the machine's address"))?;
-    let host_key = existing_key(cx, &host_key_secret(cx)).await?.public;
+    let host_key = existing_key(cx, &host_key_secret(&cx.name)).await?.public;
     Ok(Target {
         host: host.to_owned(),
         port: SSH_PORT,
@@ -98,7 +95,9 @@ pub(super) async fn server_target(cx: &Context<'_>) -> Result<Result<Target, Str
         // A known_hosts that is there and empty pins nothing, and must not pass for "unchecked".
         let host_key = match secret.values.contains_key("known_hosts") {
             true => HostKeyCheck::KnownHosts(secret.text(&["known_hosts"])?),
-            false => HostKeyCheck::Unchecked,
+            false => {
+                cx.status.host_key.clone().map_or(HostKeyCheck::Unchecked, HostKeyCheck::FirstSeen)
+            }
         };
         Ok((secret.text(&KEY_NAMES)?, host_key))
     });

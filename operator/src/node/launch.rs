@@ -2,19 +2,19 @@
 
 use geass_machines::{Call, Failure, Goal, Step, Wait};
 use geass_model::cloud_init::{FirstBoot, HostKey};
-use geass_model::{Attempt, CreateRequest, ErrorKind, Machine, Name, State};
+use geass_model::{CreateRequest, ErrorKind, Machine, Name, State};
 use geass_resources::{
-    AddressType, CloudSpec, CloudStatus, GeassCluster, NodePhase, Problem, Timeouts,
+    AddressType, CloudSpec, GeassCluster, NodePhase, Problem, Requester, Timeouts, marks,
 };
 
 use super::context::{Context, Halt, Result};
-use super::{firewall, keys, record, termination};
+use super::{firewall, keys, record, restore, termination};
 use crate::cloud::Cloud;
 use crate::cluster::control_plane_networks;
 use crate::operator::SecretData;
 
 pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
-    let (operator, secret_name) = (cx.operator, keys::host_key_secret(cx));
+    let (operator, secret_name) = (cx.operator, marks::host_key_secret(&cx.name));
     let secret = operator.secret(&secret_name).await?;
     let is_sent =
         cx.status.cloud.as_ref().is_some_and(|it| record::record_of(it).may_have_machine());
@@ -26,7 +26,15 @@ pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
     let request = match secret.as_ref().and_then(keys::stored_request) {
         _ if !is_sent => prepare(cx, &cloud, spec, secret.as_ref()).await?,
         Some(stored) => stored,
-        None => return Err(cx.wait(format!("cannot log in: Secret {secret_name} is missing"))),
+        None => {
+            if cx.machine()?.instance_id.is_some() {
+                let machine = record::read(cx, &cloud).await?;
+                if termination::is_lost(cx, &machine) {
+                    return Err(lost(cx, &machine).await);
+                }
+            }
+            return Err(cx.wait(format!("cannot log in: Secret {secret_name} is missing")));
+        }
     };
 
     match record::step(cx, &cloud, Goal::Run(&request)).await? {
@@ -43,6 +51,10 @@ pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
             return Err(match problem_of(kind) {
                 _ if call != Call::Create => record::hold(cx, &wait),
                 Some(problem) => wait_for_room(cx, problem, &wait.to_string()),
+                // A size that is retired, or not sold in the region.
+                None if kind == ErrorKind::Invalid && has_fallback(cx, spec) => {
+                    wait_for_room(cx, Problem::Capacity, &wait.to_string())
+                }
                 None if kind.is_temporary() || kind == ErrorKind::DriverFault => {
                     Halt::Wait(wait.to_string(), wait.pause(cx.poll()))
                 }
@@ -63,6 +75,7 @@ async fn prepare(
     secret: Option<&SecretData>,
 ) -> Result<CreateRequest> {
     let cluster = cx.ready_cluster().await?;
+    cx.check_pool_has_room()?;
     cx.check_name_is_free()?;
     firewall::check_can_open(cx, &cluster)?;
     let (login, host_key) = (keys::login_key(cx).await?, keys::key_pair_or_new(cx, secret)?);
@@ -73,11 +86,12 @@ async fn prepare(
     request.user_data = boot.render(&cloud.connection.manifest().user_data_for(&request));
     request.authorized_keys = boot.authorized_keys;
 
-    let fresh = new_status(cx, &request);
+    let fresh =
+        restore::new_status(cx, request.cluster.clone(), request.region.clone(), &request.size);
     let status = cx.status.cloud.get_or_insert(fresh.clone());
     if status.written && (status.region != fresh.region || status.cluster != fresh.cluster) {
         // A refused try may have left a part behind, which must go before that place is forgotten.
-        status.releasing = true;
+        cx.condemn(Requester::Operator).map_err(|hold| cx.held("its region has changed", &hold))?;
         return Err(cx.wait("clearing what was left in the earlier region"));
     }
     (status.region, status.size, status.cluster) = (fresh.region, fresh.size, fresh.cluster);
@@ -112,35 +126,9 @@ fn request(
     cloud.connection.manifest().check_create(&request, cloud.connection.default_region())
 }
 
-fn new_status(cx: &Context<'_>, request: &CreateRequest) -> CloudStatus {
-    let mut random = [0; 16];
-    cx.operator.random.fill(&mut random);
-    CloudStatus::new(request, Attempt::new(random, cx.operator.now()))
-}
-
-/// A backup keeps Secrets and drops the status. A node that has its Secret and has never been seen
-/// may have a machine, which the stored request finds again.
-pub(super) async fn recover_from_backup(cx: &mut Context<'_>) -> Result {
-    if cx.node.spec.cloud.is_none() {
-        return Ok(());
-    }
-    let secret = cx.operator.secret(&keys::host_key_secret(cx)).await?;
-    let Some(request) = secret.as_ref().and_then(keys::stored_request) else { return Ok(()) };
-    let (now, mut status) = (cx.operator.now(), new_status(cx, &request));
-    (status.written, status.attempt.sent_by) = (true, Some(now));
-    cx.status.cloud = Some(status);
-    cx.enter(NodePhase::Creating, "looking for the machine");
-    cx.status.install_started = true;
-    if cx.kubernetes_node().is_some() {
-        (cx.status.installed_at, cx.status.ready_at) = (Some(now), Some(now));
-    }
-    Ok(())
-}
-
 /// A limit ends a wait, and never a step: after a long outage a machine still gets its try.
 pub(super) fn apply_time_limit(cx: &Context<'_>, halt: Halt) -> Halt {
     let (message, wait) = match halt {
-        Halt::Fail(message) | Halt::Wait(message, _) if cx.holds_data() => return cx.hold(message),
         Halt::Wait(message, wait) => (message, wait),
         other => return other,
     };
@@ -163,22 +151,21 @@ pub(super) fn apply_time_limit(cx: &Context<'_>, halt: Halt) -> Halt {
 
 /// The cloud accepted the machine, and then failed it or took it back.
 async fn lost(cx: &mut Context<'_>, machine: &Machine) -> Halt {
-    let Some(failure) = &machine.failure else {
-        let (operator, loss) = (cx.operator, termination::describe_loss(machine));
-        if operator.has_passed(cx.phase_since(), operator.timeouts.ssh) && !cx.holds_data() {
-            return Halt::Fail(format!("{loss} before it became a node"));
-        }
-        return termination::replace(cx, &loss).await;
-    };
+    let Some(failure) = &machine.failure else { return termination::vanished(cx, machine).await };
     let message = format!("the cloud failed the machine: {}", failure.message);
     match problem_of(failure.kind) {
         _ if cx.status.ready_at.is_some() => termination::replace(cx, &message).await,
-        Some(problem) => {
-            cx.status.cloud.iter_mut().for_each(|status| status.releasing = true);
-            wait_for_room(cx, problem, &message)
-        }
+        Some(problem) => match cx.condemn(Requester::Operator) {
+            Ok(()) => wait_for_room(cx, problem, &message),
+            Err(hold) => cx.held(&message, &hold),
+        },
         None => Halt::Fail(message),
     }
+}
+
+fn has_fallback(cx: &Context<'_>, spec: &CloudSpec) -> bool {
+    let own = (spec.region.as_deref(), spec.size.as_str());
+    cx.pool().is_some_and(|pool| pool.spec.choices().last().is_some_and(|last| *last != own))
 }
 
 fn problem_of(kind: ErrorKind) -> Option<Problem> {

@@ -15,13 +15,16 @@ mod launch;
 mod longhorn;
 mod placement;
 mod record;
+mod restore;
 mod termination;
 
-use geass_resources::{CloudSpec, GeassNode, NodePhase, Role, marks};
+use geass_planner::Hold;
+use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
 
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
+pub(crate) use self::keys::stored_request;
 pub(crate) use self::record::recorded;
-use crate::operator::{Operator, Outcome, has_annotation};
+use crate::operator::{Operator, Outcome, disown_patch, has_annotation};
 use crate::store;
 
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
@@ -30,17 +33,17 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
         return Ok(None);
     };
     let cx = &mut Context::new(operator, node);
-    let next = match advance(cx).await {
+    let advanced = match advance(cx).await {
+        Err(Halt::Fail(why)) => Err(fail(cx, why).await),
+        advanced => advanced,
+    };
+    let next = match advanced {
         Ok(next) => next,
         Err(Halt::Wait(message, wait) | Halt::Hold(message, wait)) => {
             cx.say(message);
             Some(wait)
         }
         Err(Halt::Fail(message)) => {
-            cx.status.logs = join::read_logs(cx).await;
-            if let Some(machine) = &mut cx.status.cloud {
-                machine.releasing = true;
-            }
             cx.enter(NodePhase::Failed, message);
             AT_ONCE
         }
@@ -51,19 +54,45 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     Ok(next)
 }
 
+/// A failed node's machine is deleted, so a node whose machine may hold data does not fail.
+async fn fail(cx: &mut Context<'_>, why: String) -> Halt {
+    if cx.status.cloud.is_some() {
+        if let Err(hold) = cx.may_destroy(Requester::Operator) {
+            // A kubelet registers only when it starts, so the install is tried again.
+            if cx.status.installed_at.take().is_some() {
+                cx.enter(NodePhase::Creating, "");
+            }
+            return cx.held(&why, &hold);
+        }
+        cx.status.logs = join::read_logs(cx).await;
+        if let Err(hold) = cx.condemn(Requester::Operator) {
+            return cx.held(&why, &hold);
+        }
+    }
+    Halt::Fail(why)
+}
+
 async fn advance(cx: &mut Context<'_>) -> Result<Next> {
     let (operator, now) = (cx.operator, cx.operator.now());
-    if cx.status.phase_since.is_none() {
-        launch::recover_from_backup(cx).await?;
+    if cx.node.is_deleted() && cx.may_destroy(termination::requester(cx)) == Err(Hold::Collected) {
+        return restore::undo_collection(cx).await;
     }
     // A time from before the clock was set back would hold a limit up until the clock reached it.
     cx.status.phase_since = Some(cx.phase_since().min(now));
     cx.status.installed_at = cx.status.installed_at.min(Some(now));
+    let only_labelled = cx.node.spec.role == Role::ControlPlane && cx.node.spec.default;
+    if !cx.node.is_deleted() {
+        operator.set_finalizer(&mut cx.node, marks::NODE_FINALIZER, !only_labelled).await?;
+        if let Some(patch) = disown_patch(&cx.node.metadata) {
+            operator.merge(&mut cx.node, patch).await?;
+        }
+    }
+    if let Some(spec) = cx.node.spec.cloud.clone() {
+        restore::find_machine(cx, &spec).await?;
+    }
     if cx.node.is_deleted() {
         return termination::remove(cx).await;
     }
-    let only_labelled = cx.node.spec.role == Role::ControlPlane && cx.node.spec.default;
-    operator.set_finalizer(&mut cx.node, marks::NODE_FINALIZER, !only_labelled).await?;
     if cx.status.cloud.as_ref().is_some_and(|machine| machine.releasing) {
         termination::release(cx).await?;
         cx.save().await?;
@@ -73,6 +102,7 @@ async fn advance(cx: &mut Context<'_>) -> Result<Next> {
             cx.enter(NodePhase::Pending, "trying again");
             (cx.status.installed_at, cx.status.logs) = (None, None);
             (cx.status.problem, cx.status.problem_since) = (None, None);
+            (cx.status.lost_machines, cx.status.host_key) = (0, None);
             cx.save().await?;
         }
         operator.take_annotation(&mut cx.node, marks::RETRY).await?;
@@ -86,6 +116,15 @@ async fn advance(cx: &mut Context<'_>) -> Result<Next> {
 async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next> {
     match cx.status.phase {
         NodePhase::Failed | NodePhase::Deleting => Ok(None),
+        // It has kept working while its status was lost, and needs no install and no key.
+        NodePhase::Creating if cx.is_up() && is_adopted(cx) => {
+            health::check_machine(cx).await?;
+            cx.status.installed_at = Some(cx.operator.now());
+            if let Ok(cluster) = cx.cluster().await {
+                firewall::open(cx, &cluster).await?;
+            }
+            join::become_ready(cx).await
+        }
         NodePhase::Pending | NodePhase::Creating => {
             let joined = async {
                 launch::launch(cx, spec).await?;
@@ -101,6 +140,10 @@ async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next>
         }
         NodePhase::Ready => health::watch_machine(cx).await,
     }
+}
+
+fn is_adopted(cx: &Context<'_>) -> bool {
+    cx.status.install_started && cx.status.cloud.as_ref().is_some_and(|machine| machine.adopted)
 }
 
 /// A server that the user brings, or a control plane node that is there already.

@@ -2,7 +2,7 @@
 
 use geass_machines::{Accepted, Call, Failure, Goal, Place, Record, Stage, Step, Store, Wait};
 use geass_model::{Error, ErrorKind, Machine, State};
-use geass_resources::{CloudStatus, GeassNode};
+use geass_resources::{CloudStatus, GeassNode, Timeouts};
 use kube::ResourceExt;
 
 use super::context::{Context, Halt, Result};
@@ -23,7 +23,7 @@ pub(super) fn record_of(status: &CloudStatus) -> Record {
     let machine = status.instance_id.clone().map(|id| Accepted {
         id,
         accepted_at: status.accepted_at.unwrap_or(status.attempt.started_at),
-        adopted: false,
+        adopted: status.adopted,
         seen_running: status.state == Some(State::Running),
     });
     let stage = match &machine {
@@ -38,12 +38,16 @@ fn write(record: &Record, status: &mut CloudStatus) {
     status.attempt.clone_from(&record.attempt);
     status.instance_id = record.id().map(str::to_owned);
     status.accepted_at = record.machine.as_ref().map(|machine| machine.accepted_at);
+    status.adopted = record.machine.as_ref().is_some_and(|machine| machine.adopted);
     status.written = record.written;
     status.incomplete = record.stage == Stage::Creating && record.machine.is_some();
     status.releasing = record.stage == Stage::Deleting;
 }
 
 fn observe(machine: &Machine, status: &mut CloudStatus) {
+    // A status from an older etcd may only now learn of a machine that has long been running.
+    let age = machine.created_at.zip(status.accepted_at).map(|(made, found)| found.since(made));
+    status.adopted |= age > Some(Timeouts::DEFAULT.longest_phase);
     status.state = Some(machine.state);
     status.public_ipv4 = machine.public_ipv4.map(|address| address.to_string());
     status.private_ipv4 = machine.private_ipv4.map(|address| address.to_string());
@@ -70,7 +74,18 @@ pub(super) async fn read(cx: &mut Context<'_>, cloud: &Cloud) -> Result<Machine>
     let (mut record, cluster) = (record_of(status), status.cluster.clone());
     let machine = geass_machines::read(cloud, &mut record, &cluster).await;
     let machine = machine.map_err(|error| hold(cx, &Wait::Error(Call::Get, error)))?;
-    let machine = machine.ok_or(Halt::Fail("the status has no id of a machine".to_owned()))?;
+    let mut machine = machine.ok_or(Halt::Fail("the status has no id of a machine".to_owned()))?;
+    if machine.state == State::Gone {
+        // A status from an older etcd names a machine that has since been replaced.
+        let place = place_of(&cx.name.clone(), cx.machine()?);
+        let found = geass_machines::find(cloud, &place).await;
+        let found = found.map_err(|error| hold(cx, &Wait::Error(Call::List, error)))?;
+        let is_next = |it: &Machine| it.state != State::Terminating && it.id != machine.id;
+        if let Some(next) = found.into_iter().find(is_next) {
+            record.accept_found(&next, cx.operator.now());
+            machine = next;
+        }
+    }
     write(&record, cx.machine()?);
     observe(&machine, cx.machine()?);
     Ok(machine)

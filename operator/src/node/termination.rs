@@ -4,13 +4,18 @@ use std::time::Duration;
 
 use geass_machines::{Failure, Goal, Step, Twins, Wait};
 use geass_model::{Machine, State};
-use geass_resources::{NodePhase, Role, marks};
+use geass_resources::{NodePhase, Requester, Role, marks};
 use kube::ResourceExt;
 
 use super::context::{Context, Halt, Next, Result};
-use super::{drain, firewall, keys, record};
-use crate::operator::{deleted_at, has_annotation, is_true};
+use super::drain::{self, Staying};
+use super::{firewall, keys, record};
+use crate::operator::deleted_at;
 use crate::store::Kind;
+
+/// A single node whose machines vanish this often in a row fails.
+const MOST_LOST_MACHINES: u32 = 3;
+const NOT_ASKED: &str = "no person asked for its removal";
 
 /// What happens between `kubectl delete` and the object's end.
 pub(super) async fn remove(cx: &mut Context<'_>) -> Result<Next> {
@@ -27,25 +32,50 @@ pub(super) async fn remove(cx: &mut Context<'_>) -> Result<Next> {
         remove_server(cx).await?;
     }
     cx.save().await?;
+    cx.operator.delete_login_secret("node", &cx.name).await?;
     cx.operator.set_finalizer(&mut cx.node, marks::NODE_FINALIZER, false).await?;
     Ok(None)
+}
+
+/// Who deleted the node. With nothing to say otherwise, it was a person with kubectl.
+pub(super) fn requester(cx: &Context<'_>) -> Requester {
+    let noted = cx.node.annotations().get(marks::REMOVED_BY).map(|who| who.trim());
+    match noted {
+        Some(who) if who.eq_ignore_ascii_case(Requester::User.as_str()) => Requester::User,
+        _ if cx.operator.is_collected(&cx.node) => Requester::GarbageCollector,
+        Some(who) if who == Requester::Pool.as_str() => Requester::Pool,
+        Some(_) => Requester::Operator,
+        None => Requester::User,
+    }
 }
 
 /// It will not run again. A failed machine may yet be repaired, which matters if it holds data.
 pub(super) fn is_lost(cx: &Context<'_>, machine: &Machine) -> bool {
     let is_broken =
         machine.failure.is_some() && (machine.state != State::Running || machine.incomplete);
-    matches!(machine.state, State::Gone | State::Terminating) || (is_broken && !cx.holds_data())
+    matches!(machine.state, State::Gone | State::Terminating)
+        || (is_broken && cx.may_destroy(Requester::Operator).is_ok())
 }
 
-pub(super) fn describe_loss(machine: &Machine) -> String {
+/// A machine that goes before it is a node is a failure. Replaced at once, it would be bought without end.
+pub(super) async fn vanished(cx: &mut Context<'_>, machine: &Machine) -> Halt {
     let reason = machine.failure.as_ref().map(|failure| format!(" ({})", failure.message));
-    format!("machine {} is {}{}", machine.id, machine.state, reason.unwrap_or_default())
+    let loss = format!("machine {} is {}{}", machine.id, machine.state, reason.unwrap_or_default());
+    let is_new =
+        cx.status.ready_at.is_none() && cx.status.cloud.as_ref().is_some_and(|it| !it.adopted);
+    cx.status.lost_machines += u32::from(is_new);
+    if is_new && (cx.node.pool().is_some() || cx.status.lost_machines >= MOST_LOST_MACHINES) {
+        return Halt::Fail(format!("{loss} before it became a node"));
+    }
+    replace(cx, &loss).await
 }
 
 /// Ends the pass, to have the machine released and then another made for the same node.
 pub(super) async fn replace(cx: &mut Context<'_>, why: &str) -> Halt {
-    cx.status.cloud.iter_mut().for_each(|machine| machine.releasing = true);
+    if let Err(hold) = cx.condemn(Requester::Operator) {
+        // Its disk may be all that is left, and the listing tells when that has gone too.
+        return cx.held(why, &hold);
+    }
     cx.enter(NodePhase::Creating, format!("replacing the machine: {why}"));
     if let Err(error) = cx.save().await {
         return error.into();
@@ -93,7 +123,7 @@ async fn delete_machine(cx: &mut Context<'_>) -> Result {
 async fn forget_machine(cx: &mut Context<'_>) -> Result {
     // The kubelet may have registered again before its machine went.
     cx.forget_kubernetes_node().await?;
-    cx.operator.delete(Kind::Secret, &keys::host_key_secret(cx)).await?;
+    cx.operator.delete(Kind::Secret, &marks::host_key_secret(&cx.name)).await?;
     cx.status.cloud = None;
     Ok(())
 }
@@ -102,11 +132,11 @@ async fn remove_machine(cx: &mut Context<'_>) -> Result {
     let Some(machine) = cx.status.cloud.clone() else { return Ok(()) };
     if !machine.releasing {
         drain(cx).await?;
-        cx.machine()?.releasing = true;
+        cx.condemn(requester(cx)).map_err(|hold| cx.held(NOT_ASKED, &hold))?;
         cx.status.message = "deleting the machine".to_owned();
         cx.save().await?;
     }
-    if !is_abandoned(cx) {
+    if !cx.is_abandoned() {
         return release(cx).await;
     }
     let mut left = format!("left machine {} at the cloud", machine.instance_id.unwrap_or_default());
@@ -117,19 +147,12 @@ async fn remove_machine(cx: &mut Context<'_>) -> Result {
     forget_machine(cx).await
 }
 
-fn is_abandoned(cx: &Context<'_>) -> bool {
-    let pool = cx.node.pool().and_then(|name| cx.operator.view().pools.get(name).cloned());
-    is_true(&cx.node, marks::ABANDON)
-        || pool.is_some_and(|pool| pool.is_deleted() && is_true(&*pool, marks::ABANDON))
-}
-
 async fn remove_server(cx: &mut Context<'_>) -> Result {
     if !cx.status.install_started {
         return Ok(());
     }
-    if has_annotation(&cx.node, marks::DRAIN) {
-        drain(cx).await?;
-    }
+    drain(cx).await?;
+    cx.may_destroy(requester(cx)).map_err(|hold| cx.held(NOT_ASKED, &hold))?;
     let uninstalled = match keys::server_target(cx).await? {
         Ok(target) => {
             let uninstall = async { cx.operator.ssh.connect(&target).await?.uninstall().await };
@@ -145,12 +168,28 @@ async fn remove_server(cx: &mut Context<'_>) -> Result {
 }
 
 /// Nothing stops the pods of a node that is down, so that is not waited for.
-async fn drain(cx: &Context<'_>) -> Result {
+async fn drain(cx: &mut Context<'_>) -> Result {
     let (operator, timeouts) = (cx.operator, &cx.operator.timeouts);
     let node = cx.kubernetes_node().filter(|node| node.ready && cx.status.install_started);
-    let left = deleted_at(&cx.node).and_then(|at| operator.time_left(at, timeouts.removal_drain));
-    let (Some(node), Some(left)) = (node, left) else { return Ok(()) };
+    let Some(node) = node else { return Ok(()) };
     drain::cordon(operator, &node).await?;
-    let Some(staying) = drain::evict_pods(operator, &cx.name).await else { return Ok(()) };
-    Err(Halt::Hold(format!("draining the node: {staying}"), timeouts.eviction_poll.min(left)))
+    let (why, since) = match drain::evict_pods(operator, &cx.name).await {
+        None => return Ok(()),
+        Some(Staying::Stopping(pods)) => (
+            format!("{pods} pods are stopping"),
+            Some(*cx.status.evicted_at.get_or_insert(operator.now())),
+        ),
+        Some(Staying::Refused(why)) if cx.is_marked(marks::IGNORE_BUDGETS) => {
+            (why, deleted_at(&cx.node))
+        }
+        Some(Staying::Refused(why)) => {
+            (cx.is_held, cx.status.evicted_at) = (true, None);
+            let command = format!("geass nodes remove {} --ignore-disruption-budgets", cx.name);
+            (format!("{why}. `{command}` removes the node all the same"), None)
+        }
+    };
+    if since.is_some_and(|since| operator.has_passed(since, timeouts.removal_drain)) {
+        return Ok(());
+    }
+    Err(Halt::Hold(format!("draining the node: {why}"), timeouts.eviction_poll))
 }

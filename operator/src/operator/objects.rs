@@ -3,7 +3,7 @@
 use geass_model::Timestamp;
 use geass_resources::{
     ClusterStatus, ConnectionStatus, GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool,
-    NodeStatus, PoolStatus, timestamp,
+    NodeStatus, PoolStatus, Requester, marks, timestamp,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
@@ -78,10 +78,23 @@ pub(crate) fn finalizer_patch(meta: &ObjectMeta, finalizer: &str, wanted: bool) 
     Some(json!({"metadata": {"finalizers": finalizers, "resourceVersion": meta.resource_version}}))
 }
 
+/// The patch that takes off the owner references to Geass's resources which release 1.0.0 set. After
+/// a restore they would name a UID that is gone, and Kubernetes would collect the object.
+pub(crate) fn disown_patch(meta: &ObjectMeta) -> Option<Value> {
+    let (ours, others): (Vec<_>, Vec<_>) = meta
+        .owner_references
+        .iter()
+        .flatten()
+        .partition(|it| it.api_version == GeassNode::api_version(&()));
+    let patch =
+        json!({"metadata": {"ownerReferences": others, "resourceVersion": meta.resource_version}});
+    (!ours.is_empty()).then_some(patch)
+}
+
 impl Operator {
     /// Sends a request about an object in the operator's namespace.
     pub(crate) async fn send(&self, kind: Kind, name: &str, request: Request) -> Result<Value> {
-        let namespace = if kind == Kind::Node { "" } else { &self.namespace };
+        let namespace = if kind.is_namespaced() { &self.namespace } else { "" };
         self.store.send(Address { kind, namespace, name }, request).await
     }
 
@@ -113,6 +126,13 @@ impl Operator {
             Some(patch) => self.merge(object, patch).await,
             None => Ok(()),
         }
+    }
+
+    /// Deletes a node, with who asked on it: its own pass asks the gate again.
+    pub(crate) async fn delete_member(&self, name: &str, requester: Requester) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {marks::REMOVED_BY: requester.as_str()}}});
+        found(self.send(Kind::Member, name, Request::Merge(patch)).await)?;
+        self.delete(Kind::Member, name).await
     }
 
     /// Takes off an annotation that asked for something, once that is done.

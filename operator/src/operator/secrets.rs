@@ -86,6 +86,18 @@ impl Operator {
         written.map(drop)
     }
 
+    /// Deletes the SSH Secret that a command made for a pool or a node, now that it goes.
+    pub(crate) async fn delete_login_secret(&self, owner_kind: &str, owner: &str) -> Result<()> {
+        let name = format!("{owner_kind}-{owner}-ssh");
+        let is_ours =
+            self.view().secrets.get(&name).is_some_and(|head| {
+                head.0.labels.iter().flatten().any(|(key, value)| {
+                    key == "app.kubernetes.io/managed-by" && value == "geass-cli"
+                })
+            });
+        if is_ours { self.delete(Kind::Secret, &name).await } else { Ok(()) }
+    }
+
     pub(crate) async fn set_secret_finalizer(
         &self,
         meta: &ObjectMeta,

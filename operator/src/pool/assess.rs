@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use geass_model::manifest::Ability;
 use geass_model::{CreateRequest, Manifest, Name};
 use geass_planner::Plan;
 use geass_resources::{
-    GeassCloudConnection, GeassNode, GeassNodePool, Orphan, Place, PoolPhase, marks,
+    CAN_ADD_NODES, CAN_REMOVE_NODES, GeassCloudConnection, GeassNode, GeassNodePool, Orphan, Place,
+    PoolPhase, READY, Requester, marks,
 };
 use kube::ResourceExt;
 
 use super::report::overlay_warning;
-use super::{Stop, Work, choice, failures};
+use super::{Stop, Work, adopt, choice, failures};
 use crate::cache::connections_of_pool;
 use crate::operator::is_true;
 use crate::{Operator, cluster, locked};
@@ -23,6 +25,9 @@ pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<Geass
         status: pool.status.clone().unwrap_or_default(),
         members: all.iter().filter(|member| member.pool() == Some(&name)).cloned().collect(),
         discard: Vec::new(),
+        unowned: Vec::new(),
+        adopt: Vec::new(),
+        flaw: None,
         finished: false,
         plan: Plan::default(),
         timers: Vec::new(),
@@ -33,48 +38,82 @@ pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<Geass
     forget_earlier_connections(operator, &mut work);
     let no_room_anywhere = failures::count(operator, &mut work);
     let stop = match pool.is_deleted() {
-        true => Err((PoolPhase::Deleting, wind_up(operator, &mut work))),
-        false => check(operator, &mut work, no_room_anywhere),
+        true => Some(Stop::all(PoolPhase::Deleting, "Deleting", wind_up(operator, &mut work))),
+        false => check(operator, &mut work, no_room_anywhere).err(),
     };
-    let (phase, message) = stop.err().unwrap_or((PoolPhase::Ready, String::new()));
-    (work.status.phase, work.status.message) = (Some(phase), message);
+    let (status, seen) = (&mut work.status, operator.observation(pool));
+    for (condition, stop) in
+        [(CAN_ADD_NODES, stop.as_ref()), (CAN_REMOVE_NODES, stop.as_ref().filter(|it| it.halts))]
+    {
+        let (reason, message) = stop.map_or(("Allowed", ""), |it| (it.reason, &it.message));
+        status.conditions.set(condition, stop.is_none(), reason, message, seen);
+    }
+    let (reason, flaw) = work.flaw.clone().unwrap_or(("Accepted", String::new()));
+    status.conditions.set("SettingsApply", work.flaw.is_none(), reason, &flaw, seen);
+    (status.phase, status.message) = match stop {
+        Some(stop) => (Some(stop.phase), stop.message),
+        None => {
+            (Some(if work.flaw.is_some() { PoolPhase::Degraded } else { PoolPhase::Ready }), flaw)
+        }
+    };
     work
 }
 
 fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result<(), Stop> {
-    let degraded = |why| (PoolPhase::Degraded, why);
-    let pending = |why| (PoolPhase::Pending, why);
+    use PoolPhase::{Degraded, Pending, Suspended};
     let pool = work.pool.clone();
-    pool.check().map_err(degraded)?;
+    pool.check().map_err(|why| Stop::all(Degraded, "InvalidSpec", why))?;
     if pool.spec.suspend {
-        return Err((PoolPhase::Suspended, "spec.suspend is on".to_owned()));
+        return Err(Stop::all(Suspended, "Suspended", "spec.suspend is on"));
     }
     let cluster = operator.view().clusters.get(&pool.spec.cluster).cloned().ok_or_else(|| {
-        let name = &pool.spec.cluster;
-        pending(format!("cluster {name} does not exist: `geass operator init` makes it"))
-    })?;
-    cluster::check_ready(&cluster).map_err(pending)?;
+        format!("cluster {} does not exist: `geass operator init` makes it", pool.spec.cluster)
+    });
+    let cluster = cluster.map_err(|why| Stop::all(Pending, "ClusterNotReady", why))?;
+    // Removing a node needs no join token.
+    cluster::check_ready(&cluster).map_err(|why| Stop::buying(Pending, "ClusterNotReady", why))?;
     failures::clear_old(operator, work);
+    work.adopt = adopt::to_adopt(operator, work);
 
     if let Some(name) = &pool.spec.connection_ref {
+        // Nodes are emptied only while their machines can be deleted.
+        let halts = operator.cloud(name).is_err();
+        let unusable =
+            |phase, why| Stop { halts, ..Stop::buying(phase, "ConnectionUnavailable", why) };
         let connection = operator.view().connections.get(name).cloned();
-        let connection =
-            connection.ok_or_else(|| degraded(format!("connection {name} does not exist")))?;
-        connection.check_can_create().map_err(degraded)?;
+        let connection = connection
+            .ok_or_else(|| unusable(Degraded, format!("connection {name} does not exist")))?;
+        connection.check_can_create().map_err(|why| unusable(Degraded, why))?;
         if connection.status.is_none() {
-            return Err(pending(format!("connection {name} is not checked yet")));
+            return Err(unusable(Pending, format!("connection {name} is not checked yet")));
         }
         let driver = operator.drivers.find(&connection.spec.provider);
-        let driver = driver.map_err(|error| degraded(error.message))?;
+        let driver = driver.map_err(|error| unusable(Degraded, error.message))?;
         let manifest = driver.file.manifest();
         work.status.warnings.extend(overlay_warning(&pool, &cluster, manifest));
         check_requests(operator, &pool, &connection, manifest)
-            .map_err(|it| degraded(it.message))?;
+            .map_err(|it| Stop::buying(Degraded, "InvalidSettings", it.message))?;
+        if pool.spec.spot && !manifest.can(Ability::Spot) {
+            let why = format!(
+                "{} has no spot machines, so the pool pays the full price: remove spot",
+                manifest.name
+            );
+            work.flaw = Some(("NoSpotMachines", why));
+        }
         choice::choose(operator, work, manifest, no_room_anywhere)?;
     } else {
         work.status.machine = None;
     }
-    failures::check_not_paused(work)
+    failures::check_not_paused(work)?;
+    let is_restoring =
+        !work.adopt.is_empty() || work.members.iter().any(|it| operator.is_collected(it));
+    if is_restoring {
+        return Err(Stop::buying(Pending, "Adopting", "giving nodes to the servers that it has"));
+    }
+    operator.check_accounted_for(&pool).map_err(|why| {
+        work.timers.push(operator.now().after(operator.timeouts.blocked_poll));
+        Stop::buying(Pending, "MachinesNotCounted", why)
+    })
 }
 
 /// Refuses what the driver would refuse, before any node is made to find that out.
@@ -130,14 +169,10 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
     let (name, mut unowned) = (work.pool.name_any(), Vec::new());
     for connection in connections_of_pool(&work.pool) {
         let exists = operator.view().connections.contains_key(connection);
-        match locked(&operator.listings).get(connection) {
-            Some(listing) => {
-                let ours = listing.unowned.values().filter(|it| it.pool() == Some(&name));
-                unowned.extend(ours.cloned());
-                let failure =
-                    listing.failure.iter().map(|why| format!("cannot list the machines: {why}"));
-                work.status.warnings.extend(failure);
-            }
+        let failure = locked(&operator.listings).get(connection).and_then(|it| it.failure.clone());
+        work.status.warnings.extend(failure.map(|why| format!("cannot list the machines: {why}")));
+        match operator.unowned_of(&name, connection) {
+            Some(ours) => unowned.extend(ours),
             None if exists => return,
             None => {}
         }
@@ -145,6 +180,7 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
     unowned.sort_by(|a, b| a.machine.id.cmp(&b.machine.id));
     unowned.dedup_by(|a, b| a.machine.id == b.machine.id);
     work.status.unowned_machines = u32::try_from(unowned.len()).unwrap_or(u32::MAX);
+    work.unowned.clone_from(&unowned);
     let reported = std::mem::take(&mut work.status.orphans);
     unowned.retain(|it| {
         operator.is_orphan(it) || reported.iter().any(|o| o.instance_id == it.machine.id)
@@ -157,10 +193,25 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
 
 /// Deletes a deleted pool's nodes, and says what the pool still waits for.
 fn wind_up(operator: &Operator, work: &mut Work) -> String {
-    let staying = work.members.iter().filter(|member| !member.is_deleted());
-    work.discard = staying.map(|member| member.name_any()).collect();
+    // One that the pool or a timer was removing, and that is held, is now the person's to lose too.
+    let is_asked = |member: &GeassNode| {
+        member.is_deleted()
+            && member
+                .annotations()
+                .get(marks::REMOVED_BY)
+                .is_none_or(|who| who == Requester::User.as_str())
+    };
+    let staying = work.members.iter().filter(|member| !is_asked(member));
+    work.discard = staying.map(|member| (member.name_any(), Requester::User)).collect();
     if !work.members.is_empty() {
-        return format!("removing {} nodes", work.members.len());
+        let holding = work.members.iter().find_map(|it| {
+            Some((
+                it.name_any(),
+                it.status.as_ref().filter(|it| it.conditions.reason(READY) == Some("Held"))?,
+            ))
+        });
+        let why = holding.map(|(name, status)| format!("; {name}: {}", status.message));
+        return format!("removing {} nodes{}", work.members.len(), why.unwrap_or_default());
     }
     let name = work.pool.name_any();
     let unlisted =

@@ -1,7 +1,7 @@
 //! Which size and region the pool's next machine has: the first choice, or a fallback.
 
-use geass_model::{Manifest, Timestamp};
-use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase};
+use geass_model::{ErrorKind, Manifest, Timestamp, unknown_name};
+use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase, Requester};
 use kube::ResourceExt;
 
 use super::report::rounded;
@@ -51,7 +51,9 @@ pub(super) fn choose(
         }
     }
     let elsewhere = stuck.iter().filter(|member| !is_at(member, current));
-    work.discard.extend(elsewhere.map(|member| member.name_any()));
+    let elsewhere =
+        elsewhere.filter(|member| operator.may_destroy(member, Requester::Operator).is_ok());
+    work.discard.extend(elsewhere.map(|member| (member.name_any(), Requester::Operator)));
 
     let prices = described.iter().map(|it| it.as_ref().ok()?.hourly_price);
     if let Some(dearest) = prices.flatten().reduce(f64::max) {
@@ -60,13 +62,15 @@ pub(super) fn choose(
             Some(at_maximum.min(pool.spec.max_hourly_cost.unwrap_or(at_maximum)));
     }
     let Some(chosen) = described.into_iter().nth(current) else { return Ok(()) };
-    let mut machine = chosen.map_err(|why| (PoolPhase::Pending, why))?;
+    let mut machine =
+        chosen.map_err(|why| Stop::buying(PoolPhase::Pending, "SizesNotRead", why))?;
     machine.fallback_since = fallback_since.filter(|_| current > 0);
     work.timers.extend(machine.fallback_since.map(|it| it.after(operator.timeouts.fallback)));
     let (size, listed, priced) =
         (machine.size.clone(), machine.vcpus.is_some(), machine.hourly_price.is_some());
     work.status.machine = Some(machine);
     if !listed {
+        work.flaw = unknown_choice(operator, work).or(work.flaw.take());
         work.status.warnings.push(format!(
             "the cloud does not list the size {size} there, so what a node offers is not known \
              before one has joined"
@@ -74,9 +78,33 @@ pub(super) fn choose(
     }
     if pool.spec.max_hourly_cost.is_some() && !priced {
         let why = format!("{} states no price for {size}: remove maxHourlyCost", manifest.name);
-        return Err((PoolPhase::Degraded, why));
+        return Err(Stop::buying(PoolPhase::Degraded, "NoPrice", why));
     }
     Ok(())
+}
+
+/// Some clouds sell sizes that they do not list, so the pool tries all the same, and a machine of the
+/// size ends the doubt.
+fn unknown_choice(operator: &Operator, work: &Work) -> Option<(&'static str, String)> {
+    let choice = work.status.machine.as_ref()?;
+    let mut machines = work.members.iter().filter_map(|member| member.machine());
+    if machines.any(|it| it.size == choice.size && it.instance_id.is_some())
+        || work.status.observed.iter().any(|it| it.size == choice.size)
+    {
+        return None;
+    }
+    let cloud = operator.cloud(work.pool.spec.connection_ref.as_ref()?).ok()?;
+    match cloud.sizes(choice.region.as_deref())? {
+        Err(error) if error.kind == ErrorKind::Invalid => Some(("UnknownRegion", error.message)),
+        Ok(sizes) if sizes.is_empty() => choice.region.as_ref().map(|region| {
+            ("UnknownRegion", format!("the cloud sells no size in the region {region:?}"))
+        }),
+        Ok(sizes) => Some((
+            "UnknownSize",
+            unknown_name("size", &choice.size, sizes.iter().map(|it| it.id.as_str())).message,
+        )),
+        Err(_) => None,
+    }
 }
 
 /// The nodes that have waited for room long enough.

@@ -1,15 +1,20 @@
 //! Carries out one pool's plan.
 
-use geass_resources::{CloudSpec, GeassNode, NodeSpec, PoolPhase, marks};
-use kube::{Resource, ResourceExt};
+use geass_resources::{CloudSpec, GeassNode, PoolPhase, Requester, marks};
+use kube::ResourceExt;
 use serde_json::json;
 
-use super::Work;
+use super::members::{for_host, for_machine};
+use super::{Work, leftovers};
 use crate::Operator;
 use crate::node::drain;
 use crate::store::{self, Kind, Request, found};
 
 pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Result<()> {
+    leftovers::delete(operator, work).await?;
+    if work.finished {
+        operator.delete_login_secret("pool", &work.pool.name_any()).await?;
+    }
     operator.set_finalizer(&mut work.pool, marks::POOL_FINALIZER, !work.finished).await?;
     if work.finished {
         return Ok(());
@@ -29,16 +34,18 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
             operator.note(&work.pool, "PutBack", &format!("{name} is back in service")).await;
         }
     }
+    for member in &work.adopt {
+        operator.send(Kind::Member, "", Request::Create(json!(member))).await?;
+        operator.note(&work.pool, "Adopting", &format!("adopting {}", member.name_any())).await;
+    }
     for member in new_members(operator, work) {
+        operator.view().just_made.insert(member.name_any());
         operator.send(Kind::Member, "", Request::Create(json!(member))).await?;
         operator.note(&work.pool, "Adding", &format!("adding node {}", member.name_any())).await;
     }
-    for name in work.plan.delete.iter().chain(&work.discard) {
-        if work.pool.spec.inventory.is_some() && work.plan.delete.contains(name) {
-            let patch = json!({"metadata": {"annotations": {marks::DRAIN: "true"}}});
-            found(operator.send(Kind::Member, name, Request::Merge(patch)).await)?;
-        }
-        operator.delete(Kind::Member, name).await?;
+    let unneeded = work.plan.delete.iter().map(|name| (name.clone(), Requester::Pool));
+    for (name, requester) in unneeded.chain(work.discard.clone()) {
+        operator.delete_member(&name, requester).await?;
         operator.note(&work.pool, "Removing", &format!("removing node {name}")).await;
     }
     for name in &work.plan.shield {
@@ -49,7 +56,7 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
         let Some(node) = operator.view().nodes.get(name).cloned() else { continue };
         drain::cordon(operator, &node).await?;
         if let Some(staying) = drain::evict_pods(operator, name).await {
-            tracing::debug!(node = name, "draining: {staying}");
+            tracing::debug!(node = name, "draining: {staying:?}");
         }
     }
     follow_autoscaling(operator, work).await
@@ -84,46 +91,20 @@ async fn announce(operator: &Operator, work: &Work, before: &geass_resources::Po
 
 fn new_members(operator: &Operator, work: &Work) -> Vec<GeassNode> {
     let (pool, spec) = (&work.pool, &work.pool.spec);
-    let common = NodeSpec {
-        placement: spec.placement.clone(),
-        storage: spec.storage,
-        ..NodeSpec::worker(&spec.cluster)
-    };
     let hosts = spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
-    let owned = hosts.filter(|host| work.plan.hosts.contains(&host.name)).map(|host| {
-        let spec = NodeSpec {
-            eip: Some(host.address.clone()),
-            ssh_port: host.ssh_port,
-            ssh_user: Some(host.ssh_user.clone()),
-            ssh_key_secret_ref: Some(host.ssh_key_secret_ref.clone()),
-            ..common.clone()
-        };
-        GeassNode::new(&host.name, spec)
-    });
-    let mut members: Vec<_> = owned.collect();
+    let chosen = hosts.filter(|host| work.plan.hosts.contains(&host.name));
+    let mut members: Vec<_> = chosen.map(|host| for_host(pool, host)).collect();
     if let (Some(connection), Some(machine)) = (&spec.connection_ref, &work.status.machine) {
-        let cloud = CloudSpec {
-            connection_ref: connection.clone(),
-            region: machine.region.clone(),
-            size: machine.size.clone(),
-            image: spec.image.clone(),
-            spot: spec.spot,
-            address_type: spec.address_type,
-            settings: spec.settings.clone(),
-        };
+        let (region, size) = (machine.region.clone(), machine.size.clone());
+        let choice =
+            CloudSpec { connection_ref: connection.clone(), region, size, ..Default::default() };
         for _ in 0..work.plan.add {
             let name = format!("{}-{}", pool.name_any(), operator.random_word(5));
-            let spec = NodeSpec { cloud: Some(cloud.clone()), ..common.clone() };
-            let mut member = GeassNode::new(&name, spec);
+            let mut member = for_machine(pool, &name, choice.clone());
             let price = machine.hourly_price.map(|it| (marks::HOURLY_PRICE.into(), it.to_string()));
             member.annotations_mut().extend(price);
             members.push(member);
         }
-    }
-    for member in &mut members {
-        member.metadata.labels = Some(pool.member_labels());
-        member.metadata.finalizers = Some(vec![marks::NODE_FINALIZER.to_owned()]);
-        member.metadata.owner_references = pool.controller_owner_ref(&()).map(|owner| vec![owner]);
     }
     members
 }

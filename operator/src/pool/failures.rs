@@ -1,7 +1,7 @@
 //! Machines that fail to become nodes pause a pool, so that it does not spend until somebody notices.
 
 use geass_model::Timestamp;
-use geass_resources::{FAILURES_THAT_PAUSE, GeassNode, NodePhase, PoolPhase, marks};
+use geass_resources::{FAILURES_THAT_PAUSE, GeassNode, NodePhase, PoolPhase, Requester, marks};
 use kube::ResourceExt;
 
 use super::{Stop, Work};
@@ -56,8 +56,9 @@ pub(super) fn check_not_paused(work: &Work) -> Result<(), Stop> {
     let Some(until) = work.status.paused_until else { return Ok(()) };
     let (name, last) =
         (work.pool.name_any(), work.status.last_failure.as_deref().unwrap_or_default());
-    Err((
+    Err(Stop::buying(
         PoolPhase::Paused,
+        "Paused",
         format!(
             "{FAILURES_THAT_PAUSE} machines in a row failed to become nodes, so the pool makes none \
              until {until}, or until `geass pools resume {name}`. The last: {last}"
@@ -74,7 +75,14 @@ pub(super) fn clear_old(operator: &Operator, work: &mut Work) {
         let ends = ends.into_iter().filter_map(|(time, keep)| Some(time?.after(keep)));
         match ends.max().filter(|end| *end > operator.now()) {
             Some(end) => work.timers.push(end),
-            None => work.discard.push(member.name_any()),
+            None => match operator.may_destroy(member, Requester::Operator) {
+                Ok(()) => work.discard.push((member.name_any(), Requester::Operator)),
+                Err(hold) => work.status.warnings.push(format!(
+                    "node {} has failed. {}",
+                    member.name_any(),
+                    hold.explain(&member.name_any())
+                )),
+            },
         }
     }
 }

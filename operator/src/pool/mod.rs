@@ -1,9 +1,12 @@
 //! `GeassNodePool`: assess each pool, plan them together, record the plan, and then carry it out.
 
+mod adopt;
 mod assess;
 mod choice;
 mod execute;
 mod failures;
+mod leftovers;
+mod members;
 mod report;
 
 use std::collections::BTreeSet;
@@ -12,7 +15,7 @@ use std::time::Duration;
 
 use geass_model::Timestamp;
 use geass_planner::{Plan, Snapshot};
-use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus};
+use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus, Requester};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -20,10 +23,28 @@ pub use report::overlay_warning;
 
 use crate::Operator;
 
+use crate::cache::was_released;
+use crate::cloud::Unowned;
 use crate::operator::Outcome;
 
-/// A phase in which the pool adds no node, and why.
-type Stop = (PoolPhase, String);
+/// What keeps a pool from adding nodes.
+struct Stop {
+    phase: PoolPhase,
+    reason: &'static str,
+    message: String,
+    /// It removes none either. A setting that stops purchases must not keep idle nodes billing.
+    halts: bool,
+}
+
+impl Stop {
+    fn buying(phase: PoolPhase, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { phase, reason, message: message.into(), halts: false }
+    }
+
+    fn all(phase: PoolPhase, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { halts: true, ..Self::buying(phase, reason, message) }
+    }
+}
 
 /// One pool on its way through a pass.
 struct Work {
@@ -33,7 +54,12 @@ struct Work {
     status: PoolStatus,
     members: Vec<Arc<GeassNode>>,
     /// Nodes that the pool deletes whatever the plan: stuck without a machine, or long failed.
-    discard: Vec<String>,
+    discard: Vec<(String, Requester)>,
+    unowned: Vec<Unowned>,
+    /// Nodes to make for servers that exist already.
+    adopt: Vec<GeassNode>,
+    /// A setting that will not do what it says, and that stops nothing.
+    flaw: Option<(&'static str, String)>,
     /// A deleted pool has nothing left.
     finished: bool,
     plan: Plan,
@@ -43,6 +69,7 @@ struct Work {
 impl Work {
     fn changes_members(&self) -> bool {
         self.plan.add > 0
+            || !self.adopt.is_empty()
             || !self.plan.delete.is_empty()
             || !self.discard.is_empty()
             || self.finished
@@ -65,6 +92,11 @@ pub(crate) async fn reconcile_all(operator: &Operator) -> Outcome {
         // The cache may not show the nodes that the last pass made, and the maximum must hold.
         let stored: Vec<_> =
             operator.list::<GeassNode>().await?.into_iter().map(Arc::new).collect();
+        let uids: BTreeSet<_> = stored.iter().map(|member| member.uid()).collect();
+        if cached.iter().any(|member| !uids.contains(&member.uid()) && !was_released(member)) {
+            // Its machine counts only once the watch has shown this, and the cloud is listed again.
+            return Ok(Some(operator.timeouts.quickest_poll));
+        }
         if versions(&stored) != versions(&cached) {
             works = decide(operator, &pools, &stored);
         }
@@ -106,15 +138,17 @@ fn decide(
         .iter()
         .map(|work| GeassNodePool { status: Some(work.status.clone()), ..work.pool.clone() })
         .collect();
-    let (nodes, pods, daemon_sets, nodes_with_volume_copies) = {
+    let (nodes, pods, daemon_sets, volumes, nodes_with_volume_copies) = {
         let view = operator.view();
         let copies = view.volume_copies.values().map(|copy| copy.node.clone()).collect();
-        (view.nodes.all(), view.pods.all(), view.daemon_sets.all(), copies)
+        (view.nodes.all(), view.pods.all(), view.daemon_sets.all(), view.volumes.all(), copies)
     };
+    let nodes: Vec<_> = nodes.iter().map(AsRef::as_ref).collect();
     let snapshot = Snapshot {
+        pinned_volumes: geass_planner::pinned_volumes(volumes.iter().map(AsRef::as_ref), &nodes),
         pools: assessed.iter().collect(),
         members: members.iter().map(AsRef::as_ref).collect(),
-        nodes: nodes.iter().map(AsRef::as_ref).collect(),
+        nodes,
         pods: pods.iter().map(AsRef::as_ref).collect(),
         daemon_sets: daemon_sets.iter().map(AsRef::as_ref).collect(),
         nodes_with_volume_copies,

@@ -3,7 +3,7 @@
 use geass_model::Manifest;
 use geass_model::manifest::Ability;
 use geass_resources::{
-    AddressType, GeassCluster, GeassNode, GeassNodePool, NodePhase, PoolPhase, READY,
+    AddressType, CAN_ADD_NODES, GeassCluster, GeassNode, GeassNodePool, NodePhase, PoolPhase, READY,
 };
 use kube::ResourceExt;
 
@@ -74,7 +74,7 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
     } else {
         parts.push(std::mem::take(&mut status.message));
     }
-    if matches!(status.phase, Some(PoolPhase::Ready | PoolPhase::Scaling)) {
+    if status.can(CAN_ADD_NODES) {
         parts.extend(plan.notices.iter().cloned());
     }
     if !status.orphans.is_empty() && !pool.is_deleted() {

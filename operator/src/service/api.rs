@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use geass_host::transport::Boxed;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
-use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{Event, Namespace, Node, Pod, Secret};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
     PatchParams, PostParams,
@@ -35,6 +35,7 @@ fn resource(kind: Kind) -> ApiResource {
         Kind::Secret => ApiResource::erase::<Secret>(&()),
         Kind::Node => ApiResource::erase::<Node>(&()),
         Kind::Pod => ApiResource::erase::<Pod>(&()),
+        Kind::Namespace => ApiResource::erase::<Namespace>(&()),
         Kind::Event => ApiResource::erase::<Event>(&()),
         Kind::LonghornNode => longhorn("Node", "nodes"),
     }
@@ -53,10 +54,10 @@ impl ApiServer {
         let Address { kind, namespace, name } = at;
         let is_list = matches!(request, Request::List);
         let needs_name = !is_list && !matches!(request, Request::Create(_));
-        if (needs_name && !is_name(name)) || (kind != Kind::Node && !is_name(namespace)) {
+        if (needs_name && !is_name(name)) || (kind.is_namespaced() && !is_name(namespace)) {
             return Err(Error::new(404, format!("there is no {kind:?} {name:?} in {namespace:?}")));
         }
-        let scope = (kind != Kind::Node).then_some(namespace);
+        let scope = kind.is_namespaced().then_some(namespace);
         let path = kube::core::Request::new(DynamicObject::url_path(&resource(kind), scope));
         let post = PostParams { field_manager: Some(NAME.to_owned()), ..PostParams::default() };
         let patch = PatchParams::apply(NAME);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
 use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, Secret};
 use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Config, Event};
@@ -36,6 +36,9 @@ pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Ope
     feeds.add(Api::<Pod>::all(all()), Mode::Everywhere, |it| geass_planner::Pod::from(&it));
     feeds.add(Api::<DaemonSet>::all(all()), Mode::Everywhere, |it| {
         geass_planner::DaemonSet::from(&it)
+    });
+    feeds.add(Api::<PersistentVolume>::all(all()), Mode::ByName, |it| {
+        geass_planner::Volume::from(&it)
     });
     let replicas = Api::<DynamicObject>::all_with(all(), &longhorn("Replica", "replicas"));
     feeds.add(replicas, Mode::IfDefined, |it| VolumeCopy {

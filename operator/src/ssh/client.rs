@@ -64,16 +64,19 @@ impl<'a> Dial<'a> {
         }
         let key = parse_private_key(target.private_key.expose_secret())
             .map_err(|why| format!("parse key: {why}"))?;
-        let pins = Pins(match &target.host_key {
-            HostKeyCheck::Unchecked => None,
-            HostKeyCheck::KnownHosts(text) => {
-                Some(KnownHosts::parse(text)?.keys_of(host, target.port))
-            }
-            HostKeyCheck::Pinned(key) => Some(vec![
-                PublicKey::from_openssh(key.trim())
-                    .map_err(|_| "the host key that is recorded for the machine is damaged")?,
-            ]),
-        });
+        let pins = Pins(
+            match &target.host_key {
+                HostKeyCheck::Unchecked => None,
+                HostKeyCheck::KnownHosts(text) => {
+                    Some(KnownHosts::parse(text)?.keys_of(host, target.port))
+                }
+                HostKeyCheck::Pinned(key) | HostKeyCheck::FirstSeen(key) => Some(vec![
+                    PublicKey::from_openssh(key.trim())
+                        .map_err(|_| "the host key that is recorded for the machine is damaged")?,
+                ]),
+            },
+            Arc::default(),
+        );
         if pins.algorithms().is_empty() {
             return Err(format!(
                 "the SSH host key of {host} is not listed in known_hosts; add what `ssh-keyscan \
@@ -91,7 +94,9 @@ impl<'a> Dial<'a> {
         stream.set_nodelay(true).map_err(explain)?;
         let address = stream.peer_addr().map_err(explain)?.ip();
         match self.shake_hands(stream).await {
-            Ok(Some(connection)) => Ok(Login::new(connection, user == "root", address)),
+            Ok(Some(connection)) => {
+                Ok(Login::new(connection, user == "root", address, self.pins.1.get().cloned()))
+            }
             Ok(None) => Err(format!(
                 "ssh: unable to authenticate as {user}: add the key {} to that user's \
                  authorized_keys, or name another user",
@@ -131,6 +136,9 @@ impl<'a> Dial<'a> {
     fn wrong_host_key(&self) -> String {
         let expected = match self.target.host_key {
             HostKeyCheck::Pinned(_) => "that Geass put on the machine",
+            HostKeyCheck::FirstSeen(_) => {
+                "that it showed first: another machine has the address, or this one was rebuilt. `geass nodes retry` accepts the new key"
+            }
             _ => {
                 "recorded in known_hosts: another machine has the address, or this one was \
                  rebuilt; check its fingerprint on the machine itself, then update known_hosts"

@@ -27,6 +27,9 @@ pub trait Ssh: Send + Sync {
 
 /// One login. Every call has a time limit, and can be repeated after it was cut off.
 pub trait Session: Send {
+    /// The public key that the server showed.
+    fn host_key(&self) -> Option<String>;
+
     /// Installs the K3s agent and starts it.
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
 
@@ -49,8 +52,10 @@ pub struct Target {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostKeyCheck {
-    /// The user brought the server and pinned nothing.
+    /// The first login to a server that the user brought and pinned nothing of.
     Unchecked,
+    /// The public key that such a server showed then.
+    FirstSeen(String),
     /// The text of a `known_hosts` file.
     KnownHosts(String),
     /// The public key that Geass put on its own machine: `ssh-ed25519 AAAA...`.

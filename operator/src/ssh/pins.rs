@@ -1,13 +1,15 @@
 //! Checks a server's host key.
 
+use std::sync::{Arc, OnceLock};
+
 use russh::Preferred;
 use russh::client::Handler;
 use russh::keys::PublicKeyOrCertificate;
 use ssh_key::{Algorithm, PublicKey};
 
-/// The host keys that the server may have. `None` takes any.
+/// The host keys that the server may have, where `None` takes any; and the one that it showed.
 #[derive(Clone)]
-pub(super) struct Pins(pub Option<Vec<PublicKey>>);
+pub(super) struct Pins(pub Option<Vec<PublicKey>>, pub Arc<OnceLock<String>>);
 
 impl Pins {
     /// A server has several keys and shows one, so it must be asked for a kind that is pinned.
@@ -32,6 +34,9 @@ impl Handler for Pins {
         &mut self,
         shown: &PublicKeyOrCertificate,
     ) -> Result<bool, Self::Error> {
+        if let PublicKeyOrCertificate::PublicKey { key, .. } = shown {
+            drop(key.to_openssh().map(|key| self.1.set(key)));
+        }
         Ok(match (&self.0, shown) {
             (None, _) => true,
             (Some(pins), PublicKeyOrCertificate::PublicKey { key, .. }) => {

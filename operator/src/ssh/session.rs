@@ -21,6 +21,7 @@ pub struct Login {
     connection: Handle<Pins>,
     is_root: bool,
     address: IpAddr,
+    host_key: Option<String>,
 }
 
 /// How a step ended, and what it printed.
@@ -36,8 +37,13 @@ enum End {
 }
 
 impl Login {
-    pub(super) fn new(connection: Handle<Pins>, is_root: bool, address: IpAddr) -> Self {
-        Self { connection, is_root, address }
+    pub(super) fn new(
+        connection: Handle<Pins>,
+        is_root: bool,
+        address: IpAddr,
+        host_key: Option<String>,
+    ) -> Self {
+        Self { connection, is_root, address, host_key }
     }
 
     async fn run(&self, step: &Step) -> Outcome {
@@ -114,6 +120,10 @@ fn needs_sudo(stderr: &str) -> bool {
 }
 
 impl Session for Login {
+    fn host_key(&self) -> Option<String> {
+        self.host_key.clone()
+    }
+
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
         Box::pin(async move {
             for step in steps::install(join, self.address) {

@@ -105,13 +105,7 @@ async fn a_node_deleted_while_its_create_is_unanswered_leaves_nothing() {
 /// As a backup tool restores them: new uids, and no status.
 fn restore(world: &mut World) {
     world.kill();
-    for kind in [Kind::Secret, Kind::Connection, Kind::Cluster, Kind::Pool, Kind::Member] {
-        for (name, mut object) in world.api.all(kind) {
-            object.as_object_mut().unwrap().remove("status");
-            world.api.erase(kind, &name);
-            world.api.create(kind, object);
-        }
-    }
+    world.restore_in_any_order(&mut fastrand::Rng::with_seed(1));
 }
 
 #[tokio::test(start_paused = true)]

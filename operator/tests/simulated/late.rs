@@ -81,7 +81,7 @@ async fn a_clock_set_back_delays_no_delete() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_clock_set_forward_fails_no_booting_node_and_the_limit_still_comes() {
+async fn a_clock_set_forward_fails_no_booting_node() {
     for (while_stopped, phase) in [(false, "Creating"), (true, "Creating"), (false, "Joining")] {
         let mut world = World::hetzner().await;
         world.cluster().closed = phase == "Creating";
@@ -98,7 +98,9 @@ async fn a_clock_set_forward_fails_no_booting_node_and_the_limit_still_comes() {
             (world.node("web-1")["phase"].as_str(), world.cloud.machines().len()),
             (Some(phase), 1)
         );
-        world.until_phase("web-1", "Failed", minutes(11)).await;
+        // Its machine now looks a day old, as after a restore, so the limit leaves it to a person.
+        let is_held = |it: &World| it.condition(Kind::Member, "web-1", "Ready") == "False Held";
+        world.until("limit", minutes(11), is_held).await;
     }
 }
 

@@ -3,6 +3,7 @@
 mod conditions;
 mod connections;
 mod crashes;
+mod data;
 #[path = "../../../tests/released/documented.rs"]
 mod documented;
 mod field_failures;
@@ -11,5 +12,7 @@ mod nodes;
 mod outside_drivers;
 mod pools;
 mod released;
+mod restores;
 mod seeded;
+mod spending;
 mod world;

@@ -210,20 +210,6 @@ async fn a_silent_node_is_replaced_unless_most_are_down_or_it_may_hold_data() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_waits_five_minutes_for_a_disruption_budget() {
-    let mut world = World::hetzner().await;
-    world.cluster().budget_spent = true;
-    world.add_machine("web-1", json!({}));
-    world.set_load([(100, 100)]);
-    world.until("running pod", minutes(5), |it| it.waiting_pods() == 0).await;
-    world.api.delete(Kind::Member, "web-1");
-    world.pass(minutes(4)).await;
-    assert!(text(&world.node("web-1")["message"]).contains("disruption budget"));
-    assert_eq!((world.waiting_pods(), world.cloud.machines().len()), (0, 1));
-    world.until("end", minutes(2), |it| it.members().is_empty()).await;
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_machine_that_cannot_be_deleted_holds_its_node_until_it_is_abandoned() {
     let mut world = World::hetzner().await;
     world.add_machine("web-1", json!({}));

@@ -169,7 +169,11 @@ async fn the_machine_of_a_node_that_was_torn_away_is_deleted_at_every_cloud() {
         world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1, "orphanPolicy": "Delete"}));
         world.until_nodes("web", 1, minutes(8)).await;
         world.api.patch(Kind::Pool, "web", json!({"spec": {"minNodes": 0}}));
-        world.api.erase(Kind::Member, &world.members()[0]);
+        let name = world.members().remove(0);
+        // With its key or its Kubernetes node, it would be adopted.
+        world.api.erase(Kind::Secret, &marks::host_key_secret(&name));
+        world.api.erase(Kind::Node, &name);
+        world.api.erase(Kind::Member, &name);
         let took = world.until("empty bill", minutes(26), |it| it.cloud.billing().is_empty()).await;
         assert!(took >= minutes(20), "{cloud}");
     }
@@ -184,8 +188,8 @@ async fn an_invalid_or_suspended_pool_keeps_its_nodes() {
         (world.cloud.machines(), world.api.get(Kind::Pool, "web").unwrap()["spec"].take());
     for (change, phase, words) in [
         (json!({"maxNodes": 0, "minNodes": 1}), "Degraded", "at least minNodes"),
-        (json!({"minNodes": 0, "settings": {"firewalId": "1"}}), "Degraded", "firewallId"),
-        (json!({"minNodes": 0, "region": "no where"}), "Degraded", "not a region"),
+        (json!({"settings": {"firewalId": "1"}}), "Degraded", "firewallId"),
+        (json!({"region": "no where"}), "Degraded", "not a region"),
         (json!({"minNodes": 0, "connectionRef": "none"}), "Degraded", "does not exist"),
         (json!({"minNodes": 0, "cluster": "none"}), "Pending", "does not exist"),
         (json!({"minNodes": 0, "suspend": true}), "Suspended", "suspend"),

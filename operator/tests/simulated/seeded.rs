@@ -9,7 +9,7 @@ use geass_operator::store::Kind;
 use geass_resources::marks;
 use serde_json::json;
 
-use crate::world::{IDENTITY, Room, World, minutes};
+use crate::world::{GEASS_KINDS, IDENTITY, Room, World, minutes};
 
 const MAX_NODES: usize = 6;
 
@@ -19,9 +19,9 @@ fn random_load(random: &mut Rng) -> Vec<Room> {
     (0..count).map(|_| (random.u64(1..=12) * 100, random.u64(1..=22) * 100)).collect()
 }
 
-fn disturb(world: &mut World, random: &mut Rng) {
+fn disturb(world: &mut World, random: &mut Rng, loses_nodes: bool) {
     let on = json!({"on": random.u8(..3) == 0});
-    match random.u8(..12) {
+    match random.u8(..14) {
         0 => drop(world.cloud.try_control("stock-out", on)),
         1 => drop(world.cloud.try_control("quota", on)),
         2 => drop(world.cloud.try_control("throttle", json!({"ms": random.u64(5_000..180_000)}))),
@@ -35,7 +35,18 @@ fn disturb(world: &mut World, random: &mut Rng) {
         8 => world.watch_lag_ms.store(random.u64(10..3000), Relaxed),
         9 => world.api_down.store(random.u8(..4) == 0, Relaxed),
         10 => world.cloud.faults().unreachable = random.u8(..4) == 0,
-        _ => drop(world.cloud.try_control("fail-late", json!({}))),
+        11 => drop(world.cloud.try_control("fail-late", json!({}))),
+        12 if loses_nodes && random.bool() => world.apply_manifests_again(),
+        12 => world.restore_in_any_order(random),
+        _ => {
+            let kind = GEASS_KINDS[random.usize(..GEASS_KINDS.len())];
+            let names = world
+                .api
+                .all(kind)
+                .into_iter()
+                .filter(|(_, it)| it["metadata"]["deletionTimestamp"].is_null());
+            random.choice(Vec::from_iter(names)).inspect(|(name, _)| world.replace(kind, name));
+        }
     }
 }
 
@@ -46,6 +57,23 @@ fn calm(world: &World) {
     world.api_down.store(false, Relaxed);
     let mut faults = world.cloud.faults();
     (faults.lost_replies, faults.unreachable) = (0, false);
+}
+
+/// What a restore has left to a person, with the command to run.
+fn follow_advice(world: &World) {
+    if world.condition(Kind::Connection, "cloud", "Ready") == "False MachinesNotVisible" {
+        world.api.annotate(Kind::Connection, "cloud", marks::CONFIRM_CREDENTIALS);
+    }
+    for name in world.members() {
+        if world.condition(Kind::Member, &name, "Ready") == "False Held" {
+            world.api.patch(
+                Kind::Member,
+                &name,
+                json!({"metadata": {"annotations": {marks::REMOVED_BY: "user"}}}),
+            );
+            world.api.delete(Kind::Member, &name);
+        }
+    }
 }
 
 async fn simulate(seed: u64, days: u64) {
@@ -63,20 +91,34 @@ async fn simulate(seed: u64, days: u64) {
         "autoscaling": {"enabled": true, "spareNodes": random.usize(..2)},
     });
     world.add_pool("web", spec);
+    let mut orphans = 0;
 
     // Each half day: eight rough hours, two to settle, and two in which nothing may happen.
-    for _ in 0..days * 2 {
-        let calm_at = world.now().after(minutes(8 * 60));
+    for half_day in 0..days * 2 {
+        // What a lost node's refused create has left, such as an address, does become an orphan.
+        let loses_nodes = half_day % 2 == 1;
+        let (calm_at, snapshot) = (world.now().after(minutes(8 * 60)), world.api.snapshot());
         while world.now() < calm_at {
             if random.u8(..4) == 0 {
                 world.set_load(random_load(&mut random));
             }
-            disturb(&mut world, &mut random);
+            disturb(&mut world, &mut random, loses_nodes);
             world.pass(minutes(random.u64(1..20)) / 2).await;
         }
         calm(&world);
+
+        let found = world.api.count_events("Orphan");
+        world.check(loses_nodes || found == orphans, "a machine lost its node");
+        if half_day % 4 == 1 {
+            world.restore_etcd(&snapshot).await;
+        }
         world.api.annotate(Kind::Pool, "web", marks::RESUME);
-        world.pass(minutes(120)).await;
+        world.pass(minutes(60)).await;
+        follow_advice(&world);
+        world.pass(minutes(60)).await;
+        if loses_nodes {
+            orphans = world.api.count_events("Orphan");
+        }
         let changes = |it: &World| {
             ["Adding", "Removing", "Replacing", "PutBack"].map(|e| it.api.count_events(e))
         };
@@ -87,7 +129,7 @@ async fn simulate(seed: u64, days: u64) {
         let billing = world.cloud.billing().len();
         world.check(world.pool("web")["readyNodes"] == billing, "something bills that is no node");
     }
-    world.check(world.api.count_events("Orphan") == 0, "a machine lost its node");
+    world.check(world.api.count_events("Orphan") == orphans, "a machine lost its node");
     world.check(world.api.count_events("Machine") > 5, "too little happened to prove anything");
     world.steps_to_death.store(random.i64(1..30), Relaxed);
     world.delete_leaving_nothing(Kind::Pool, "web").await;

@@ -9,13 +9,13 @@ use std::thread;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::control_plane::{self, AUDIT_LOG};
+use crate::control_plane::{self, AUDIT_LOG, ControlPlane};
 use crate::https::Identity;
 use crate::isolation::set_up_namespaces;
 use crate::k3s::INSTALLER_HOST;
 use crate::kubelet::is_ready;
 use crate::machine::quote;
-use crate::process::{Process, last_lines, read, run, write};
+use crate::process::{last_lines, read, run, write};
 use crate::{Api, CONTROL_PLANE, Cloud, K3s, Machine, is_isolated, isolated_command, kind, text};
 
 pub struct TestCluster {
@@ -27,7 +27,7 @@ pub struct TestCluster {
     pub ssh_key: String,
     pub(crate) identity: Identity,
     pub(crate) runtime: Arc<Runtime>,
-    _control_plane: Vec<Process>,
+    control_plane: ControlPlane,
 }
 
 /// The whole body of a `#[test]`. It runs that test again in new namespaces, with its own cluster.
@@ -55,13 +55,23 @@ impl TestCluster {
         let folder = set_up_namespaces();
         let runtime = Arc::new(Runtime::new().expect("a runtime"));
         let identity = Identity::new(&["127.0.0.1", INSTALLER_HOST]).expect("certificates");
-        let (api, _control_plane) = control_plane::start(&folder, &identity, runtime.clone());
+        let (api, control_plane) = control_plane::start(&folder, &identity, runtime.clone());
         let k3s = K3s::start(api.clone(), &identity);
         api.wait(kind::NODE, CONTROL_PLANE, is_ready);
         let key = folder.join("id_ed25519");
         run(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key));
         let ssh_key = read(&key).expect("the key");
-        Self { api, k3s, folder, ssh_key, identity, runtime, _control_plane }
+        Self { api, k3s, folder, ssh_key, identity, runtime, control_plane }
+    }
+
+    /// Takes a snapshot of etcd, as a file of that name.
+    pub fn save_etcd(&self, file: &str) {
+        self.control_plane.save(file);
+    }
+
+    /// Starts the control plane again from such a snapshot.
+    pub fn restore_etcd(&self, file: &str) {
+        self.control_plane.restore(file);
     }
 
     /// A server of the user's own, with Ed25519 and ECDSA host keys. The cluster's key logs in as

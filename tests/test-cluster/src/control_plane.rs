@@ -1,8 +1,8 @@
 //! The real etcd, API server, scheduler and controller manager.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -11,8 +11,8 @@ use tokio::runtime::Runtime;
 
 use crate::https::Identity;
 use crate::isolation::installed;
-use crate::process::{Process, write};
-use crate::{Api, wait_until};
+use crate::process::{Process, run, write};
+use crate::{Api, lock, wait_until};
 
 const ADMIN_TOKEN: &str = "test-cluster-admin";
 const URL: &str = "https://127.0.0.1:16443";
@@ -21,6 +21,9 @@ pub const AUDIT_LOG: &str = "audit.log";
 const ETCD: &str = "etcd --data-dir=etcd --unsafe-no-fsync --logger=zap
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
     --listen-peer-urls=http://127.0.0.1:2380 --initial-advertise-peer-urls=http://127.0.0.1:2380
+    --initial-cluster=default=http://127.0.0.1:2380";
+const RESTORE: &str = "etcdctl snapshot restore --data-dir=etcd
+    --initial-advertise-peer-urls=http://127.0.0.1:2380
     --initial-cluster=default=http://127.0.0.1:2380";
 const API_SERVER: &str = "kube-apiserver --etcd-servers=http://127.0.0.1:2379
     --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=16443
@@ -37,7 +40,13 @@ const CONTROLLER_MANAGER: &str = "kube-controller-manager --kubeconfig=kubeconfi
     --service-account-private-key-file=tls.key
     --node-monitor-period=1s --node-monitor-grace-period=15s";
 
-pub fn start(folder: &Path, identity: &Identity, runtime: Arc<Runtime>) -> (Api, Vec<Process>) {
+pub struct ControlPlane {
+    folder: PathBuf,
+    api: Api,
+    parts: Mutex<Vec<Process>>,
+}
+
+pub fn start(folder: &Path, identity: &Identity, runtime: Arc<Runtime>) -> (Api, ControlPlane) {
     let audit_policy = json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
         "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
@@ -53,27 +62,50 @@ pub fn start(folder: &Path, identity: &Identity, runtime: Arc<Runtime>) -> (Api,
     ] {
         write(&folder.join(name), &content);
     }
-    let launch = |line: &str| {
+    let api = Api::new(&folder.join("kubeconfig"), runtime);
+    let plane = ControlPlane { folder: folder.into(), api: api.clone(), parts: Mutex::default() };
+    plane.launch();
+    (api, plane)
+}
+
+impl ControlPlane {
+    fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let name = words.next().expect("a program");
         let mut command = Command::new(installed("kubernetes/bin").join(name));
         // Memory is cheaper here than the time spent collecting it.
-        command.args(words).current_dir(folder).env("GOGC", "300");
-        Process::start(&mut command, &folder.join(format!("{name}.log")))
-    };
-    let api = Api::new(&folder.join("kubeconfig"), runtime);
-    let mut parts = Vec::new();
-    for (lines, sign_of_life) in [
-        ([ETCD, API_SERVER], "/readyz"),
-        ([SCHEDULER, CONTROLLER_MANAGER], "/api/v1/namespaces/default/serviceaccounts/default"),
-    ] {
-        parts.extend(lines.map(launch));
-        wait_until("the control plane to start", || {
-            parts.iter().for_each(Process::assert_running);
-            api.request("GET", sign_of_life, None).is_ok()
-        });
+        command.args(words).current_dir(&self.folder).env("GOGC", "300");
+        command
     }
-    (api, parts)
+
+    fn launch(&self) {
+        let mut parts = lock(&self.parts);
+        for (lines, sign_of_life) in [
+            ([ETCD, API_SERVER], "/readyz"),
+            ([SCHEDULER, CONTROLLER_MANAGER], "/api/v1/namespaces/default/serviceaccounts/default"),
+        ] {
+            parts.extend(lines.map(|line| {
+                let name = line.split_whitespace().next().expect("a program");
+                Process::start(&mut self.command(line), &self.folder.join(format!("{name}.log")))
+            }));
+            wait_until("the control plane to start", || {
+                parts.iter().for_each(Process::assert_running);
+                self.api.request("GET", sign_of_life, None).is_ok()
+            });
+        }
+    }
+
+    pub fn save(&self, file: &str) {
+        run(self.command("etcdctl --endpoints=http://127.0.0.1:2379 snapshot save").arg(file));
+    }
+
+    /// Stops every part, puts the snapshot in the place of etcd's data, and starts them again.
+    pub fn restore(&self, file: &str) {
+        lock(&self.parts).clear();
+        std::fs::remove_dir_all(self.folder.join("etcd")).expect("etcd's data");
+        run(self.command(RESTORE).arg(file));
+        self.launch();
+    }
 }
 
 pub fn kubeconfig(authority_pem: &str, token: &str) -> String {

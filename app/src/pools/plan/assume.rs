@@ -48,7 +48,9 @@ pub fn complete(
     count(untried.count(), "pods with no word from the scheduler, taken to have waited");
     if !files.other_kinds.is_empty() {
         let kinds = Vec::from_iter(files.other_kinds).join(", ");
-        notes.push(format!("only pools, nodes, pods and DaemonSets are read, and not: {kinds}"));
+        notes.push(format!(
+            "only pools, nodes, pods, DaemonSets and volumes are read, and not: {kinds}"
+        ));
     }
 
     for node in files.nodes.values_mut() {
@@ -71,6 +73,7 @@ pub fn complete(
         nodes: files.nodes.into_values().collect(),
         pods: files.pods.into_values().collect(),
         daemon_sets: files.daemon_sets.into_values().collect(),
+        volumes: files.volumes.into_values().collect(),
         nodes_with_volume_copies: files.nodes_with_volume_copies,
     };
     Ok((objects, notes))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use geass_planner::{DaemonSet, Node, Pod};
+use geass_planner::{DaemonSet, Node, Pod, Volume};
 use geass_resources::{GeassNode, GeassNodePool};
 use k8s_openapi::api::{apps, core};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -17,7 +17,8 @@ use serde_json::Value;
 use super::documents;
 use crate::error::{Error, Result};
 
-const KINDS: [&str; 5] = ["GeassNodePool", "GeassNode", "Node", "Pod", "DaemonSet"];
+const KINDS: [&str; 6] =
+    ["PersistentVolume", "GeassNodePool", "GeassNode", "Node", "Pod", "DaemonSet"];
 
 /// By name. As with `kubectl apply`, a later object replaces an earlier one.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct Files {
     pub nodes: BTreeMap<String, Node>,
     pub pods: BTreeMap<String, Pod>,
     pub daemon_sets: BTreeMap<String, DaemonSet>,
+    pub volumes: BTreeMap<String, Volume>,
     pub nodes_with_volume_copies: BTreeSet<String>,
     /// Nodes that do not say whether they are ready.
     pub silent_nodes: BTreeSet<String>,
@@ -92,6 +94,9 @@ impl Files {
         Ok(match kind {
             "GeassNodePool" => self.pools.insert(name, pool(object)?).is_some(),
             "GeassNode" => self.members.insert(name, typed(object)?).is_some(),
+            "PersistentVolume" => {
+                self.volumes.insert(name, Volume::from(&typed(object)?)).is_some()
+            }
             "Node" => {
                 let source: core::v1::Node = typed(object)?;
                 let node = Node::from(&source);

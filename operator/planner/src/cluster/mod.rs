@@ -5,6 +5,7 @@ mod pod;
 mod requests;
 pub(crate) mod rules;
 pub(crate) mod selector;
+mod volume;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use node::Node;
 pub(crate) use pod::Scheduling;
 pub use pod::{DaemonSet, Pod};
+pub use volume::{Volume, pinned_volumes};
 
 use crate::resources::Resources;
 
@@ -35,6 +37,8 @@ pub struct Snapshot<'a> {
     pub daemon_sets: Vec<&'a DaemonSet>,
     /// The nodes that hold a copy of a Longhorn volume.
     pub nodes_with_volume_copies: BTreeSet<String>,
+    /// From [`pinned_volumes`].
+    pub pinned_volumes: BTreeMap<String, String>,
 }
 
 fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

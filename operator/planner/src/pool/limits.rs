@@ -1,6 +1,8 @@
 //! How many machines a pool may add, and whether it may remove any.
 
-use geass_resources::{FAILURES_THAT_PAUSE, GeassNodePool, PoolPhase};
+use geass_resources::{
+    CAN_ADD_NODES, CAN_REMOVE_NODES, FAILURES_THAT_PAUSE, GeassNodePool, PoolPhase, PoolStatus,
+};
 
 use super::member::{Member, State, is_of};
 use crate::reason::PodCause;
@@ -17,21 +19,27 @@ pub(super) fn stopped(pool: &GeassNodePool) -> Option<String> {
     if let Err(flaw) = pool.check() {
         return Some(format!("invalid: {flaw}"));
     }
-    match phase {
-        _ if pool.spec.suspend => Some("suspended".to_owned()),
-        Some(PoolPhase::Suspended) => Some("suspended".to_owned()),
-        Some(PoolPhase::Degraded) => Some("degraded".to_owned()),
-        Some(PoolPhase::Pending) => Some("waiting for its cluster".to_owned()),
-        _ => None,
+    if pool.spec.suspend {
+        return Some("suspended".to_owned());
     }
+    pool.status.as_ref().and_then(|status| prevented(status, CAN_REMOVE_NODES))
+}
+
+fn prevented(status: &PoolStatus, condition: &str) -> Option<String> {
+    let what = match status.phase {
+        Some(PoolPhase::Suspended) => "suspended",
+        Some(PoolPhase::Paused) => "paused",
+        Some(PoolPhase::Pending) => "waiting for its cluster or its cloud",
+        _ => "degraded",
+    };
+    (!status.can(condition)).then(|| what.to_owned())
 }
 
 /// The most machines that it may add, and what stops the next one.
 pub(super) fn allowance(pool: &GeassNodePool, members: &[Member<'_>]) -> (usize, PodCause) {
     let no_status = Default::default();
     let status = pool.status.as_ref().unwrap_or(&no_status);
-    let paused = (status.phase == Some(PoolPhase::Paused)).then(|| "paused".to_owned());
-    if let Some(why) = stopped(pool).or(paused) {
+    if let Some(why) = stopped(pool).or_else(|| prevented(status, CAN_ADD_NODES)) {
         return (0, PodCause::PoolStopped { why });
     }
     let choice = status.machine.as_ref();

@@ -22,6 +22,8 @@ impl Pool<'_> {
                 NodeCause::Unneeded { .. } | NodeCause::Draining { .. } => {
                     plan.drain.push(name.clone())
                 }
+                // It waits for its turn to be drained.
+                NodeCause::Surplus if member.is_live() => {}
                 NodeCause::Drained | NodeCause::Surplus => plan.delete.push(name.clone()),
                 _ if marked && member.is_live() && !plan.shield.contains(&name) => {
                     plan.put_back.push(name.clone());
@@ -72,7 +74,17 @@ impl Pool<'_> {
             notices.push(notice);
         }
         let maximum = self.resource.spec.max_nodes as usize;
-        if let surplus @ 1.. = self.kept().saturating_sub(maximum) {
+        let stay = self.members.iter().filter(|it| it.is_live() && !self.cause(it).goes()).count();
+        if !self.scaling().enabled {
+            if let kept @ 1.. = stay.saturating_sub(self.min_nodes())
+                && self.stopped.is_none()
+            {
+                let (kept, name) = (counted(kept, "node"), self.name);
+                notices.push(format!(
+                    "{kept} above minNodes kept: `geass pools show {name}` says why"
+                ));
+            }
+        } else if let surplus @ 1.. = self.kept().saturating_sub(maximum) {
             let surplus = counted(surplus, "node");
             notices.push(format!(
                 "{surplus} above maxNodes: wait until they are idle, or remove them"

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 pub(crate) use self::words::counted;
+use crate::gate::Hold;
 
 /// Why a node stays or goes, or a pod waits.
 ///
@@ -53,6 +54,7 @@ pub enum NodeCause {
     Cordoned,
     TooYoung { until: Timestamp },
     VolumeCopy,
+    Held { hold: Hold },
     Upgrade,
     Spare,
     Minimum { nodes: u32 },
@@ -190,6 +192,9 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Node { name, cause } if cause.goes() => write!(f, "node {name} goes: {cause}"),
+            Self::Node { name, cause: cause @ NodeCause::Held { .. } } => {
+                write!(f, "node {name} stays: {cause}; `geass nodes remove {name}` destroys it")
+            }
             Self::Node { name, cause } => write!(f, "node {name} stays: {cause}"),
             Self::Pod { name, cause } => write!(f, "pod {name} waits: {cause}"),
         }

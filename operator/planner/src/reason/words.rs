@@ -54,6 +54,7 @@ impl fmt::Display for NodeCause {
                 )
             }
             Self::VolumeCopy => say("it holds a copy of a volume"),
+            Self::Held { hold } => hold.fmt(f),
             Self::Upgrade => say("K3s is being upgraded"),
             Self::Spare => say("it is one of the spareNodes"),
             Self::Minimum { nodes } => {

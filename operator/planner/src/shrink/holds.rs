@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use geass_model::Timestamp;
+use geass_resources::Requester;
 
 use crate::clock::{Clock, minutes};
 use crate::cluster::Snapshot;
+use crate::gate::{History, Hold, Server, may_destroy};
 use crate::layout::Layout;
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
@@ -20,16 +22,27 @@ pub(super) fn keeper(
     member: &Member<'_>,
     snapshot: &Snapshot<'_>,
     layout: &Layout<'_>,
+    clock: &Clock,
 ) -> Option<NodeCause> {
-    let (slot, node) = member.node?;
     if member.is_pinned() {
         return Some(NodeCause::ScaleDownDisabled);
     }
+    let is_up = member.node.is_some_and(|(_, node)| node.ready);
+    let server = Server {
+        storage: member.resource.spec.storage,
+        history: History::of(member.resource, is_up, clock.now),
+        is_up,
+        volume: snapshot.pinned_volumes.get(member.name).cloned(),
+        has_volume_copy: snapshot.nodes_with_volume_copies.contains(member.name),
+    };
+    match may_destroy(&server, Requester::Pool) {
+        Ok(()) => {}
+        Err(Hold::VolumeCopy) => return Some(NodeCause::VolumeCopy),
+        Err(hold) => return Some(NodeCause::Held { hold }),
+    }
+    let (slot, node) = member.node?;
     if node.cordoned && node.cordoned_by_geass_at.is_none() {
         return Some(NodeCause::Cordoned);
-    }
-    if snapshot.nodes_with_volume_copies.contains(member.name) {
-        return Some(NodeCause::VolumeCopy);
     }
     let anchored = layout.residents(slot).filter(|pod| pod.would_move() && pod.anchor.is_some());
     let pod = anchored.min_by_key(|pod| (&pod.namespace, &pod.name))?;

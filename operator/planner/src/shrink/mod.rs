@@ -2,6 +2,7 @@
 
 mod holds;
 mod mover;
+mod surplus;
 
 use std::cmp::Reverse;
 
@@ -24,15 +25,15 @@ pub(crate) fn reconsider(
     clock: &Clock,
 ) {
     let stopped = pool.stopped.clone().map(|why| NodeCause::PoolStopped { why });
-    let halt = stopped
-        .or((!pool.scaling().enabled).then_some(NodeCause::Fixed))
-        .or(pool.upgrading.then_some(NodeCause::Upgrade));
+    let autoscales = pool.scaling().enabled;
+    let halt = stopped.or(pool.upgrading.then_some(NodeCause::Upgrade));
     for member in pool.members.iter_mut().filter(|member| member.draining) {
         let Some((slot, node)) = member.node else { continue };
-        let late = remaining(layout, slot) > 0
+        let late = autoscales
+            && remaining(layout, slot) > 0
             && !clock.within(node.cordoned_by_geass_at, clock.timeouts.scale_down_drain);
         let cause = (halt.clone())
-            .or_else(|| keeper(member, snapshot, layout))
+            .or_else(|| keeper(member, snapshot, layout, clock))
             .or(late.then_some(NodeCause::WouldNotEmpty));
         if let Some(cause) = cause {
             member.put_back(cause);
@@ -43,16 +44,8 @@ pub(crate) fn reconsider(
     for member in pool.members.iter_mut().filter(|member| member.draining).take(missing) {
         member.put_back(NodeCause::Minimum { nodes });
     }
-    if !pool.scaling().enabled && pool.stopped.is_none() {
-        let surplus = pool.kept().saturating_sub(pool.min_nodes());
-        let mut newest_first: Vec<_> =
-            pool.members.iter_mut().rev().filter(|it| it.is_live()).collect();
-        newest_first
-            .sort_by_key(|member| (member.state == State::Ready, member.state != State::Stuck));
-        for member in newest_first.into_iter().take(surplus) {
-            member.state = State::Leaving;
-            member.cause = Some(NodeCause::Surplus);
-        }
+    if !autoscales && pool.stopped.is_none() {
+        surplus::remove_surplus(pool, snapshot, layout, clock);
     }
     for member in pool.members.iter().filter(|member| member.state != State::Ready) {
         member.node.iter().for_each(|(slot, _)| layout[*slot].closed = true);
@@ -127,7 +120,7 @@ fn find_due(
         let usage = usage(mover.layout, slot);
         let (percent, threshold) = (usage / 10_000, scaling.scale_down_utilization_percent);
         let mut cause = (member.spare.then_some(NodeCause::Spare))
-            .or_else(|| keeper(member, snapshot, mover.layout))
+            .or_else(|| keeper(member, snapshot, mover.layout, clock))
             .or((percent >= threshold.into()).then_some(NodeCause::Busy { percent, threshold }))
             .or_else(|| mover.empty(slot, false).err());
         if cause.is_none() {

@@ -1,6 +1,6 @@
 //! Pools that do not autoscale.
 
-use geass_planner::PodCause;
+use geass_planner::{Hold, NodeCause, PodCause};
 use serde_json::json;
 
 use crate::world::*;
@@ -30,16 +30,54 @@ fn a_lost_node_is_made_up_within_the_maximum_and_one_that_is_down_is_not() {
 }
 
 #[test]
-fn nodes_that_are_not_up_go_first_and_then_the_newest() {
-    let made = |name, seconds| {
-        member(name).merged(json!({"metadata": {"creationTimestamp": ago(seconds)}}))
+fn nodes_that_are_not_up_go_first_and_then_the_emptiest_one_at_a_time() {
+    let members = [
+        member("p-d").status("phase: Joining"),
+        pod("small", "1", "1Gi").on("p-a"),
+        pod("large", "2", "1Gi").on("p-b"),
+    ];
+    let plan = |nodes| fixed(nodes).joined(&["p-a", "p-b", "p-c"]).and(members.clone()).plan();
+    assert_eq!((plan(3).delete, plan(3).drain.len()), (vec!["p-d".to_owned()], 0));
+    assert_eq!((plan(2).delete.len(), plan(2).drain.len()), (2, 0));
+    assert_eq!((plan(0).delete.len(), plan(0).drain), (2, vec!["p-a".to_owned()]));
+    assert_eq!(plan(0).node("p-b"), NodeCause::Surplus);
+}
+
+#[test]
+fn all_that_keeps_a_node_keeps_it_in_a_fixed_pool_too() {
+    let volume = |key: &str, value: &str, source: &str| {
+        let requirement = json!({"key": key, "operator": "In", "values": [value]});
+        let affinity =
+            json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [requirement]}]}});
+        let spec = json!({source: {"path": "/data", "driver": "d", "volumeHandle": "h"}, "nodeAffinity": affinity});
+        let volume: k8s_openapi::api::core::v1::PersistentVolume =
+            serde_json::from_value(json!({"metadata": {"name": "pv"}, "spec": spec})).unwrap();
+        let mut world = fixed(0).and([member("p-a"), node("p-a").label(key, value)]);
+        world.volumes.push((&volume).into());
+        world.plan()
     };
+    for plan in [
+        volume("kubernetes.io/hostname", "p-a", "local"),
+        volume("topology.topolvm.io/node", "p-a", "csi"),
+        volume("disk", "fast", "local"),
+    ] {
+        assert_eq!(plan.node("p-a"), NodeCause::Held { hold: Hold::Volume("pv".into()) });
+        assert!(plan.removes_nothing() && plan.notices[0].contains("above minNodes"));
+    }
+    assert_eq!(volume("topology.kubernetes.io/zone", "a", "csi").delete, ["p-a"]);
+
     let bare = pod("bare", "1", "1Gi").on("p-a").with("metadata: {ownerReferences: null}");
-    let members =
-        [made("p-a", 10), made("p-b", 20), made("p-c", 30).status("phase: Joining"), bare];
-    let deleted = |nodes| fixed(nodes).joined(&["p-a", "p-b"]).and(members.clone()).plan().delete;
-    assert_eq!(deleted(2), ["p-c"]);
-    assert_eq!(deleted(1), ["p-c", "p-a"]);
+    let pinned =
+        member("p-a").with("metadata: {annotations: {geass.dev/scale-down-disabled: 'true'}}");
+    let down = [member("p-a").spec("storage: Allow"), node("p-a").ready("False", HOUR)];
+    for keeping in [&[bare][..], &[pinned], &down] {
+        let plan = fixed(1)
+            .joined(&["p-a", "p-b"])
+            .and([pod("web", "3", "1Gi").on("p-b")])
+            .and(keeping.to_vec())
+            .plan();
+        assert_eq!((plan.delete.len(), plan.drain), (0, vec!["p-b".to_owned()]));
+    }
 }
 
 #[test]

@@ -213,6 +213,7 @@ pub struct World {
     pub pods: Vec<Pod>,
     pub daemon_sets: Vec<DaemonSet>,
     pub volume_copies: BTreeSet<String>,
+    pub volumes: Vec<geass_planner::Volume>,
 }
 
 impl World {
@@ -267,6 +268,10 @@ impl World {
             pods: self.pods.iter().collect(),
             daemon_sets: self.daemon_sets.iter().collect(),
             nodes_with_volume_copies: self.volume_copies.clone(),
+            pinned_volumes: geass_planner::pinned_volumes(
+                &self.volumes,
+                &Vec::from_iter(&self.nodes),
+            ),
         };
         geass_planner::plan(&snapshot, time)
     }

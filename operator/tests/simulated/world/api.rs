@@ -17,6 +17,8 @@ pub struct Change {
     pub object: Option<Value>,
 }
 
+pub type Snapshot = Vec<(Kind, BTreeMap<String, Value>)>;
+
 pub struct Api {
     clock: RuntimeClock,
     state: Mutex<State>,
@@ -156,6 +158,29 @@ impl Api {
 
     pub fn names(&self, kind: Kind) -> Vec<String> {
         self.state.lock().unwrap().objects.entry(kind).or_default().keys().cloned().collect()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let kinds = [
+            Kind::Secret,
+            Kind::Connection,
+            Kind::Cluster,
+            Kind::Pool,
+            Kind::Member,
+            Kind::Node,
+            Kind::Pod,
+        ];
+        kinds.map(|kind| (kind, self.all(kind))).into()
+    }
+
+    /// The very same objects again, with their uids and their status.
+    pub fn restore(&self, snapshot: &Snapshot) {
+        for (kind, objects) in snapshot {
+            self.names(*kind).iter().for_each(|name| self.erase(*kind, name));
+            for (name, object) in objects {
+                self.state.lock().unwrap().put(*kind, name.clone(), Some(object.clone()));
+            }
+        }
     }
 
     /// Goes up with every write.

@@ -33,6 +33,10 @@ pub struct Cluster {
     pub silent: BTreeSet<String>,
     /// Pods are made with a disruption budget that allows nothing.
     pub budget_spent: bool,
+    /// As a starting operator reads them.
+    pub volumes: BTreeMap<String, geass_planner::Volume>,
+    /// The host key of the user's own servers.
+    pub own_servers_key: String,
     pub installs: u32,
     pub uninstalls: u32,
     seen_version: u64,
@@ -65,6 +69,10 @@ impl Cluster {
             return Err(failure("connection refused"));
         }
         if host.ends_with(".example") {
+            if matches!(&target.host_key, HostKeyCheck::FirstSeen(key) if *key != self.own_servers_key)
+            {
+                return Err(failure("the host key is not the key that it showed first"));
+            }
             return Ok(Server { machine_id: None, host, offers: (4000, 8000) });
         }
         let mut machines = shared.cloud.machines().into_iter();
@@ -112,6 +120,16 @@ impl Cluster {
     pub fn uninstall(&mut self, server: &Server) {
         self.uninstalls += 1;
         self.agents.retain(|_, agent| agent.server.host != server.host);
+    }
+
+    /// After etcd was put back. As a real kubelet, none whose Node is missing registers again.
+    pub fn report_again(&mut self, shared: &Shared) {
+        for name in shared.api.names(Kind::Node) {
+            let is_ready = self.agents.get(&name).is_some_and(|agent| agent.ready);
+            let status = if is_ready { "True" } else { "Unknown" };
+            let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": shared.api.stamp()});
+            shared.api.patch(Kind::Node, &name, json!({"status": {"conditions": [condition]}}));
+        }
     }
 
     pub fn tick(&mut self, shared: &Shared) {

@@ -4,6 +4,7 @@ mod api;
 mod cloud;
 mod cluster;
 mod process;
+mod restores;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
@@ -22,6 +23,7 @@ use tokio::time::{Instant, sleep};
 pub use self::cloud::OTHER_PROJECT;
 pub use self::cluster::Room;
 use self::process::Process;
+pub use self::restores::GEASS_KINDS;
 
 pub const TOKEN: &str = "K10-the-join-token";
 pub const IDENTITY: &str = "prod";
@@ -115,6 +117,7 @@ impl World {
         });
         let drivers = Arc::new(only_driver(cloud));
         let mut world = Self { shared, drivers, seed, starts: 0, process: None, rival: None };
+        world.api.create(Kind::Namespace, json!({"metadata": {"name": "kube-system"}}));
         world.set_offers((3750, 7400), (7750, 15400));
         world.add_secret("token", &json!({"token": format!("{TOKEN}\n")}));
         world.add_secret("credentials", &world.cloud.info["credentials"]);

@@ -74,6 +74,7 @@ async fn feed(shared: &Shared, operator: &Operator) {
     let order = [Kind::Secret, Kind::Connection, Kind::Cluster, Kind::Pool, Kind::Pod, Kind::Node];
     let mut changes = shared.api.watch();
     operator.observe_all::<VolumeCopy>(BTreeMap::new());
+    operator.observe_all(shared.cluster().volumes.clone());
     operator.observe_all::<geass_planner::DaemonSet>(BTreeMap::new());
     for kind in order {
         show(operator, kind, Shown::All(shared.api.all(kind)));
@@ -116,7 +117,7 @@ fn show(operator: &Operator, kind: Kind, shown: Shown) {
         }),
         Kind::Node => to(operator, shown, |it| geass_planner::Node::from(&read::<Node>(it))),
         Kind::Pod => to(operator, shown, |it| geass_planner::Pod::from(&read::<Pod>(it))),
-        Kind::LonghornNode | Kind::Event => {}
+        Kind::LonghornNode | Kind::Event | Kind::Namespace => {}
     }
 }
 
@@ -200,6 +201,10 @@ impl Ssh for Wires {
 }
 
 impl Session for Login {
+    fn host_key(&self) -> Option<String> {
+        Some(self.0.shared.cluster().own_servers_key.clone())
+    }
+
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
         Box::pin(async move {
             sleep(INSTALL_TIME).await;
