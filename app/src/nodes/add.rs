@@ -115,7 +115,7 @@ impl Operation for Add {
             login.save(app, &secret, Default::default()).await?;
         }
         let node = kubernetes.create(&node).await?;
-app.changes.end_dry_run()?;
+        app.changes.end_dry_run()?;
 
         if self.wait {
             wait_until_ready(&kubernetes, &node).await?;

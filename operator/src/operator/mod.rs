@@ -14,7 +14,9 @@ use geass_model::Timestamp;
 use geass_resources::{Observation, Timeouts};
 
 use self::clock::LimitClock;
-pub(crate) use self::objects::{deleted_at, disown_patch, finalizer_patch, has_annotation, is_true, made_at};
+pub(crate) use self::objects::{
+    deleted_at, disown_patch, finalizer_patch, has_annotation, is_true, made_at,
+};
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};
