@@ -12,7 +12,6 @@ use url::{Host, Url};
 
 use crate::edit::{set_text, unless_empty};
 use crate::kubernetes::Kubernetes;
-
 use crate::{App, Error, Kind, Operation, Result};
 
 /// Makes the `GeassCluster` and the Secret with the join token, or changes what is given of them.
@@ -27,7 +26,7 @@ pub struct Init {
     pub firewall_connection: Option<String>,
     pub firewall_target: Option<String>,
     pub firewall_region: Option<String>,
-    /// What the machines are labelled with. By default it is random, and it never changes.
+    /// What the machines are labelled with. It never changes.
     pub identity: Option<Name>,
 }
 

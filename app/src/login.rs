@@ -71,8 +71,8 @@ impl Login {
         }
         app.kubernetes().await?.save_secret(secret, &others).await?;
         if self.known_hosts.is_none() {
-            let text = "no host key is pinned, so the join token goes to whoever answers at the \
-                        address; `knownHosts` pins it";
+            let text = "the operator trusts the host key that it first sees; `knownHosts` gives it \
+                        in advance";
             app.warn_of(Code::Fields(&["knownHosts"]), text);
         }
         Ok(())

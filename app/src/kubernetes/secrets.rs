@@ -7,7 +7,6 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::Kubernetes;
-
 use crate::error::{Error, Result};
 
 /// Marks a Secret that a command made, and that one may therefore replace or delete.
@@ -63,7 +62,6 @@ impl Kubernetes {
         }
         self.change(name, |secret: &mut Secret| {
             check_replaceable(secret)?;
-
             secret.data = None;
             insert_values(secret, values);
             Ok(())

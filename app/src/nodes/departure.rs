@@ -1,6 +1,8 @@
 //! What is lost with a node, for a person who is asked to agree.
 
-use geass_planner::{Anchor, NodeCause};
+use std::collections::BTreeMap;
+
+use geass_planner::{Anchor, Hold};
 use geass_resources::{GeassNode, Storage};
 use kube::ResourceExt;
 use ring::digest::{SHA256, digest};
@@ -14,16 +16,19 @@ pub(crate) struct Workloads {
     pub objects: Objects,
     /// Otherwise there are only the `GeassNode`s.
     pub is_complete: bool,
+    /// By node.
+    pinned_volumes: BTreeMap<String, String>,
 }
 
 impl Workloads {
     pub async fn read(kubernetes: &Kubernetes) -> Result<Self> {
         // Missing rights, or another product's broken API, must not keep a machine billing.
         if let Ok(objects) = kubernetes.snapshot().await {
-            return Ok(Self { objects, is_complete: true });
+            let pinned_volumes = objects.borrowed().pinned_volumes;
+            return Ok(Self { objects, is_complete: true, pinned_volumes });
         }
         let objects = Objects { members: kubernetes.list().await?, ..Objects::default() };
-        Ok(Self { objects, is_complete: false })
+        Ok(Self { objects, is_complete: false, pinned_volumes: BTreeMap::new() })
     }
 
     pub fn departure(&self, node: &GeassNode) -> Departure {
@@ -32,8 +37,9 @@ impl Workloads {
         let pods = Vec::from_iter(on_node.filter(|pod| !pod.goes_with_node));
         let mut data = Vec::new();
         data.extend((spec.storage == Storage::Allow).then(|| "storage is Allow".to_owned()));
+        data.extend(self.pinned_volumes.get(&name).map(|it| Hold::Volume(it.clone()).to_string()));
         if self.objects.nodes_with_volume_copies.contains(&name) {
-            data.push(NodeCause::VolumeCopy.to_string());
+            data.push(Hold::VolumeCopy.to_string());
         }
         data.extend(pods.iter().find_map(|pod| {
             let what = match pod.anchor? {

@@ -110,7 +110,7 @@ pub fn an_inventory_comes_from_files(user: &User) {
     user.fails(&format!("{with_key}.pub"), "invalid", "it is a public key");
     user.fails(&with_key.replace("--max 2", "--max 3"), "invalid", "the 2 servers listed");
     assert!(user.cluster.api.get(kind::SECRET, "pool-spare-ssh").is_none());
-    assert_has(&user.notes(&with_key), "no host key is pinned");
+    assert_has(&user.notes(&with_key), "the host key that it first sees");
     let pool = user.object(kind::POOL, "spare");
     assert_eq!(
         pool["spec"]["inventory"]["hosts"][1],
@@ -128,8 +128,8 @@ pub fn an_inventory_comes_from_files(user: &User) {
     user.ok(&format!("{pin} --inventory-key-file padded"));
     assert_eq!(user.secret("pool-spare-ssh", "ssh-privatekey"), user.cluster.ssh_key);
     assert_has(&user.secret("pool-spare-ssh", "known_hosts"), "[198.51.100.12]:2222");
-    let owner = &user.object(kind::SECRET, "pool-spare-ssh")["metadata"]["ownerReferences"][0];
-    assert_eq!(owner["uid"], pool["metadata"]["uid"]);
+    // After a restore, the garbage collector would delete a Secret with an owner.
+    assert!(user.object(kind::SECRET, "pool-spare-ssh")["metadata"]["ownerReferences"].is_null());
     user.fails("pools update spare --size cx23", "conflict", "make another pool");
 }
 

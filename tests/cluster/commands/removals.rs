@@ -77,6 +77,21 @@ pub fn an_update_asks_only_if_it_makes_nodes_go(user: &User) {
     );
     assert_eq!(busy["data"], json!(["storage is Allow", "pod default/db uses a host path"]));
     assert_eq!(idle["keptBy"], Value::Null);
+    assert_has(text(busy, "/keptBy"), "default/db");
+
+    let on_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["data-c"]});
+    let volume = json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "reports"},
+        "spec": {
+            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/a"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        },
+    });
+    user.cluster.api.apply(&volume.to_string()).unwrap();
+    let (fixed, pinned) =
+        (effect(user, switch_off), "the PersistentVolume reports is pinned to it");
+    let held = node(&fixed, "data-c");
+    assert_eq!((&held["data"][1], &held["keptBy"]), (&json!(pinned), &json!(pinned)));
 
     let before = user.object(kind::POOL, "data");
     let asked = user.geass.run(switch_off);

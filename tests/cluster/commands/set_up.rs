@@ -70,7 +70,7 @@ pub fn init_can_be_repeated(user: &User) {
     user.fails("operator init --multi-site", "usage", "--server-url and --token-file");
     let first = user.init();
     let identity = text(&first, "/spec/identity");
-    assert!(identity.starts_with("k3s-") && identity.len() == 14, "{identity}");
+    assert!(identity.starts_with("k3s-") && identity.len() == 16, "{identity}");
     assert_eq!(user.secret("default-join-token", "token"), JOIN_TOKEN);
     assert_eq!(user.init(), first);
 

@@ -46,7 +46,7 @@ pub struct Init {
     /// Where that firewall is
     #[arg(long, value_name = "REGION")]
     firewall_region: Option<String>,
-    /// What the machines are labelled with; give a lost cluster's to reach them [default: random]
+    /// What the machines are labelled with; give a lost cluster's to reach them [default: derived from the Kubernetes cluster]
     #[arg(long, value_name = "ID")]
     identity: Option<Name>,
 }
