@@ -118,7 +118,10 @@ impl Connection {
         }
         let mut machines = self.call(Operation::List).list(request, regions).await?;
         machines.retain(|machine| machine.state != State::Gone);
-        machines.iter().try_for_each(|machine| self.check_owner(machine, &request.cluster))?;
+        let is_anothers =
+            |it: &&Machine| request.every_cluster && it.labels.contains_key(labels::CLUSTER);
+        let mut ours = machines.iter().filter(|it| !is_anothers(it));
+        ours.try_for_each(|machine| self.check_owner(machine, &request.cluster))?;
         machines.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
         // A machine made between two pages pushes another onto both.
         machines.dedup_by(|a, b| a.id == b.id);

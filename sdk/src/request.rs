@@ -247,6 +247,8 @@ pub struct ListRequest {
     pub regions: Vec<String>,
     /// False allows leaving out what costs a request for each machine.
     pub details: bool,
+    /// Also what Geass made for any other cluster. A driver that cannot list those may leave them out.
+    pub every_cluster: bool,
 }
 
 impl ListRequest {
@@ -257,17 +259,27 @@ impl ListRequest {
 
     /// The labels that a wanted machine has, for the cloud's own filter.
     pub fn selector(&self) -> Labels {
-        let mut selector = Labels::of_cluster(&self.cluster);
+        let mut selector: Labels = [(labels::MANAGED, "true"), self.label()].into_iter().collect();
         if let Some(pool) = &self.pool {
             selector.insert(labels::POOL, pool);
         }
         selector
     }
 
+    /// The label to filter by, at a cloud whose filter takes only one.
+    pub fn label(&self) -> (&str, &str) {
+        if self.every_cluster {
+            (labels::MANAGED, "true")
+        } else {
+            (labels::CLUSTER, &self.cluster)
+        }
+    }
+
     /// Whether a machine with these labels is wanted. Ask even after the cloud has filtered: some
     /// filters match prefixes, or any of several tags.
     pub fn wants(&self, labels: &Labels) -> bool {
-        labels.belong_to(&self.cluster)
+        let theirs = labels.get(labels::CLUSTER).filter(|_| self.every_cluster);
+        labels.belong_to(theirs.unwrap_or(&self.cluster))
             && self.pool.as_deref().is_none_or(|pool| labels.get(labels::POOL) == Some(pool))
     }
 

@@ -58,6 +58,7 @@ pub(crate) const ALL: &[Scenario] = scenarios! {
     "pools", Possible, ownership::pools, "list by pool gives that pool's machines and no others.";
     "odd-names", Possible, ownership::odd_names, "Every valid name works: the shortest, the longest, and those that start alike.";
     "other-cluster", Possible, ownership::other_cluster, "Another cluster's machine is never listed, adopted or deleted.";
+    "every-cluster", Never, ownership::every_cluster, "Asked for every cluster, list gives all that Geass made, and nothing else.";
     "unlabelled-machine", Never, ownership::unlabelled, "A machine without the cluster's labels is never listed, adopted or deleted.";
     "attached-things", Never, ownership::attached_things, "A disk or an address that a person attached outlives the machine.";
     "as-the-cloud-holds-it", Never, options::as_held, "The cloud gets the user data and labels unchanged, and the driver reports what the cloud holds.";

@@ -7,7 +7,7 @@ use geass_model::{ErrorKind, Machine, MachineRef, State, labels};
 use serde_json::json;
 
 use crate::harness::{Harness, Node};
-use crate::verdict::{Expect, Verdict, describe, ensure, failed};
+use crate::verdict::{Expect, Verdict, describe, ensure, failed, skipped};
 
 /// The labels that must come back. A cloud with no labels keeps only what marks ownership.
 fn expected_labels(harness: &Harness, node: &Node) -> BTreeMap<String, String> {
@@ -139,6 +139,23 @@ pub async fn other_cluster(harness: &Harness) -> Verdict {
         "it is {after:?}"
     );
     Ok(())
+}
+
+pub async fn every_cluster(harness: &Harness) -> Verdict {
+    harness.needs(&["disown"])?;
+    let mut other = harness.node("db")?;
+    other.request.cluster = harness.other_cluster("-2")?;
+    let (ours, theirs) =
+        (harness.launch(&harness.node("web")?).await?, harness.launch(&other).await?);
+    let mut request = harness.listing(&harness.cluster);
+    request.every_cluster = true;
+    harness.let_lag_pass().await;
+    if harness.list(&request).await?.iter().map(|it| &it.id).eq([&ours.id]) {
+        return skipped("the driver ignores the extension every-cluster");
+    }
+    harness.expect_listed(&request, &[&ours, &theirs]).await?;
+    harness.control("disown", json!({ "name": other.name() })).await?;
+    harness.expect_listed(&request, &[&ours]).await.map(drop)
 }
 
 pub async fn unlabelled(harness: &Harness) -> Verdict {

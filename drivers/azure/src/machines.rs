@@ -68,7 +68,8 @@ pub fn list(group: &Group, request: &ListRequest) -> Result<Vec<Machine>> {
     let mut left = BTreeMap::new();
     for kind in parts::KINDS {
         for part in group.all::<Resource>(kind)?.iter().filter(|it| request.wants(&it.tags)) {
-            if let Some(machine) = parts::owner(kind, part, &request.cluster) {
+            let cluster = part.tags.get(labels::CLUSTER).unwrap_or_default();
+            if let Some(machine) = parts::owner(kind, part, cluster) {
                 left.insert(machine.to_owned(), parts::as_machine(machine, part));
             }
         }

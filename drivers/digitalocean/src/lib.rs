@@ -114,8 +114,8 @@ impl Driver for DigitalOcean {
     }
 
     fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
-        let wanted =
-            request.select(droplets::labelled(&self.0, labels::CLUSTER, &request.cluster)?);
+        let (key, value) = request.label();
+        let wanted = request.select(droplets::labelled(&self.0, key, value)?);
         if !request.details {
             return Ok(wanted);
         }

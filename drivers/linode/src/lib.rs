@@ -96,7 +96,8 @@ impl Driver for Linode {
     }
 
     fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
-        Ok(request.select(self.labelled(labels::CLUSTER, &request.cluster)?))
+        let (key, value) = request.label();
+        Ok(request.select(self.labelled(key, value)?))
     }
 
     fn delete(&self, machine: &MachineRef) -> Result<Deletion> {

@@ -20,7 +20,7 @@ pub fn of(request: &CreateRequest) -> String {
 }
 
 /// The labels that `name` proves. A hash cannot be read back, only compared with what the caller
-/// `knows`. A name of another shape or cluster proves none.
+/// `knows`. A name of another shape or cluster proves none; a caller that knows no cluster gets its hash.
 pub fn labels(name: &str, knows: &Labels) -> Labels {
     let parts: Vec<&str> = name.splitn(5, '-').collect();
     let ["geass", cluster, pool, attempt, node] = parts[..] else { return Labels::default() };
@@ -33,6 +33,9 @@ pub fn labels(name: &str, knows: &Labels) -> Labels {
         if let Some(value) = knows.get(key).filter(|value| text::hash(value, digits) == hash) {
             labels.insert(key, value);
         }
+    }
+    if knows.get(labels::CLUSTER).is_none() {
+        labels.insert(labels::CLUSTER, format!("#{cluster}"));
     }
     if labels.get(labels::CLUSTER).is_some() { labels } else { Labels::default() }
 }

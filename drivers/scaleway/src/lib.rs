@@ -79,7 +79,8 @@ fn make(zone: &Zone, request: &CreateRequest) -> Result<Machine> {
 
 fn list_in(zone: &Zone, request: &ListRequest) -> Result<Vec<Machine>> {
     // Volumes come first, so that a server made meanwhile is not taken for one that has gone.
-    let volumes = volumes::labelled(zone, labels::CLUSTER, &request.cluster)?;
+    let (key, value) = request.label();
+    let volumes = volumes::labelled(zone, key, value)?;
     let mut servers: Vec<Server> = zone.labelled("servers", &request.selector())?;
     let mut machines = Vec::new();
     for volume in volumes.iter().filter(|volume| request.wants(&volume.labels())) {

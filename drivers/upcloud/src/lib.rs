@@ -98,9 +98,10 @@ impl Driver for UpCloud {
     }
 
     fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
+        let (key, value) = request.label();
         // Disks come first, so that a server made meanwhile is not taken for one that has gone.
-        let mut disks = disks::labelled(&self.0, labels::CLUSTER, &request.cluster)?;
-        let mut servers = servers::labelled(&self.0, labels::CLUSTER, &request.cluster)?;
+        let mut disks = disks::labelled(&self.0, key, value)?;
+        let mut servers = servers::labelled(&self.0, key, value)?;
         servers.retain(|server| request.wants(&server.labels()));
         disks.retain(|disk| request.wants(&disk.labels()));
         let mut machines = Vec::new();

@@ -102,7 +102,8 @@ impl Driver for Vultr {
     }
 
     fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
-        Ok(request.select(instances::labelled(&self.0, labels::CLUSTER, &request.cluster)?))
+        let (key, value) = request.label();
+        Ok(request.select(instances::labelled(&self.0, key, value)?))
     }
 
     fn delete(&self, machine: &MachineRef) -> Result<Deletion> {

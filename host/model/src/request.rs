@@ -184,12 +184,14 @@ pub struct ListRequest {
     pub regions: Vec<String>,
     /// False leaves out what costs a request for each machine, such as Azure's addresses.
     pub details: bool,
+    /// Also what Geass made for other clusters, as far as the driver can list it.
+    pub every_cluster: bool,
 }
 
 impl ListRequest {
     /// All of a cluster's machines in the default region, with details.
     pub fn new(cluster: Name) -> Self {
-        Self { cluster, pool: None, regions: Vec::new(), details: true }
+        Self { cluster, pool: None, regions: Vec::new(), details: true, every_cluster: false }
     }
 }
 

@@ -135,7 +135,9 @@ impl Call {
             pool: request.pool.as_ref().map(ToString::to_string),
             regions: regions.into_iter().collect(),
             details: request.details,
-            extensions: Vec::new(),
+            extensions: Vec::from_iter(
+                request.every_cluster.then(|| ("every-cluster".into(), "true".into())),
+            ),
         };
         let machines = self.run(|mut guest| {
             Box::pin(async move { guest.machines()?.call_list(guest.store, &request).await })

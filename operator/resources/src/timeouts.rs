@@ -83,6 +83,8 @@ timeouts! {
     listing = 50;
     /// Of a connection that nothing uses, and that shows no machine.
     idle_listing = 10 * MINUTE;
+    /// Between two looks for the machines of other clusters.
+    survey = HOUR;
     connection_check = 15 * MINUTE;
     failing_connection_check = 2 * MINUTE;
     /// A token's Secret in another namespace is not watched.

@@ -11,7 +11,7 @@ use geass_machines::Cloud as _;
 use geass_model::{Deletion, ListRequest, Machine, MachineRef, Result, Size, Timestamp};
 use tokio::time::Instant;
 
-pub(crate) use self::state::{Check, MachineListing, SetUp, Unowned};
+pub(crate) use self::state::{Check, MachineListing, SetUp, Survey, Unowned};
 use crate::{Metrics, locked};
 
 const SIZES_LAST: Duration = Duration::from_secs(3600);

@@ -51,6 +51,15 @@ pub(crate) struct MachineListing {
     pub strays: Option<String>,
     /// Where machines were seen. They are looked for there even once nothing else leads there.
     pub inhabited: BTreeSet<(Name, Option<String>)>,
+    pub survey: Option<Survey>,
+}
+
+/// The last look for the machines of other clusters.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Survey {
+    pub at: Instant,
+    pub epoch: u64,
+    pub warning: Option<String>,
 }
 
 #[derive(Clone)]

@@ -104,7 +104,10 @@ fn warnings(operator: &Operator, name: &str, status: &ConnectionStatus) -> Vec<S
         warnings
             .extend(last_check.warnings.iter().chain(own).chain(&last_check.unanswered).cloned());
     }
-    warnings.extend(locked(&operator.listings).get(name).and_then(|it| it.strays.clone()));
+    if let Some(listing) = locked(&operator.listings).get(name) {
+        let others = listing.survey.iter().flat_map(|survey| &survey.warning);
+        warnings.extend(listing.strays.iter().chain(others).cloned());
+    }
     warnings
 }
 

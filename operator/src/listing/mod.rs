@@ -1,6 +1,7 @@
 //! The one listing that serves all of a connection's pools and nodes.
 
 mod orphans;
+mod others;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -121,6 +122,7 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
     flag_changed_machines(operator, &cloud, &listed, &unlisted);
 
+    let ids = listed.iter().map(|(_, machine)| machine.id.clone()).collect();
     let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
     // Every node is asked, since two connections may lead to one account.
     let members = operator.view().members.all();
@@ -165,6 +167,8 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
         unowned,
         unrecorded,
         listed_in,
+        survey: earlier.survey.clone(),
+
         failure: failures.first().map(|(_, error)| error.message.clone()),
         emptied_pools: if unlisted.is_disjoint(&scope.used) {
             scope.emptied_pools
@@ -184,6 +188,11 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     }
     if failures.is_empty() {
         orphans::delete_by_policy(operator, &cloud, &listing).await?;
+        let survey = others::survey(operator, &cloud, &scope.regions, &ids, earlier.survey).await;
+        if survey != listing.survey {
+            locked(&operator.listings).entry(name.to_owned()).and_modify(|it| it.survey = survey);
+            operator.queue.wake(Key::Connection(name.to_owned()));
+        }
     }
     let asked_to_wait = failures.iter().filter_map(|(_, error)| error.retry_after).max();
     let is_idle = listing.inhabited.is_empty() && operator.view().users_of(name).is_empty();

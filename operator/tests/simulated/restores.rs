@@ -219,3 +219,27 @@ async fn a_machine_is_reported_although_nothing_leads_to_it_any_more() {
         assert_eq!(world.cloud.machines().len(), 2);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn machines_of_an_unknown_identity_are_reported_and_never_touched() {
+    // The webhook contract lists one cluster at a time.
+    for cloud in geass_sim::ids().into_iter().filter(|id| *id != "webhook") {
+        let mut world = World::new(cloud, 1).await;
+        world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1, "orphanPolicy": "Delete"}));
+        world.until_nodes("web", 1, minutes(10)).await;
+        let warnings = |it: &World| it.connection()["warnings"].to_string();
+        assert!(!warnings(&world).contains("unknown identities"), "{cloud}");
+        let lost = world.cloud.machines().remove(0);
+
+        let mut manifests = world.lose(&GEASS_KINDS);
+        manifests.retain(|(kind, _)| *kind != Kind::Member);
+        for (_, cluster) in manifests.iter_mut().filter(|(kind, _)| *kind == Kind::Cluster) {
+            cluster["spec"]["identity"] = json!("second");
+        }
+        world.apply(manifests);
+        world.until("warning", minutes(2), |it| warnings(it).contains(&lost.0)).await;
+        world.pass(minutes(70)).await;
+        assert!(world.cloud.machines().contains(&lost), "{cloud}");
+        assert!(warnings(&world).contains(&format!(" has 1 ({})", lost.0)), "{}", warnings(&world));
+    }
+}

@@ -109,8 +109,10 @@ pub fn machine_ref(machine: wit::MachineRef) -> MachineRef {
 }
 
 pub fn list_request(request: wit::ListRequest) -> ListRequest {
-    let wit::ListRequest { cluster, pool, regions, details, .. } = request;
-    ListRequest { cluster, pool, regions, details }
+    let wit::ListRequest { cluster, pool, regions, details, extensions } = request;
+    let every_cluster =
+        extensions.iter().any(|(key, value)| key == "every-cluster" && value == "true");
+    ListRequest { cluster, pool, regions, details, every_cluster }
 }
 
 pub fn access_request(request: wit::AccessRequest) -> AccessRequest {
