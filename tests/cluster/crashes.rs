@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use geass_test_cluster::{
     CONTROL_PLANE, Call, Geass, Operator, TestCluster, kind, text, wait_until,
 };
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::machines::{address, guard_the_control_plane, reaches_control_plane};
 use crate::support::*;
@@ -45,6 +46,7 @@ impl Saboteur {
             assert_eq!(operator.exit().unwrap().code(), None, "it ended by itself");
             // This only spares the wait for its lease to run out, which `replicas` covers.
             cluster.api.request("DELETE", kind::LEASE.0, None).unwrap();
+            end_the_wait_for_late_writes(cluster);
             *operator = geass.operator("");
         }
     }
@@ -53,6 +55,20 @@ impl Saboteur {
         let steps = Vec::from_iter(std::mem::take(&mut *self.steps.lock().unwrap())).join("\n");
         eprintln!("killed at:\n{steps}");
         parts.iter().for_each(|part| assert_has(&steps, part));
+    }
+}
+
+/// No write lands late here, and the simulated tests cover that wait. The cloud's lag is still waited out.
+fn end_the_wait_for_late_writes(cluster: &TestCluster) {
+    let (now, Some(node)) = (Timestamp::now(), cluster.api.get(kind::GEASS_NODE, "one")) else {
+        return;
+    };
+    if text(&node, "/status/cloud/attempt/sentBy").parse().is_ok_and(|time: Timestamp| time > now) {
+        let patch = json!({"status": {"cloud": {"attempt": {"sentBy": now}}}});
+        cluster
+            .api
+            .request("PATCH", &format!("{}/one/status", kind::GEASS_NODE.0), Some(patch))
+            .unwrap();
     }
 }
 

@@ -93,6 +93,10 @@ pub trait Watched: PartialEq + Sized {
 }
 
 impl View {
+    pub fn has_identity(&self, identity: &str) -> bool {
+        self.clusters.values().any(|cluster| cluster.spec.identity.as_deref() == Some(identity))
+    }
+
     /// Takes in one change, with `None` for an object that is gone, and gives the work that is due.
     pub(crate) fn change<T: Watched>(
         &mut self,

@@ -122,7 +122,8 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
     flag_changed_machines(operator, &cloud, &listed, &unlisted);
 
-    let ids = listed.iter().map(|(_, machine)| machine.id.clone()).collect();
+    let ours = listed.iter().filter(|(cluster, _)| operator.view().has_identity(cluster.as_str()));
+    let ids = ours.map(|(_, machine)| machine.id.clone()).collect();
     let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
     // Every node is asked, since two connections may lead to one account.
     let members = operator.view().members.all();

@@ -59,6 +59,7 @@ fn wants_deleted(operator: &Operator, pool: &GeassNodePool, unowned: &Unowned) -
     pool.spec.orphan_policy == OrphanPolicy::Delete
         && (!pool.spec.suspend || pool.is_deleted())
         && unowned.pool() == Some(&pool.name_any())
+        && operator.view().has_identity(unowned.cluster.as_str())
         && operator.may_destroy_orphan(pool, &unowned.machine.name).is_ok()
 }
 

@@ -42,15 +42,12 @@ fn describe<'a>(
     operator: &Operator,
     machines: impl Iterator<Item = &'a Machine>,
 ) -> Option<String> {
-    let (members, clusters) = {
-        let view = operator.view();
-        (view.members.all(), view.clusters.all())
-    };
+    let members = operator.view().members.all();
     let owners = Owners::of(members.iter().map(AsRef::as_ref));
     let mut by_identity = BTreeMap::<_, Vec<_>>::new();
     for machine in machines.filter(|it| !owners.own(it)) {
         let identity = machine.labels.get(labels::CLUSTER)?;
-        if clusters.iter().all(|it| it.spec.identity.as_ref() != Some(identity)) {
+        if !operator.view().has_identity(identity) {
             by_identity.entry(identity).or_default().push(machine.name.as_str());
         }
     }

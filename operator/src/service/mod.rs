@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use geass_host::{ConnectionConfig, Limits, SystemClock, SystemRandom};
+use geass_host::{ConnectionConfig, SystemClock, SystemRandom};
 use geass_resources::Timeouts;
 use kube::Client;
 use tokio::net::TcpListener;
@@ -42,8 +42,7 @@ pub struct LostLease;
 /// Waits to lead, and then works until `stop`.
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(), LostLease> {
     let Options { client, namespace, drivers, outside, listener, lease, time_scale } = options;
-    let mut limits = Limits::default();
-    limits.late_write /= time_scale.max(1);
+
     let operator = Operator::new(Parts {
         namespace: namespace.clone(),
         store: Arc::new(api::ApiServer(client.clone())),
@@ -51,7 +50,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
         clock: Arc::new(SystemClock),
         random: Arc::new(SystemRandom),
         drivers: Arc::new(drivers),
-        connection_defaults: ConnectionConfig::new().limits(limits),
+        connection_defaults: ConnectionConfig::new(),
         metrics: Arc::default(),
         timeouts: Timeouts::scaled(time_scale),
     });
