@@ -1,12 +1,12 @@
 //! Refuses the deletion of the operator, its rights, its CRDs and its namespace while a machine may exist.
 //!
-//! The API server enforces that, with admission policies whose parameters are the pools and the nodes,
+//! The API server enforces that, with admission policies whose parameters are Geass's own objects,
 //! so it holds while the operator is down. No policy can protect a policy, so a finalizer does.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_resources::{GeassNode, GeassNodePool, Role};
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, Role};
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
 };
@@ -25,9 +25,9 @@ const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(10);
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-/// Of the policy for nodes and the one for pools. Each has a binding of the same name.
-fn names(namespace: &str) -> [String; 2] {
-    ["nodes", "pools"].map(|kind| format!("geass-{kind}.{namespace}"))
+/// Of the policy for each kind. Each has a binding of the same name.
+fn names(namespace: &str) -> [String; 4] {
+    ["nodes", "pools", "connections", "clusters"].map(|kind| format!("geass-{kind}.{namespace}"))
 }
 
 fn kinds() -> [ApiResource; 2] {
@@ -68,15 +68,19 @@ pub(crate) fn policies(namespace: &str, objects: &[Value]) -> Vec<Value> {
         json!(protected)
     );
     let way_out = format!(
-        "and only the operator can remove its machines. First delete every pool and node, with \
+        "and only the operator can release it. First delete every pool and node, with \
          `geass pools delete` and `geass nodes remove` (--namespace {namespace} --wait), and then the \
          connections and the GeassCluster."
     );
-    let [nodes, pools] = names(namespace);
+    let [nodes, pools, connections, clusters] = names(namespace);
+    // With the operator gone, a finalizer would keep the namespace for ever.
+    let has_no_finalizer = "!has(params.metadata.finalizers)";
     let guards = [
         (nodes, GeassNode::kind(&()), "params.spec.role == 'ControlPlane'"),
         // Even with no node, a pool may buy a machine, or wait for one that has lost its node.
         (pools, GeassNodePool::kind(&()), "false"),
+        (connections, GeassCloudConnection::kind(&()), has_no_finalizer),
+        (clusters, GeassCluster::kind(&()), has_no_finalizer),
     ];
     let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
     let [policy_kind, binding_kind] = kinds().map(|it| it.kind);
@@ -112,7 +116,8 @@ pub(crate) async fn hold(client: Client, operator: Arc<Operator>) {
         let wanted = {
             let view = operator.view();
             let has_worker = view.members.values().any(|it| it.spec.role != Role::ControlPlane);
-            view.is_loaded().then_some(has_worker || !view.pools.is_empty())
+            let others = view.pools.len() + view.connections.len() + view.clusters.len();
+            view.is_loaded().then_some(has_worker || others > 0)
         };
         let Some(wanted) = wanted.filter(|it| held != Some(*it) || due <= Instant::now()) else {
             continue;

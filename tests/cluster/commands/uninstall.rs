@@ -39,7 +39,7 @@ fn an_uninstall_is_refused_until_nothing_bills() {
         let size = text(&cloud.info(), "/size").to_owned();
         user.ok(&format!("pools create fixed -c work --size {size} --min 1 --max 1"));
         api.wait(kind::POOL, "fixed", |pool| pool["status"]["readyNodes"] == 1);
-        wait_until("the operator to hold the policies", || held_policies(api) == 4);
+        wait_until("the operator to hold the policies", || held_policies(api) == 8);
         wait_for_refusal(api, "geass-system", Some("still exists"));
 
         operator.signal("TERM");
@@ -48,12 +48,12 @@ fn an_uninstall_is_refused_until_nothing_bills() {
         let count = manifests.matches("\nkind: ").count();
         for _ in 0..2 {
             let refusals = kubectl(api, "delete --filename=-", &manifests).unwrap_err();
-            assert_eq!(refusals.matches("`geass pools delete`").count(), count - 4, "{refusals}");
+            assert_eq!(refusals.matches("`geass pools delete`").count(), count - 8, "{refusals}");
         }
         let collection = "/apis/apps/v1/namespaces/geass-system/deployments";
         assert_has(&api.request("DELETE", collection, None).unwrap_err().1, "still exists");
         let left = kubectl(api, "get --filename=- --output=yaml", &manifests).unwrap();
-        assert_eq!(left.matches("deletionTimestamp:").count(), 4);
+        assert_eq!(left.matches("deletionTimestamp:").count(), 8);
         for line in [
             "rollout restart deployment/geass-operator --namespace=geass-system",
             "delete pods,replicasets --all --namespace=geass-system --wait=false",
@@ -67,6 +67,7 @@ fn an_uninstall_is_refused_until_nothing_bills() {
         user.ok("pools delete fixed --yes --wait");
         assert_eq!(cloud.billing(), [""; 0]);
         user.ok("connections remove work --kube");
+        wait_for_refusal(api, "geass-system", Some("The GeassCluster default still exists"));
         kubectl(api, "delete geasscluster default --namespace=geass-system", "").unwrap();
         wait_until("the policies to go", || POLICIES.iter().all(|kind| api.list(*kind).is_empty()));
 
