@@ -107,7 +107,7 @@ fn a_degraded_pool_keeps_its_nodes_and_makes_none(cluster: &TestCluster, cloud: 
     assert_degraded("connection absent does not exist");
     change(kind::CONNECTION, "cloud", json!({"project": "shop"}));
     cluster.api.wait(kind::CONNECTION, "cloud", |it| it["status"]["available"] == false);
-    change(kind::POOL, "web", json!({"connectionRef": "cloud", "minNodes": 0, "maxNodes": 0}));
+    change(kind::POOL, "web", json!({"connectionRef": "cloud"}));
     assert_degraded("belongs to project shop");
     change(kind::CONNECTION, "cloud", json!({"project": null, "purposes": ["Storage"]}));
     assert_degraded("is not for compute");
@@ -115,10 +115,11 @@ fn a_degraded_pool_keeps_its_nodes_and_makes_none(cluster: &TestCluster, cloud: 
         cluster.api.get(kind::GEASS_NODE, &nodes[0]).unwrap()["status"]["phase"] == "Ready"
     });
 
-    change(kind::POOL, "web", json!({"minNodes": 1, "maxNodes": 1}));
+    // What stops purchases does not stop removals.
+    change(kind::POOL, "web", json!({"minNodes": 0}));
+    wait_until("the surplus node to go", || cluster.api.list(kind::GEASS_NODE).is_empty());
+    assert_eq!((cloud.billing().len(), cloud.ever_made()), (0, nodes));
     change(kind::CONNECTION, "cloud", json!({"purposes": ["Compute"]}));
-    wait_for_ready_nodes(cluster, "web", 1);
-    assert_eq!(cloud.ever_made(), nodes);
     delete_and_wait(cluster, kind::POOL, "web");
 
     let long_name = "a".repeat(49);

@@ -87,7 +87,7 @@ pub fn fixed_pool(name: &str, size: &str, nodes: u32, more: Value) -> String {
         ("minNodes", json!(nodes)),
         ("maxNodes", json!(nodes)),
     ] {
-        spec[field] = value;
+        spec.as_object_mut().unwrap().entry(field).or_insert(value);
     }
     resource("GeassNodePool", name, spec)
 }
