@@ -10,7 +10,7 @@ mod serve;
 pub mod signing;
 mod simulation;
 
-pub use framework::Pace;
+pub use framework::{Bill, Pace};
 pub use serve::serve;
 pub use simulation::Simulation;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::clouds;
 use crate::framework::{
-    Cloud, Constructor, Fields, Pace, Request, Response, World, controls, json_reply,
+    Bill, Cloud, Constructor, Fields, Pace, Request, Response, World, controls, json_reply,
 };
 
 /// One account at one simulated cloud. Clones share it.
@@ -54,6 +54,13 @@ impl Simulation {
         let mut account = self.lock();
         account.catch_up(now_ms);
         account.ledger()
+    }
+
+    /// The ledger's `billing`, for a caller that reads it too often to go through JSON.
+    pub fn billing(&self, now_ms: u64) -> Vec<Bill> {
+        let mut account = self.lock();
+        account.catch_up(now_ms);
+        account.cloud.billing(&account.world)
     }
 
     /// Tells the simulation where it is served, for a cloud whose address is a credential.

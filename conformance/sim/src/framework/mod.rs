@@ -27,6 +27,6 @@ pub use labels::{
 };
 pub use ledger::{Bill, Foreign};
 pub use paging::Page;
-pub use rate::Allowance;
+pub use rate::{Allowance, Allowances};
 pub use wire::{Request, Response, WithHeader, empty_reply, json_reply, ok, reply, text_reply};
 pub use world::{LONG_AGO, MINUTE, Pace, SECOND, World, format_time, rfc3339};

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::{Pace, World};
 
 /// A vendor's rate limit: so many requests in a period, given back evenly. `Pace::Quick` does not
@@ -36,5 +38,15 @@ impl Allowance {
 
     pub fn full_at(&self, world: &World) -> u64 {
         self.full_at.max(world.now)
+    }
+}
+
+/// An allowance for each kind of request, at a vendor that counts them apart.
+#[derive(Default)]
+pub struct Allowances(BTreeMap<String, Allowance>);
+
+impl Allowances {
+    pub fn of(&mut self, kind: &str, limit: u64, period_ms: u64) -> &mut Allowance {
+        self.0.entry(kind.to_owned()).or_insert_with(|| Allowance::new(limit, period_ms))
     }
 }

@@ -97,6 +97,8 @@ fn a_launch_is_checked_and_its_careless_defaults_are_hazards() {
     )
     .refused(400, "NotSupported");
     launch(&aws, &[("Filter.0.Name", "x")]).refused(400, "UnknownParameter");
+    launch(&aws, &[]).refused(503, "RequestLimitExceeded");
+    aws.wait(1);
     assert!(aws.billing().is_empty() && aws.ledger("hazards").is_empty());
 
     let keep = [

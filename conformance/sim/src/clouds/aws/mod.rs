@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    AnyFleet, Bill, Cloud, Direction, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT,
-    Packet, Request, Response, Subject, World, lookalikes,
+    Allowances, AnyFleet, Bill, Cloud, Direction, Fleet, Inspection, Labels, Machine, Outcome,
+    PLANTED_PORT, Packet, Request, Response, Subject, World, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::sigv4::Key;
@@ -44,6 +44,7 @@ const KEYS: [Key; 2] = [
 
 #[derive(Default)]
 struct Aws {
+    allowances: Allowances,
     instances: Fleet<Instance>,
     terminated: Vec<Machine<Instance>>,
     /// The ids and tags of volumes that outlived their instance.

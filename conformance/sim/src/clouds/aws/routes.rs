@@ -6,7 +6,7 @@ use super::error::{Answer, Fault, STS_NAMESPACE};
 use super::query::Params;
 use super::xml::Xml;
 use super::{ACCOUNT, Aws, KEYS, USER_ARN};
-use crate::framework::{Request, Response, WithHeader, World, text_reply};
+use crate::framework::{Request, Response, SECOND, WithHeader, World, text_reply};
 use crate::signing::sigv4::{self, Expected, Refusal};
 use crate::signing::{Clock, Wire, format_seconds};
 
@@ -51,10 +51,18 @@ impl Aws {
         params: &Params,
         id: &str,
     ) -> Answer<Response> {
-        if world.throttled_for().is_some() {
+        let action = action(params, "2016-11-15")?;
+        // Each action has a bucket of its own in each region.
+        let (size, per_second) = match action {
+            "RunInstances" => (5, 2),
+            "TerminateInstances" => (100, 5),
+            _ if action.starts_with("Describe") => (100, 20),
+            _ => (50, 5),
+        };
+        let bucket = format!("{region} {action}");
+        if self.allowances.of(&bucket, size, size * SECOND / per_second).spend(world).is_err() {
             return Err(Fault::new(503, "RequestLimitExceeded", "Request limit exceeded."));
         }
-        let action = action(params, "2016-11-15")?;
         let call = &mut Call { world, region, action, params };
         if NOT_ALLOWED.split_whitespace().any(|name| name == action) {
             return Err(Fault::unauthorized(action));

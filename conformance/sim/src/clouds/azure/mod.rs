@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Lookalike, Machine, Outcome, Packet, Request,
-    Response, Subject, WithHeader, World, lookalikes,
+    Allowances, AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Lookalike, Machine, Outcome,
+    Packet, Request, Response, Subject, WithHeader, World, lookalikes,
 };
 use crate::signing::dated;
 use crate::signing::tokens::Tokens;
@@ -41,6 +41,7 @@ const VIRTUAL_NETWORK: &str = "10.0.0.0/16";
 
 #[derive(Default)]
 struct Azure {
+    allowances: Allowances,
     machines: Fleet<Vm>,
     /// The names, in lower case, of spot machines that an eviction deleted.
     evicted: BTreeSet<String>,

@@ -6,7 +6,7 @@ use super::error::{Answer, Fault};
 use super::identity::unauthorized;
 use super::resources::Kind;
 use super::{Azure, GROUP, NETWORK_GROUP, SUBSCRIPTION, prices};
-use crate::framework::{Request, World, ok};
+use crate::framework::{Request, SECOND, World, ok};
 use serde_json::json;
 
 const COMPUTE: &str = "microsoft.compute";
@@ -33,7 +33,12 @@ impl Azure {
 
     fn resource_manager(&mut self, world: &mut World, request: &Request) -> Answer {
         let role = self.role(world, request)?;
-        if let Some(left) = world.throttled_for() {
+        let allowance = match request.method.as_str() {
+            "GET" => self.allowances.of("reads", 250, 10 * SECOND),
+            "DELETE" => self.allowances.of("deletes", 200, 20 * SECOND),
+            _ => self.allowances.of("writes", 200, 20 * SECOND),
+        };
+        if let Err(left) = allowance.spend(world) {
             // The wait is in the message alone.
             let message = format!(
                 "Number of requests for subscription '{SUBSCRIPTION}' exceeded the limit. Please \

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT,
+    Allowances, AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, Machine, Outcome, PLANTED_PORT,
     PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
 };
 use crate::signing::dated;
@@ -34,6 +34,7 @@ const OTHER_IMAGE: &str = "projects/ubuntu-os-cloud/global/images/family/ubuntu-
 
 #[derive(Default)]
 struct Gcp {
+    allowances: Allowances,
     instances: Fleet<Instance>,
     loose_disks: Vec<Disk>,
     firewalls: Vec<firewalls::Firewall>,

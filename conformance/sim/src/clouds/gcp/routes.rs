@@ -5,7 +5,7 @@ use super::error::{Answer, Fault};
 use super::{Gcp, PROJECT};
 use super::{ZONES, catalogue};
 use crate::clouds::cursor;
-use crate::framework::{Request, Response, World, json_reply};
+use crate::framework::{MINUTE, Request, Response, World, json_reply};
 use serde_json::json;
 
 impl Gcp {
@@ -17,7 +17,8 @@ impl Gcp {
             return Ok(self.token(world, request));
         }
         let caller = self.caller(world, request)?;
-        if world.throttled_for().is_some() {
+        let kind = if request.is_write() { "writes" } else { "reads" };
+        if self.allowances.of(kind, 1500, MINUTE).spend(world).is_err() {
             let message = "Quota exceeded for quota metric 'Queries' and limit 'Queries per minute' \
                            of service 'compute.googleapis.com' for consumer 'project_number:123456789012'.";
             return Err(Fault::new(403, "rateLimitExceeded", message));
