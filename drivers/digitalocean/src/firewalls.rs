@@ -204,10 +204,8 @@ pub fn join_own(api: &Api, machine: Machine) -> Result<Machine> {
 }
 
 /// Holds a running machine back as pending until its firewall is in force.
-pub fn await_cover(api: &Api, mut machine: Machine) -> Result<Machine> {
-    let own = machine.labels.get(OWN_LABEL).map(str::to_owned);
-    let is_new = machine.is_younger_than(TIME_TO_APPLY);
-    if own.is_none() && !is_new {
+pub fn await_cover(api: &Api, machine: Machine) -> Result<Machine> {
+    if machine.labels.get(OWN_LABEL).is_none() && !machine.is_younger_than(TIME_TO_APPLY) {
         return Ok(machine);
     }
     let listing = api.get(path!("/droplets/{}/firewalls", machine.id));
@@ -215,10 +213,37 @@ pub fn await_cover(api: &Api, mut machine: Machine) -> Result<Machine> {
         Err(error) if error.not_found => Vec::new(),
         around => around?,
     };
+    Ok(covered_by(&Vec::from_iter(&around), machine))
+}
+
+/// The same for the new machines of a listing, with one request for all.
+pub fn await_covers(api: &Api, machines: Vec<Machine>) -> Result<Vec<Machine>> {
+    let is_new = |it: &Machine| it.state == State::Running && it.is_younger_than(TIME_TO_APPLY);
+    if !machines.iter().any(is_new) {
+        return Ok(machines);
+    }
+    let all = if_permitted(api::every::<Firewall>(api.get("/firewalls"), "firewalls"))?;
+    let judge = |machine: Machine| {
+        let tags = machine.labels.to_tags(':');
+        let covers = |firewall: &&Firewall| {
+            firewall.droplet_ids.iter().any(|id| id.to_string() == machine.id)
+                || firewall
+                    .tags
+                    .iter()
+                    .any(|aim| tags.iter().any(|it| it.eq_ignore_ascii_case(aim)))
+        };
+        covered_by(&Vec::from_iter(all.iter().flatten().filter(covers)), machine)
+    };
+    Ok(machines.into_iter().map(|it| if is_new(&it) { judge(it) } else { it }).collect())
+}
+
+fn covered_by(around: &[&Firewall], mut machine: Machine) -> Machine {
+    let own = machine.labels.get(OWN_LABEL).map(str::to_owned);
+    let is_new = machine.is_younger_than(TIME_TO_APPLY);
     let mut changes = around.iter().flat_map(|firewall| &firewall.pending_changes);
     let applying = changes.any(|change| change.droplet_id.to_string() == machine.id);
     if is_new && (around.is_empty() || applying) {
         machine.state = State::Pending;
     }
-    Ok(machine.incomplete(own.is_some_and(|own| around.iter().all(|firewall| firewall.id != own))))
+    machine.incomplete(own.is_some_and(|own| around.iter().all(|firewall| firewall.id != own)))
 }

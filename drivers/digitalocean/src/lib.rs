@@ -117,7 +117,7 @@ impl Driver for DigitalOcean {
         let (key, value) = request.label();
         let wanted = request.select(droplets::labelled(&self.0, key, value)?);
         if !request.details {
-            return Ok(wanted);
+            return firewalls::await_covers(&self.0, wanted);
         }
         wanted.into_iter().map(|machine| droplets::explained(&self.0, machine)).collect()
     }

@@ -5,6 +5,9 @@ use serde::Deserialize;
 use crate::api::{self, Compartment, Fault};
 use crate::shapes::{self, Config, SizeId};
 
+/// The most that Oracle allows. Every create reads the whole listing.
+const PAGE_SIZE: u32 = 1000;
+
 /// It leaves out `metadata`, where Oracle repeats the user data.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,7 +56,8 @@ impl Instance {
 
 /// Terminated instances are among them for some hours. Oracle has no filter for tags.
 pub fn all(compartment: &Compartment) -> Result<Vec<Machine>> {
-    let instances: Vec<Instance> = api::every(compartment.listing("/instances"))?;
+    let instances: Vec<Instance> =
+        api::every(compartment.listing("/instances").query("limit", PAGE_SIZE))?;
     Ok(instances.into_iter().map(|instance| instance.into_machine(compartment)).collect())
 }
 

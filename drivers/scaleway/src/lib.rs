@@ -86,7 +86,8 @@ fn list_in(zone: &Zone, request: &ListRequest) -> Result<Vec<Machine>> {
     for volume in volumes.iter().filter(|volume| request.wants(&volume.labels())) {
         let unlisted = volume.server_id().filter(|id| servers.iter().all(|it| it.id != *id));
         let Some(id) = unlisted else { continue };
-        match Server::read(zone, &id)? {
+        // Deleting a large pool leaves many loose volumes, which must not cost a request each.
+        match if volume.is_attached() { Server::read(zone, &id)? } else { None } {
             Some(server) => servers.push(server),
             None => machines.push(volume.as_machine(zone, &id)),
         }

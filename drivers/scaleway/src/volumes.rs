@@ -58,6 +58,10 @@ impl Volume {
         holders.all(|holder| *holder == made_for).then_some(made_for)
     }
 
+    pub fn is_attached(&self) -> bool {
+        self.server.is_some() || !self.references.is_empty()
+    }
+
     /// What is left of that server.
     pub fn as_machine(&self, zone: &Zone, server: &str) -> Machine {
         Machine::new(format!("{}/{server}", zone.name), State::Terminating, self.labels())
