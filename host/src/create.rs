@@ -141,6 +141,11 @@ impl Connection {
         self.0.limits.late_write
     }
 
+    /// How long a call can last, with its wait for the rate budget.
+    pub fn call_time_limit(&self) -> Duration {
+        self.0.limits.budget_wait.saturating_add(self.0.limits.deadline)
+    }
+
     /// The attempt once one more write has come to that state.
     fn after(&self, write: WriteState, mut attempt: Attempt) -> Attempt {
         let is_answered = match write {

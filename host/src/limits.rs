@@ -9,7 +9,7 @@ const MIB: usize = 1024 * KIB;
 pub struct Limits {
     /// The driver's memory. Default: 256 MiB.
     pub memory_bytes: usize,
-    /// The whole call, with its waits. Default: 2 minutes.
+    /// The whole call, from when the rate budget admits it. Default: 2 minutes.
     pub deadline: Duration,
     /// The part of the call spent computing. Default: 10 seconds.
     pub compute: Duration,
@@ -25,7 +25,8 @@ pub struct Limits {
     pub late_write: Duration,
     /// How often a failed read is sent again. Default: 2.
     pub read_retries: u32,
-    /// The longest wait for the rate budget, past which the call is `throttled`. Default: 15 seconds.
+    /// The longest wait for admission by the rate budget, or for the end of a pause that the cloud
+    /// asked for. Past it the call is `throttled`. Default: 15 seconds.
     pub budget_wait: Duration,
     /// What the driver logs in one call. Default: 256 KiB.
     pub log_bytes: usize,

@@ -1,7 +1,7 @@
 //! Towards nothing of a name billing, now or once a late request takes effect.
 
 use geass_model::{
-    Deletion, Error, ErrorKind, ListRequest, Machine, MachineRef, Result, State, Unanswered, labels,
+    Deletion, Error, ErrorKind, Machine, MachineRef, Result, State, Unanswered, labels,
 };
 
 use crate::cloud::Cloud;
@@ -75,9 +75,7 @@ pub(crate) async fn gone(
 /// All that a new listing shows under the place's name.
 pub async fn find(cloud: &impl Cloud, place: &Place) -> Result<Vec<Machine>> {
     let Some(name) = &place.name else { return Ok(Vec::new()) };
-    let mut request = ListRequest::new(place.cluster.clone());
-    (request.regions, request.details) = (place.regions.clone(), false);
-    let mut machines = cloud.list(&request).await?;
+    let mut machines = cloud.list(&place.list_request()).await?;
     machines.retain(|machine| machine.name == name.as_str());
     Ok(machines)
 }
@@ -111,8 +109,11 @@ async fn delete(
 ) -> Result<Deletion, Stop> {
     let (before, connection) = (record.attempt.clone(), cloud.connection());
     // Where ids are made from names, a late delete would hit the name's next machine.
-    if place.name.as_ref().is_some_and(|name| machine.id.contains(name.as_str())) {
-        record.attempt.sent_by = Some(connection.now().after(connection.late_write_limit()));
+    let is_named = place.name.as_ref().is_some_and(|name| machine.id.contains(name.as_str()));
+    let landed_by = || connection.now().after(connection.late_write_limit());
+    if is_named {
+        // The request may wait for the rate budget before it leaves.
+        record.attempt.sent_by = Some(landed_by().after(connection.call_time_limit()));
         record.attempt.unanswered = Some(Unanswered::Earlier);
     }
     save(store, record).await?;
@@ -121,6 +122,8 @@ async fn delete(
         |it: &Error| it.kind == ErrorKind::OutcomeUnknown && it.retry_after.is_none();
     if !deletion.as_ref().is_err_and(is_unanswered) {
         record.attempt = before;
+    } else if is_named {
+        record.attempt.sent_by = Some(landed_by());
     }
     deletion.map_err(|error| Stop(Call::Delete, error))
 }

@@ -1,4 +1,6 @@
-use geass_model::{Attempt, CreateRequest, Machine, MachineRef, Name, Result, State, Timestamp};
+use geass_model::{
+    Attempt, CreateRequest, ListRequest, Machine, MachineRef, Name, Result, State, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Call, Stop};
@@ -47,6 +49,15 @@ pub struct Place {
     pub name: Option<Name>,
     /// Empty where the cloud chooses.
     pub regions: Vec<String>,
+}
+
+impl Place {
+    /// The cheapest listing that shows the place.
+    pub fn list_request(&self) -> ListRequest {
+        let mut request = ListRequest::new(self.cluster.clone());
+        (request.regions, request.details) = (self.regions.clone(), false);
+        request
+    }
 }
 
 impl From<&CreateRequest> for Place {

@@ -18,6 +18,7 @@ use url::Url;
 
 use self::approval::Approval;
 use self::budget::Budget;
+pub(crate) use self::budget::Class;
 pub(crate) use self::operation::Operation;
 pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
@@ -44,7 +45,7 @@ pub(crate) struct Network {
     credentials: Credentials,
     policy: Policy,
     approval: Approval,
-    budget: Budget,
+    budget: Arc<Budget>,
     wire: Wire,
     recorder: Option<Arc<dyn Recorder>>,
     limits: Limits,
@@ -66,7 +67,7 @@ impl Network {
             policy: Policy::new(manifest, credentials.fields(), token_url)?,
             approval: Approval::new(config.approved.clone()),
             credentials,
-            budget: Budget::new(manifest.rate_limit.clone().filter(|_| config.budgeted)),
+            budget: Budget::new(manifest.rate_limit.as_ref().filter(|_| config.budgeted)),
             wire: Wire::new(config)?,
             recorder: config.recorder.clone(),
             limits: config.limits.clone(),
@@ -91,6 +92,12 @@ impl Network {
 
     pub(crate) fn budget_left(&self) -> Option<u32> {
         self.budget.left()
+    }
+
+    /// Waits until the rate budget has room for the whole call.
+    pub(crate) async fn admit_call(&self, class: Class, traffic: &mut Traffic) -> Result<()> {
+        traffic.grant = Some(self.budget.admit(class, self.limits.budget_wait).await?);
+        Ok(())
     }
 
     pub(crate) fn slow_down(&self, wait: Duration, why: &str) {
@@ -159,8 +166,8 @@ impl Network {
         let source = self.credentials.token_source().filter(|_| admitted.host.credentials);
         let (mut retries, mut renewed) = (0, false);
         loop {
-            if admitted.host.credentials {
-                let wait = self.budget.reserve(self.limits.budget_wait)?;
+            if let (true, Some(grant)) = (admitted.host.credentials, &mut traffic.grant) {
+                let wait = grant.take(&self.limits)?;
                 if !wait.is_zero() {
                     tokio::time::sleep(wait).await;
                 }

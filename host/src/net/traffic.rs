@@ -1,11 +1,14 @@
 use tokio::sync::{mpsc, oneshot};
 
+use super::budget::Grant;
 use super::operation::Operation;
 use crate::redact::Private;
 
 /// What one call has sent so far.
 pub(crate) struct Traffic {
     pub operation: Operation,
+    /// Set before the driver starts.
+    pub grant: Option<Grant>,
     pub requests: u32,
     pub writes: Writes,
     /// Set in a create, whose caller saves its attempt around each write.
@@ -52,6 +55,7 @@ impl Traffic {
     pub(crate) fn new(operation: Operation) -> Self {
         Self {
             operation,
+            grant: None,
             requests: 0,
             writes: Writes::default(),
             write_events: None,

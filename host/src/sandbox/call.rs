@@ -17,7 +17,7 @@ use super::runtime::{Program, Template};
 use super::state::State;
 use super::{Shared, convert, wasi};
 use crate::limits::exceeded;
-use crate::net::{Operation, Traffic, WriteEvent, Writes};
+use crate::net::{Class, Operation, Traffic, WriteEvent, Writes};
 use crate::transport::Boxed;
 
 const DEFAULT_THROTTLE: Duration = Duration::from_secs(10);
@@ -27,6 +27,7 @@ const MAX_HANDLES: usize = 16 * 1024;
 pub(crate) struct Call {
     connection: Arc<Shared>,
     operation: Operation,
+    class: Class,
     store: Store<State>,
 }
 
@@ -75,7 +76,7 @@ impl Call {
     pub(crate) fn new(connection: Arc<Shared>, operation: Operation) -> Self {
         let template = &connection.program.usual;
         let store = new_store(template, Arc::clone(&connection), Traffic::new(operation));
-        Self { connection, operation, store }
+        Self { connection, operation, class: operation.into(), store }
     }
 
     pub(crate) async fn verify(mut self) -> Result<Account> {
@@ -102,6 +103,9 @@ impl Call {
         repeat: Repeat<'_>,
         events: UnboundedSender<WriteEvent>,
     ) -> (Result<Created>, Writes) {
+        if repeat.id.is_some() {
+            self.class = Class::Resume;
+        }
         self.store.data_mut().traffic.write_events = Some(events);
         self.store.data_mut().traffic.private.hide_user_data(request);
         let request = convert::create_request(request, attempt, repeat);
@@ -185,6 +189,7 @@ impl Call {
         export: impl for<'a> FnOnce(Guest<'a>) -> Boxed<'a, Returned<T>>,
     ) -> Result<T> {
         let connection = Arc::clone(&self.connection);
+        connection.network.admit_call(self.class, &mut self.store.data_mut().traffic).await?;
         let program = &*connection.program;
         let span = tracing::info_span!(
             "call",

@@ -100,14 +100,15 @@ async fn the_budget_follows_what_the_cloud_says_is_left() {
     connection.verify().await.unwrap();
     assert_eq!(connection.budget_left(), Some(2));
 
-    // Two go at once, fifteen wait their turn at one a second, and the rest are told to come back.
+    // The two that are left are reserved for deletes, and so is one in five of those that come
+    // back. Twelve calls get their turn within 15 seconds, and the rest are told to come back.
     let outcomes = futures_util::future::join_all((0..30).map(|_| connection.verify())).await;
-    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 17);
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.is_ok()).count(), 12);
     assert!(
         outcomes
             .iter()
             .flat_map(|outcome| outcome.as_ref().err())
             .all(|error| error.kind == ErrorKind::Throttled)
     );
-    assert_eq!(cloud.seen().len(), 18);
+    assert_eq!(cloud.seen().len(), 13);
 }
