@@ -65,7 +65,10 @@ pub(super) fn choose(
     let mut machine =
         chosen.map_err(|why| Stop::buying(PoolPhase::Pending, "SizesNotRead", why))?;
     machine.fallback_since = fallback_since.filter(|_| current > 0);
-    work.timers.extend(machine.fallback_since.map(|it| it.after(operator.timeouts.fallback)));
+    // The limit may have started again, and a timer in the past would wake the pools without a pause.
+    let left =
+        machine.fallback_since.and_then(|it| operator.time_left(it, operator.timeouts.fallback));
+    work.timers.extend(left.map(|left| operator.now().after(left)));
     let (size, listed, priced) =
         (machine.size.clone(), machine.vcpus.is_some(), machine.hourly_price.is_some());
     work.status.machine = Some(machine);
