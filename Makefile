@@ -24,7 +24,7 @@ soak:
 	@$(TOOLCHAIN) && GEASS_SOAK_CALLS=$(or $(CALLS),100000) cargo test --locked --workspace --test hardening soak -- --nocapture
 
 simulate:
-	@$(TOOLCHAIN) && GEASS_SIMULATE=$(or $(SEEDS),24) cargo test --locked --workspace --test simulated seeded
+	@$(TOOLCHAIN) && GEASS_SIMULATE=$(or $(SEEDS),24) cargo test --locked --workspace --test simulated -- seeded large_pools --show-output
 
 lint:
 	@$(TOOLCHAIN) && scripts/lint

@@ -1,6 +1,9 @@
 //! One connection's way to its cloud, shared by all of its pools and nodes.
 
+mod listings;
+mod polling;
 mod state;
+mod watchlist;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -9,9 +12,12 @@ use std::time::Duration;
 use geass_host::Connection;
 use geass_machines::Cloud as _;
 use geass_model::{Deletion, ListRequest, Machine, MachineRef, Result, Size, Timestamp};
+use geass_resources::Timeouts;
 use tokio::time::Instant;
 
+use self::listings::{Listing, Listings};
 pub(crate) use self::state::{Check, MachineListing, SetUp, Survey, Unowned};
+use self::watchlist::Watchlist;
 use crate::{Metrics, locked};
 
 const SIZES_LAST: Duration = Duration::from_secs(3600);
@@ -22,16 +28,11 @@ pub(crate) struct Cloud {
     pub name: String,
     pub connection: Connection,
     metrics: Arc<Metrics>,
-    /// Held across the request, so that callers who wait for it share its answer.
-    listing: tokio::sync::Mutex<Option<Listing>>,
+    listings: Listings,
+    starting: Mutex<Watchlist>,
+    deleting: Mutex<Watchlist>,
     sizes: Mutex<BTreeMap<Option<String>, Sizes>>,
     gone: Mutex<BTreeMap<String, Timestamp>>,
-}
-
-struct Listing {
-    asked_at: Instant,
-    request: ListRequest,
-    machines: Vec<Machine>,
 }
 
 struct Sizes {
@@ -40,12 +41,19 @@ struct Sizes {
 }
 
 impl Cloud {
-    pub fn new(name: &str, connection: Connection, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        name: &str,
+        connection: Connection,
+        metrics: Arc<Metrics>,
+        timeouts: &Timeouts,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             connection,
             metrics,
-            listing: tokio::sync::Mutex::default(),
+            listings: Listings::default(),
+            starting: Mutex::new(Watchlist::new(timeouts)),
+            deleting: Mutex::new(Watchlist::new(timeouts)),
             sizes: Mutex::default(),
             gone: Mutex::default(),
         }
@@ -56,6 +64,16 @@ impl Cloud {
     pub fn is_known_gone(&self, id: &str) -> bool {
         let now = self.connection.now();
         locked(&self.gone).get(id).is_some_and(|at| now.since(*at) < REMEMBER_GONE)
+    }
+
+    async fn shared_listing(
+        &self,
+        request: &ListRequest,
+        max_age: Duration,
+        interval: Duration,
+    ) -> Arc<Listing> {
+        let list = self.call("list", self.connection.list(request));
+        self.listings.get(request, max_age, interval, Box::pin(list)).await
     }
 
     /// The region that a request with this one goes to; `None` where the cloud chooses.
@@ -105,22 +123,11 @@ impl geass_machines::Cloud for Cloud {
         result
     }
 
-    /// Callers that wait at the same time share one listing, which may cover more regions.
+    /// Callers that wait at the same time share one listing. While many machines are being deleted,
+    /// it is put off so that more of them do.
     async fn list(&self, request: &ListRequest) -> Result<Vec<Machine>> {
-        let wanted_at = Instant::now();
-        let mut last = self.listing.lock().await;
-        if let Some(last) = &*last
-            && last.asked_at > wanted_at
-            && last.request.cluster == request.cluster
-            && last.request.regions.is_empty() == request.regions.is_empty()
-            && request.regions.iter().all(|region| last.request.regions.contains(region))
-        {
-            return Ok(last.machines.clone());
-        }
-        let asked_at = Instant::now();
-        let machines = self.call("list", self.connection.list(request)).await?;
-        *last = Some(Listing { asked_at, request: request.clone(), machines: machines.clone() });
-        Ok(machines)
+        let interval = locked(&self.deleting).interval();
+        self.shared_listing(request, Duration::ZERO, interval).await.machines.clone()
     }
 
     async fn delete(&self, machine: &MachineRef) -> Result<Deletion> {

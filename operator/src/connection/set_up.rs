@@ -101,7 +101,12 @@ async fn build(
         )
     })?;
     Ok(SetUp {
-        cloud: Arc::new(Cloud::new(&name, connected, Arc::clone(&operator.metrics))),
+        cloud: Arc::new(Cloud::new(
+            &name,
+            connected,
+            Arc::clone(&operator.metrics),
+            &operator.timeouts,
+        )),
         proven: earlier.is_some_and(|earlier| earlier.proven)
             || status.proven_version.as_ref() == Some(&version),
         account,

@@ -247,7 +247,10 @@ fn flag_changed_machines(
     let by_id: HashMap<_, _> = listed.iter().map(|(_, it)| (it.id.as_str(), it)).collect();
     let view = operator.view();
     let settled = view.members_on(&cloud.name).filter(|member| {
-        matches!(member.phase(), NodePhase::Joining | NodePhase::Ready) && !member.is_deleted()
+        let runs = member.machine().is_some_and(|it| it.state == Some(State::Running));
+        let awaits_ssh = member.phase() == NodePhase::Creating && runs;
+        (awaits_ssh || matches!(member.phase(), NodePhase::Joining | NodePhase::Ready))
+            && !member.is_deleted()
     });
     let changed = settled.filter(|member| {
         member.machine().is_some_and(|record| {

@@ -2,11 +2,13 @@
 
 use geass_machines::Cloud as _;
 use geass_model::manifest::Ability;
-use geass_model::{AccessRequest, Port, Protocol};
+use geass_model::{AccessRequest, ErrorKind, Port, Protocol};
 use geass_resources::{Access, GeassCluster};
 use kube::ResourceExt;
+use tokio::time::Instant;
 
 use super::context::{Context, Halt, Result};
+use super::time_limit;
 use crate::cluster::server_url;
 
 const OVERLAY_PORT: u16 = 51820;
@@ -66,8 +68,12 @@ pub(super) async fn open(cx: &mut Context<'_>, cluster: &GeassCluster) -> Result
 
     let cloud = cx.operator.cloud(&wanted.connection_ref).map_err(|why| cx.hold(why))?;
     let open = async { cloud.connection.open_control_plane(&request(&wanted)?).await };
+    let asked_at = Instant::now();
     match cloud.call("open-control-plane", open).await {
         Ok(()) => cx.machine()?.access = Some(opened),
+        Err(error) if error.kind == ErrorKind::Throttled => {
+            return Err(time_limit::hold_throttled(cx, asked_at, OPENING, &error));
+        }
         Err(error) if error.kind.is_temporary() => {
             let wait = cx.poll().max(error.retry_after.unwrap_or_default());
             return Err(Halt::Wait(format!("{OPENING}: {error}"), wait));
@@ -104,7 +110,7 @@ pub(super) async fn close(cx: &mut Context<'_>) -> Result {
         let close = async { cloud.connection.close_control_plane(&request(&access)?).await };
         match cloud.call("close-control-plane", close).await {
             // The firewall does not exist; or it refused the opening, and refuses this too.
-            Err(error) if error.kind == geass_model::ErrorKind::Invalid => {}
+            Err(error) if error.kind == ErrorKind::Invalid => {}
             Err(error) if !access.opened && !error.kind.is_temporary() => {}
             Err(error) => {
                 let wait = cx.poll().max(error.retry_after.unwrap_or_default());

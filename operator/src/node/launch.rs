@@ -3,12 +3,11 @@
 use geass_machines::{Call, Failure, Goal, Step, Wait};
 use geass_model::cloud_init::{FirstBoot, HostKey};
 use geass_model::{CreateRequest, ErrorKind, Machine, Name, State};
-use geass_resources::{
-    AddressType, CloudSpec, GeassCluster, NodePhase, Problem, Requester, Timeouts, marks,
-};
+use geass_resources::{AddressType, CloudSpec, GeassCluster, NodePhase, Problem, Requester, marks};
+use tokio::time::Instant;
 
 use super::context::{Context, Halt, Result};
-use super::{firewall, keys, record, restore, termination};
+use super::{firewall, keys, record, restore, termination, time_limit};
 use crate::cloud::Cloud;
 use crate::cluster::control_plane_networks;
 use crate::operator::SecretData;
@@ -37,6 +36,14 @@ pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
         }
     };
 
+    let status = cx.machine()?;
+    let runs = status.state == Some(State::Running) && !status.incomplete;
+    // The connection's listing watches a machine that runs, and asks for a read if that changes.
+    if !operator.take_recheck_flag(&cx.name) && runs && cx.address().is_some() {
+        return Ok(());
+    }
+
+    let asked_at = Instant::now();
     match record::step(cx, &cloud, Goal::Run(&request)).await? {
         Step::Done(_) => {}
         Step::Failed(Failure::Lost(machine)) if termination::is_lost(cx, &machine) => {
@@ -45,6 +52,9 @@ pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
         Step::Failed(Failure::Lost(machine)) if machine.state == State::Running => {}
         Step::Failed(Failure::Lost(machine)) => {
             return Err(cx.wait(Wait::Start(machine).to_string()));
+        }
+        Step::Retry(Wait::Error(call, error)) if error.kind == ErrorKind::Throttled => {
+            return Err(time_limit::hold_throttled(cx, asked_at, &call.to_string(), &error));
         }
         Step::Retry(Wait::Error(call, error)) | Step::Failed(Failure::Error(call, error)) => {
             let (kind, wait) = (error.kind, Wait::Error(call, error));
@@ -124,29 +134,6 @@ fn request(
     request.multi_site = cluster.spec.network.multi_site;
     request.control_plane_cidrs = control_plane_networks(&cx.operator.view());
     cloud.connection.manifest().check_create(&request, cloud.connection.default_region())
-}
-
-/// A limit ends a wait, and never a step: after a long outage a machine still gets its try.
-pub(super) fn apply_time_limit(cx: &Context<'_>, halt: Halt) -> Halt {
-    let (message, wait) = match halt {
-        Halt::Wait(message, wait) => (message, wait),
-        other => return other,
-    };
-    let (machine, timeouts) = (cx.status.cloud.as_ref(), &cx.operator.timeouts);
-    let running = machine.is_some_and(|it| it.state == Some(State::Running));
-    let (limit, unscaled, what) = match running && cx.address().is_some() {
-        true => (timeouts.ssh, Timeouts::DEFAULT.ssh, "did not accept SSH"),
-        false => (timeouts.start, Timeouts::DEFAULT.start, "was not running with an address"),
-    };
-    let accepted_at = machine.and_then(|it| it.accepted_at).filter(|_| cx.status.problem.is_none());
-    let since = accepted_at.map_or(cx.phase_since(), |time| time.max(cx.phase_since()));
-    match cx.operator.time_left(since, limit) {
-        Some(left) => Halt::Wait(message, wait.min(left)),
-        None => {
-            let minutes = unscaled.as_secs() / 60;
-            Halt::Fail(format!("the machine {what} within {minutes} minutes: {message}"))
-        }
-    }
 }
 
 /// The cloud accepted the machine, and then failed it or took it back.

@@ -17,6 +17,7 @@ mod placement;
 mod record;
 mod restore;
 mod termination;
+mod time_limit;
 
 use geass_planner::Hold;
 use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
@@ -130,7 +131,7 @@ async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next>
                 launch::launch(cx, spec).await?;
                 join::join_machine(cx).await
             };
-            joined.await.map_err(|halt| launch::apply_time_limit(cx, halt))
+            joined.await.map_err(|halt| time_limit::apply(cx, halt))
         }
         NodePhase::Joining => {
             if cx.operator.take_recheck_flag(&cx.name) && !cx.is_up() {

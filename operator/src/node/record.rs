@@ -2,10 +2,11 @@
 
 use geass_machines::{Accepted, Call, Failure, Goal, Place, Record, Stage, Step, Store, Wait};
 use geass_model::{Error, ErrorKind, Machine, State};
-use geass_resources::{CloudStatus, GeassNode, Timeouts};
+use geass_resources::{CloudStatus, GeassNode, Requester, Timeouts};
 use kube::ResourceExt;
 
 use super::context::{Context, Halt, Result};
+use super::time_limit;
 use crate::cloud::Cloud;
 use crate::store;
 
@@ -55,9 +56,15 @@ fn observe(machine: &Machine, status: &mut CloudStatus) {
 
 /// One step of the life cycle, with what it saw of the machine put in the status.
 pub(super) async fn step(cx: &mut Context<'_>, cloud: &Cloud, goal: Goal<'_>) -> Result<Step> {
-    let mut record = record_of(cx.machine()?);
+    let (mut record, name) = (record_of(cx.machine()?), cx.name.clone());
+    // A listing may lag or lack states, so it is no ground for failing a node.
+    let is_late = matches!(goal, Goal::Run(_))
+        && time_limit::has_passed(cx)
+        && cx.may_destroy(Requester::Operator).is_ok();
     let mut store = StatusStore { cx, failure: None };
-    let step = Box::pin(geass_machines::step(cloud, &mut store, &mut record, goal)).await;
+    let Some(step) = cloud.step(&name, &mut store, &mut record, goal, is_late).await else {
+        return Ok(Step::Retry(unchanged(cx.machine()?, goal)));
+    };
     if let (Step::Failed(Failure::Error(Call::Save, _)), Some(error)) = (&step, store.failure) {
         return Err(error.into());
     }
@@ -67,6 +74,17 @@ pub(super) async fn step(cx: &mut Context<'_>, cloud: &Cloud, goal: Goal<'_>) ->
         cx.machine()?.state = Some(State::Terminating);
     }
     Ok(step)
+}
+
+/// What the node was waiting for at its last step.
+fn unchanged(status: &CloudStatus, goal: Goal<'_>) -> Wait {
+    let mut machine = Machine::default();
+    machine.state = status.state.unwrap_or_default();
+    match goal {
+        Goal::Gone(..) => Wait::Deletion,
+        _ if status.incomplete => Wait::SetUp(machine),
+        _ => Wait::Start(machine),
+    }
 }
 
 pub(super) async fn read(cx: &mut Context<'_>, cloud: &Cloud) -> Result<Machine> {

@@ -7,6 +7,7 @@ mod data;
 #[path = "../../../tests/released/documented.rs"]
 mod documented;
 mod field_failures;
+mod large_pools;
 mod late;
 mod nodes;
 mod outside_drivers;

@@ -62,6 +62,7 @@ impl Api {
         let table = state.objects.entry(kind).or_default();
         let (name, stored) = match &request {
             Request::List => return Ok(table.values().cloned().collect()),
+            Request::Get if let Some(stored) = table.get(name) => return Ok(stored.clone()),
             Request::Create(event) if kind == Kind::Event => {
                 state.history += &event.to_string();
                 state.events.push(event.clone());

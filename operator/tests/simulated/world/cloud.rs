@@ -1,6 +1,6 @@
 //! A simulated cloud on the virtual clock, with the faults of the way to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ pub struct Cloud {
     empty: Simulation,
     clock: RuntimeClock,
     faults: Mutex<Faults>,
+    /// By machine id.
+    addresses: Mutex<HashMap<String, String>>,
 }
 
 pub struct Faults {
@@ -34,6 +36,7 @@ pub struct Faults {
     /// Hetzner accepts deletes and does nothing.
     pub deletes_stall: bool,
     pub deletes_seen: u32,
+    pub last_request: Option<Request>,
     /// No more names than this may ever bill at once.
     pub maximum: Option<usize>,
     pub broken_promises: Vec<String>,
@@ -60,11 +63,20 @@ impl Cloud {
             forgetful: false,
             deletes_stall: false,
             deletes_seen: 0,
+            last_request: None,
             maximum: None,
             broken_promises: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
         });
-        Self { id, info: account.info(), account, empty, clock, faults }
+        Self {
+            id,
+            info: account.info(),
+            account,
+            empty,
+            clock,
+            faults,
+            addresses: Mutex::default(),
+        }
     }
 
     pub fn faults(&self) -> MutexGuard<'_, Faults> {
@@ -76,6 +88,7 @@ impl Cloud {
         if faults.unreachable {
             return Err(Failure::NotSent("connection refused".into()));
         }
+        faults.last_request = Some(request.clone());
         faults.deletes_seen += u32::from(request.method == "DELETE");
         if faults.deletes_stall && request.method == "DELETE" {
             let action =
@@ -145,13 +158,26 @@ impl Cloud {
 
     /// The name and id of each machine that bills.
     pub fn machines(&self) -> Vec<(String, String)> {
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let machines = self.billing().into_iter().filter(|entry| entry["kind"] == "machine");
-        machines.map(|entry| (text(&entry["name"]), text(&entry["id"]))).collect()
+        let machines = self.account.billing(self.now()).into_iter();
+        machines.filter(|it| it.kind == "machine").map(|it| (it.name, it.id)).collect()
     }
 
     pub fn requests(&self) -> u64 {
         self.ledger()["requests"].as_u64().unwrap()
+    }
+
+    /// The id and the inspection of the running machine that has the address.
+    pub fn machine_at(&self, address: &str) -> Option<(String, Value)> {
+        let (mut machines, mut seen) = (self.machines(), self.addresses.lock().unwrap());
+        // Only the order of the search rests on what was seen before.
+        machines
+            .sort_by_cached_key(|(_, id)| seen.get(id).map_or(1, |it| 2 * u8::from(it != address)));
+        machines.into_iter().find_map(|(name, id)| {
+            let machine = self.inspect(&name)?;
+            let theirs = machine["publicIPv4"].as_str()?;
+            seen.insert(id.clone(), theirs.to_owned());
+            (machine["running"] == true && theirs == address).then_some((id, machine))
+        })
     }
 
     pub fn inspect(&self, name: &str) -> Option<Value> {

@@ -75,12 +75,7 @@ impl Cluster {
             }
             return Ok(Server { machine_id: None, host, offers: (4000, 8000) });
         }
-        let mut machines = shared.cloud.machines().into_iter();
-        let found = machines.find_map(|(name, id)| {
-            let machine = shared.cloud.inspect(&name)?;
-            (machine["running"] == true && machine["publicIPv4"] == host).then_some((id, machine))
-        });
-        let (id, machine) = found.ok_or(failure("timed out"))?;
+        let (id, machine) = shared.cloud.machine_at(&host).ok_or(failure("timed out"))?;
         let user_data = machine["userData"].as_str().unwrap();
         assert!(!user_data.contains(TOKEN));
         let HostKeyCheck::Pinned(key) = &target.host_key else { panic!("no host key is checked") };
@@ -141,10 +136,11 @@ impl Cluster {
     }
 
     fn report(&mut self, shared: &Shared) {
-        let (api, machines) = (&shared.api, shared.cloud.machines());
+        let api = &shared.api;
+        let ids: BTreeSet<_> = shared.cloud.machines().into_iter().map(|(_, id)| id).collect();
         self.agents.retain(|name, agent| {
             let id = agent.server.machine_id.as_ref();
-            let exists = id.is_none_or(|id| machines.iter().any(|(_, it)| it == id));
+            let exists = id.is_none_or(|id| ids.contains(id));
             let reports = exists && !self.never_register && !self.silent.contains(name);
             if reports {
                 agent.reported_at = Instant::now();
@@ -173,6 +169,9 @@ impl Cluster {
     /// To be called after changing `wanted`.
     pub fn keep_pods(&mut self, shared: &Shared) {
         let api = &shared.api;
+        if self.wanted.is_empty() && api.names(Kind::Pod).is_empty() {
+            return;
+        }
         let nodes = api.all(Kind::Node);
         let up = self.agents.iter().filter(|(name, it)| it.ready && nodes.contains_key(*name));
         let mut free: BTreeMap<_, _> =

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use geass_host::{Catalogue, Clock, DriverFile, Host, RuntimeClock};
+use geass_host::{Catalogue, Clock, Connection, DriverFile, Host, RuntimeClock};
 use geass_model::Timestamp;
 use geass_operator::Drivers;
 use geass_operator::store::Kind;
@@ -33,11 +33,16 @@ pub const fn minutes(count: u64) -> Duration {
     Duration::from_secs(count * 60)
 }
 
+fn host() -> Host {
+    Host::new().unwrap().with_compile_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"))
+}
+
+fn driver_file(id: &str) -> Option<DriverFile> {
+    geass_builtin::component(id).map(|it| DriverFile::parse(it).unwrap())
+}
+
 fn only_driver(id: &str) -> Drivers {
-    let files = geass_builtin::component(id).into_iter().map(|it| DriverFile::parse(it).unwrap());
-    let host =
-        Host::new().unwrap().with_compile_cache(concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"));
-    Drivers::new(host, &files.collect::<Catalogue>())
+    Drivers::new(host(), &driver_file(id).into_iter().collect::<Catalogue>())
 }
 
 pub struct Shared {
@@ -217,6 +222,25 @@ impl World {
 
     pub fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// The driver with the cloud's credentials, and no operator.
+    pub fn connect(&self) -> Connection {
+        let mut config = process::bare_connection_config(&self.shared);
+        for (key, value) in self.cloud.info["credentials"].as_object().unwrap() {
+            config = config.credential(key, text(value));
+        }
+        let driver = host().load(&driver_file(self.cloud.id).unwrap()).unwrap();
+        driver.connect(config.region(text(&self.cloud.info["region"]))).unwrap()
+    }
+
+    /// How many calls of that kind the running operator has made to the driver.
+    pub fn calls(&self, operation: &str) -> u64 {
+        let metrics = self.process.as_ref().unwrap().operator.metrics.render();
+        let label = format!("operation=\"{operation}\"");
+        let mut lines = metrics.lines();
+        let line = lines.find(|it| it.starts_with("geass_driver_calls") && it.contains(&label));
+        line.map_or(0, |line| line.rsplit_once(' ').unwrap().1.parse().unwrap())
     }
 
     pub fn new_process(&mut self) -> Process {

@@ -45,7 +45,7 @@ pub struct Process {
 pub fn start(shared: &Arc<Shared>, drivers: &Arc<Drivers>, seed: u64) -> Process {
     let wires = Arc::new(Wires { shared: Arc::clone(shared), died: Arc::default() });
     let (clock, random) = (wires.clone(), Arc::new(SeededRandom::new(seed)));
-    let connection = ConnectionConfig::new().clock(clock.clone()).random(random.clone());
+    let connection = connection_config(&wires).random(random.clone());
     let operator = Operator::new(Parts {
         namespace: geass_resources::NAMESPACE.to_owned(),
         store: wires.clone(),
@@ -53,7 +53,7 @@ pub fn start(shared: &Arc<Shared>, drivers: &Arc<Drivers>, seed: u64) -> Process
         clock,
         random,
         drivers: Arc::clone(drivers),
-        connection_defaults: connection.transport(wires.clone()).resolver(wires.clone()),
+        connection_defaults: connection,
         metrics: Arc::default(),
         timeouts: geass_resources::Timeouts::DEFAULT,
     });
@@ -67,6 +67,16 @@ pub fn start(shared: &Arc<Shared>, drivers: &Arc<Drivers>, seed: u64) -> Process
         }
     });
     Process { operator, task }
+}
+
+fn connection_config(wires: &Arc<Wires>) -> ConnectionConfig {
+    let config = ConnectionConfig::new().clock(wires.clone());
+    config.transport(wires.clone()).resolver(wires.clone())
+}
+
+/// A way to the cloud that no operator uses.
+pub fn bare_connection_config(shared: &Arc<Shared>) -> ConnectionConfig {
+    connection_config(&Arc::new(Wires { shared: Arc::clone(shared), died: Arc::default() }))
 }
 
 async fn feed(shared: &Shared, operator: &Operator) {
