@@ -88,7 +88,7 @@ fn a_retry_joins_it_with_its_placement(cluster: &TestCluster, server: &Machine) 
     let reserved =
         ["tag.geass.dev/disks=reserved:NoSchedule", "tag.geass.dev/pci=compliance:NoSchedule"];
     assert_eq!(taints(&node), reserved);
-    assert_has(&server.file("/etc/rancher/k3s/config.yaml").unwrap(), reserved[1]);
+    assert_has(&server.file(K3S_DROP_IN).unwrap(), reserved[1]);
     assert_eq!(text(&node, "/status/nodeInfo/kubeletVersion"), K3S_VERSION);
     assert_eq!(server.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
     assert_no_secret_shows(cluster);
@@ -242,7 +242,7 @@ fn a_loopback_server_url_gives_way_to_the_control_planes_address(cluster: &TestC
     cluster.api.apply(&resource("GeassCluster", "local", local)).unwrap();
     cluster.api.apply(&resource("GeassNode", "far", spec)).unwrap();
     cluster.api.wait_for_phase(kind::GEASS_NODE, "far", "Ready");
-    assert_has(&server.file("/etc/rancher/k3s/config.yaml").unwrap(), SERVER_URL);
+    assert_has(&server.file(K3S_DROP_IN).unwrap(), SERVER_URL);
     delete_and_wait(cluster, kind::GEASS_NODE, "far");
 }
 

@@ -14,7 +14,7 @@ use geass_test_cluster::{
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
 
-use crate::support::{assert_has, join_secret};
+use crate::support::{K3S_DROP_IN, assert_has, join_secret, taints};
 
 #[test]
 fn logging_in() {
@@ -41,6 +41,17 @@ fn running_the_steps() {
         a_broken_connection_is_worth_another_try(cluster, server);
     });
 }
+
+#[test]
+fn servers_that_are_not_blank() {
+    test(|cluster| {
+        the_users_settings_outlast_a_join_and_a_removal(cluster);
+        settings_of_the_last_release_are_neither_doubled_nor_kept(cluster);
+        a_k3s_server_is_neither_joined_nor_uninstalled(cluster);
+    });
+}
+
+const K3S_CONFIG: &str = "/etc/rancher/k3s/config.yaml";
 
 fn target(cluster: &TestCluster, server: &Machine, user: &str) -> Target {
     Target {
@@ -224,7 +235,7 @@ fn a_failed_step_names_its_cause(cluster: &TestCluster, server: &Machine) {
     }
     let failure =
         cluster.block_on(log_in(cluster, server, "guest").install(&join("a"))).unwrap_err();
-    assert_has(&failure.message, "step check-curl failed: the SSH user must be root or have pass");
+    assert_has(&failure.message, "step check-no-k3s-server failed: the SSH user must be root");
 
     server.run("touch /run/no-wireguard");
     let multi_site = Join { external_address: Some(server.address.clone()), ..join("a") };
@@ -246,9 +257,9 @@ fn shell_characters_stay_text(cluster: &TestCluster, server: &Machine) {
     };
     install(cluster, server, &join).unwrap();
     let file = |path| server.file(path).unwrap();
-    let config: Value = serde_saphyr::from_str(&file("/etc/rancher/k3s/config.yaml")).unwrap();
+    let config: Value = serde_saphyr::from_str(&file(K3S_DROP_IN)).unwrap();
     assert_eq!(config["node-name"], AWKWARD);
-    assert_eq!(config["node-label"], json!([format!("{AWKWARD}={AWKWARD}")]));
+    assert_eq!(config["node-label+"], json!([format!("{AWKWARD}={AWKWARD}")]));
     assert_eq!(config["key"], Value::Null);
     assert_eq!(file("/var/lib/rancher/version"), AWKWARD);
     assert_eq!(file("/etc/rancher/k3s/geass-token"), AWKWARD);
@@ -277,7 +288,7 @@ fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Mach
 fn a_step_that_hangs_is_given_up_on(cluster: &TestCluster) {
     let server = cluster.server_with("198.51.100.21", 22, "echo 'sleep 600' >/root/.bashrc");
     let failure = in_no_time(log_in(cluster, &server, "root").install(&join("a"))).unwrap_err();
-    assert_has(&failure.message, "step check-curl failed: not done after 300 s");
+    assert_has(&failure.message, "step check-no-k3s-server failed: not done after 60 s");
     assert!(!failure.unreachable);
 }
 
@@ -292,4 +303,75 @@ fn a_broken_connection_is_worth_another_try(cluster: &TestCluster, server: Machi
     });
     assert_has(&failure.message, "step install-k3s cancelled: ");
     assert!(failure.unreachable);
+}
+
+fn uninstall(cluster: &TestCluster, server: &Machine) -> Result<(), Failure> {
+    cluster.block_on(log_in(cluster, server, "ubuntu").uninstall())
+}
+
+fn server_with_config(cluster: &TestCluster, address: &str, config: &str) -> Machine {
+    let set_up = format!("mkdir -p /etc/rancher/k3s; printf %s '{config}' >{K3S_CONFIG}");
+    cluster.server_with(address, 22, &set_up)
+}
+
+fn marked_join(name: &str) -> Join {
+    let taint = Taint { key: "ours".into(), value: "a".into(), effect: "NoSchedule".into() };
+    let marking = Marking { labels: [("ours".into(), "a".into())].into(), taints: vec![taint] };
+    Join { marking, ..join(name) }
+}
+
+fn the_users_settings_outlast_a_join_and_a_removal(cluster: &TestCluster) {
+    let theirs =
+        "node-ip: 10.0.0.7\nnode-label: [theirs=b]\nnode-taint: [\"theirs=b:NoSchedule\"]\n";
+    let server = server_with_config(cluster, "198.51.100.30", theirs);
+    install(cluster, &server, &marked_join("own")).unwrap();
+    let node = cluster.api.wait(kind::NODE, "own", |it| is_ready(it) && taints(it).len() == 2);
+    assert_eq!(text(&node, "/status/addresses/0/address"), "10.0.0.7");
+    assert_eq!(text(&node, "/metadata/labels/theirs"), "b");
+    assert_eq!(text(&node, "/metadata/labels/ours"), "a");
+
+    assert_eq!(uninstall(cluster, &server), Ok(()));
+    assert!(!server.has_k3s());
+    assert_eq!(server.run("find /etc/rancher -type f ! -name password"), format!("{K3S_CONFIG}\n"));
+    assert_eq!(server.file(K3S_CONFIG).unwrap(), theirs);
+}
+
+fn settings_of_the_last_release_are_neither_doubled_nor_kept(cluster: &TestCluster) {
+    let released = r#"server: "https://192.0.2.9:6443"
+token-file: "/etc/rancher/k3s/geass-token"
+node-name: "old"
+node-label: ["stale=a"]
+node-taint: ["ours=a:NoSchedule"]
+kubelet-arg: ["container-log-max-size=10Mi","container-log-max-files=3"]
+node-external-ip: "192.0.2.10"
+"#;
+    for (name, added) in [("plain", None), ("edited", Some("node-ip: 10.0.0.8\n"))] {
+        let config = format!("{released}{}", added.unwrap_or_default());
+        let server = server_with_config(cluster, "198.51.100.31", &config);
+        install(cluster, &server, &marked_join(name)).unwrap();
+        assert_eq!(server.file(K3S_CONFIG).as_deref(), added);
+        let node = cluster.api.wait(kind::NODE, name, |it| is_ready(it) && taints(it).len() == 1);
+        assert_eq!(taints(&node), ["ours=a:NoSchedule"]);
+        assert_eq!(node["metadata"]["labels"]["stale"], Value::Null);
+    }
+}
+
+fn a_k3s_server_is_neither_joined_nor_uninstalled(cluster: &TestCluster) {
+    let server = server_with_config(cluster, "198.51.100.32", "cluster-init: true\n");
+    server.run("mkdir -p /var/lib/rancher/k3s/server /etc/systemd/system");
+    let script = "/usr/local/bin/k3s-agent-uninstall.sh";
+    server.run(&format!("echo 'touch /tmp/ran' >{script}; chmod +x {script}"));
+    for sign in [
+        "/run/k3s-server.pid",
+        "/etc/systemd/system/k3s.service",
+        "/var/lib/rancher/k3s/server/token",
+    ] {
+        server.run(&format!("touch {sign}"));
+        assert_has(&install(cluster, &server, &join("a")).unwrap_err().message, "has a K3s server");
+        assert_eq!(server.files_holding(join_secret()), [""; 0]);
+        assert_has(&uninstall(cluster, &server).unwrap_err().message, "has a K3s server");
+        server.run(&format!("rm {sign}"));
+    }
+    assert_eq!(server.file("/tmp/ran"), None);
+    assert_eq!(server.file(K3S_CONFIG).unwrap(), "cluster-init: true\n");
 }

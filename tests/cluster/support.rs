@@ -187,3 +187,6 @@ pub fn wait_for_event(cluster: &TestCluster, reason: &str, part: &str) {
         events.find(|event| event["reason"] == reason && text(event, "/message").contains(part))
     });
 }
+
+/// Where Geass writes the agent's settings.
+pub const K3S_DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/50-geass.yaml";

@@ -2,6 +2,7 @@
 
 mod client;
 mod command;
+mod k3s_config;
 mod keys;
 mod known_hosts;
 mod pins;
@@ -33,7 +34,7 @@ pub trait Session: Send {
     /// Installs the K3s agent and starts it.
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
 
-    /// Takes K3s off the server. One with no uninstall script has no agent, which is a success.
+    /// Takes the K3s agent off the server, and keeps the user's settings. No agent is a success.
     fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>>;
 
     /// The ends of the cloud-init and K3s logs, without `token` or any private key.

@@ -4,13 +4,19 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::Value;
 use url::{Host, Url};
 
 use super::Join;
+use super::k3s_config::{self, DROP_IN, FOLDER, TOKEN_FILE};
 
-const FOLDER: &str = "/etc/rancher/k3s";
-const TOKEN_FILE: &str = "/etc/rancher/k3s/geass-token";
+/// Holds the user's files while K3s's uninstall script deletes their folder.
+const BACKUP_FOLDER: &str = "/etc/rancher/geass-k3s-backup";
+/// A server that is stopped counts too: its data is the cluster's.
+const REFUSE_SERVER: &str = "if systemctl is-active --quiet k3s ||
+  [ -e /etc/systemd/system/k3s.service ] || [ -e /var/lib/rancher/k3s/server/token ]; then
+  echo 'this machine has a K3s server, which Geass leaves alone: check the address' >&2
+  exit 1
+fi";
 const UNINSTALL_SCRIPT: &str = "/usr/local/bin/k3s-agent-uninstall.sh";
 const APT_INSTALL: &str = "export DEBIAN_FRONTEND=noninteractive
 apt-get -qq -o DPkg::Lock::Timeout=120 update || true
@@ -55,13 +61,15 @@ impl Step {
 /// `reached_at` is the address that answered SSH.
 pub fn install(join: &Join, reached_at: IpAddr) -> Vec<Step> {
     let mut steps = Vec::from_iter(join.first_boot.then(wait_for_cloud_init));
+    steps.push(Step::new("check-no-k3s-server", 1, REFUSE_SERVER));
     steps.extend([check_curl(), install_iscsi(), check_cluster(&join.server_url)]);
     if join.external_address.is_some() {
         steps.extend([check_wireguard(), open_overlay_port()]);
     }
     steps.extend([
-        write_file("write-k3s-config", &format!("{FOLDER}/config.yaml"))
-            .reading(config(join, reached_at).into()),
+        write_file("write-k3s-config", DROP_IN)
+            .reading(k3s_config::render(join, reached_at).into()),
+        Step::new("remove-old-k3s-config", 1, k3s_config::remove_old_settings()),
         write_file("write-k3s-token", TOKEN_FILE).reading(join.token.expose_secret().trim().into()),
         install_k3s(join.version.as_deref()),
         enable_k3s(),
@@ -150,32 +158,12 @@ fi";
 fn write_file(name: &'static str, path: &str) -> Step {
     let script = format!(
         "umask 022
-mkdir -p {FOLDER}
+mkdir -p $(dirname {path})
 new=$(mktemp {FOLDER}/geass-new.XXXXXX)
 cat >\"$new\"
 mv -f \"$new\" {path}"
     );
     Step::new(name, 1, script)
-}
-
-/// Each value is written as JSON, which is YAML that cannot be read as anything but text.
-fn config(join: &Join, reached_at: IpAddr) -> String {
-    let labels = join.marking.labels.iter().map(|(key, value)| format!("{key}={value}"));
-    let mut settings: Vec<(&str, Value)> = vec![
-        ("server", join.server_url.as_str().into()),
-        ("token-file", TOKEN_FILE.into()),
-        ("node-name", join.node_name.as_str().into()),
-        ("node-label", labels.collect()),
-        ("node-taint", join.marking.taints.iter().map(ToString::to_string).collect()),
-        ("kubelet-arg", ["container-log-max-size=10Mi", "container-log-max-files=3"].into()),
-    ];
-    if let Some(address) = &join.external_address {
-        // K3s takes no host name here.
-        let address = address.parse().unwrap_or(reached_at);
-        settings.push(("node-external-ip", address.to_string().into()));
-    }
-    settings.retain(|(_, value)| value.as_array().is_none_or(|list| !list.is_empty()));
-    settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }
 
 /// The installer is saved first: piped into a shell, a failed download would be a success.
@@ -198,12 +186,23 @@ fn enable_k3s() -> Step {
     Step::new("enable-k3s", 2, "systemctl enable k3s-agent\nsystemctl restart --no-block k3s-agent")
 }
 
-/// The token goes in any case: a join may have failed after it was written.
+/// Geass's own files go in any case: a join may have failed after they were written. The agent's
+/// uninstall script would stop a K3s server too.
 pub fn uninstall() -> Step {
     let script = format!(
         "{TAKE_TURN}
-rm -f {TOKEN_FILE} {FOLDER}/geass-new.*
-if [ -e {UNINSTALL_SCRIPT} ]; then {UNINSTALL_SCRIPT} 9>&-; fi"
+rm -f {TOKEN_FILE} {DROP_IN} {FOLDER}/geass-new.*
+{}
+status=0
+if [ -e {UNINSTALL_SCRIPT} ]; then
+  {REFUSE_SERVER}
+  rmdir {FOLDER}/config.yaml.d {FOLDER} 2>/dev/null || true
+  if [ -d {FOLDER} ]; then cp -aT {FOLDER} {BACKUP_FOLDER}; fi
+  {UNINSTALL_SCRIPT} 9>&- || status=$?
+fi
+if [ -d {BACKUP_FOLDER} ]; then cp -aT {BACKUP_FOLDER} {FOLDER}; rm -r {BACKUP_FOLDER}; fi
+exit $status",
+        k3s_config::remove_old_settings()
     );
     Step::new("uninstall-k3s", 5, script)
 }

@@ -33,7 +33,7 @@ pub struct K3s {
     observer: Hook<()>,
 }
 
-/// An agent's `config.yaml`. A setting that K3s would ignore is refused.
+/// An agent's settings. A setting that K3s would ignore is refused.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Config {
@@ -49,6 +49,28 @@ struct Config {
     #[serde(default)]
     node_taint: Vec<String>,
     node_external_ip: Option<std::net::IpAddr>,
+    node_ip: Option<std::net::IpAddr>,
+}
+
+impl Config {
+    /// From `config.yaml` and its drop-ins. A later value wins, unless its key ends in `+`.
+    fn merge(files: &str) -> Result<Self, String> {
+        let mut merged = serde_json::Map::new();
+        for file in files.split_terminator("\n---\n") {
+            let settings: BTreeMap<String, Value> =
+                serde_saphyr::from_str(file).map_err(|error| error.to_string())?;
+            for (key, value) in settings {
+                let name = key.trim_end_matches('+');
+                match (merged.get_mut(name), value) {
+                    (Some(Value::Array(list)), Value::Array(more)) if name != key => {
+                        list.extend(more)
+                    }
+                    (_, value) => drop(merged.insert(name.to_owned(), value)),
+                }
+            }
+        }
+        serde_json::from_value(merged.into()).map_err(|error| error.to_string())
+    }
 }
 
 impl K3s {
@@ -138,7 +160,7 @@ impl K3s {
         if token != JOIN_TOKEN {
             return Err(format!("not authorized with the token {token}"));
         }
-        let config: Config = serde_saphyr::from_str(config).map_err(|error| error.to_string())?;
+        let config = Config::merge(config)?;
         let name = config.node_name;
         let mut passwords = lock(&self.passwords);
         if let Some((known, uid)) = passwords.get(&name)
@@ -151,7 +173,7 @@ impl K3s {
             name: name.clone(),
             labels: config.node_label.iter().map(|label| key_and_value(label)).collect(),
             taints: config.node_taint.iter().map(|text| taint(text)).collect(),
-            address: address.to_owned(),
+            address: config.node_ip.map_or(address.to_owned(), |address| address.to_string()),
             external_address: config.node_external_ip.map(|address| address.to_string()),
             version: version.to_owned(),
             hardware: lock(&self.hardware).get(address).copied().unwrap_or(Hardware::SMALL),
