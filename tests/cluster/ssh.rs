@@ -48,6 +48,7 @@ fn servers_that_are_not_blank() {
         the_users_settings_outlast_a_join_and_a_removal(cluster);
         settings_of_the_last_release_are_neither_doubled_nor_kept(cluster);
         a_k3s_server_is_neither_joined_nor_uninstalled(cluster);
+        an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster);
     });
 }
 
@@ -374,4 +375,15 @@ fn a_k3s_server_is_neither_joined_nor_uninstalled(cluster: &TestCluster) {
     }
     assert_eq!(server.file("/tmp/ran"), None);
     assert_eq!(server.file(K3S_CONFIG).unwrap(), "cluster-init: true\n");
+}
+
+fn an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster: &TestCluster) {
+    let read_only = "mkdir -p /opt/bin; mount --bind -o ro /usr/local/bin /usr/local/bin";
+    let server = cluster.server_with("198.51.100.33", 22, read_only);
+    install(cluster, &server, &join("opt")).unwrap();
+    server.run("mv /opt/bin/k3s-agent-uninstall.sh /tmp");
+    assert_has(&uninstall(cluster, &server).unwrap_err().message, "k3s-agent service still runs");
+    server.run("mv /tmp/k3s-agent-uninstall.sh /opt/bin");
+    assert_eq!(uninstall(cluster, &server), Ok(()));
+    assert!(!server.has_k3s());
 }

@@ -17,7 +17,9 @@ const REFUSE_SERVER: &str = "if systemctl is-active --quiet k3s ||
   echo 'this machine has a K3s server, which Geass leaves alone: check the address' >&2
   exit 1
 fi";
-const UNINSTALL_SCRIPT: &str = "/usr/local/bin/k3s-agent-uninstall.sh";
+/// The installer uses `/opt/bin` where `/usr/local/bin` is read-only.
+const UNINSTALL_SCRIPTS: &str =
+    "/usr/local/bin/k3s-agent-uninstall.sh /opt/bin/k3s-agent-uninstall.sh";
 const APT_INSTALL: &str = "export DEBIAN_FRONTEND=noninteractive
 apt-get -qq -o DPkg::Lock::Timeout=120 update || true
 apt-get -qq -o DPkg::Lock::Timeout=120 install -y";
@@ -194,13 +196,18 @@ pub fn uninstall() -> Step {
 rm -f {TOKEN_FILE} {DROP_IN} {FOLDER}/geass-new.*
 {}
 status=0
-if [ -e {UNINSTALL_SCRIPT} ]; then
+for script in {UNINSTALL_SCRIPTS}; do
+  [ -e $script ] || continue
   {REFUSE_SERVER}
   rmdir {FOLDER}/config.yaml.d {FOLDER} 2>/dev/null || true
   if [ -d {FOLDER} ]; then cp -aT {FOLDER} {BACKUP_FOLDER}; fi
-  {UNINSTALL_SCRIPT} 9>&- || status=$?
-fi
+  $script 9>&- || status=$?
+done
 if [ -d {BACKUP_FOLDER} ]; then cp -aT {BACKUP_FOLDER} {FOLDER}; rm -r {BACKUP_FOLDER}; fi
+case $(systemctl is-active k3s-agent) in active | activating)
+  echo 'the k3s-agent service still runs: stop and remove it on the server' >&2
+  exit 1
+esac
 exit $status",
         k3s_config::remove_old_settings()
     );

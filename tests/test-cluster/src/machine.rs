@@ -73,7 +73,7 @@ impl Machine {
     }
 
     pub fn has_k3s(&self) -> bool {
-        self.file("/usr/local/bin/k3s").is_some()
+        ["/usr/local/bin/k3s", "/opt/bin/k3s"].iter().any(|path| self.file(path).is_some())
     }
 
     /// How many times somebody has logged in.
