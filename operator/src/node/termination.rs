@@ -85,13 +85,12 @@ pub(super) async fn replace(cx: &mut Context<'_>, why: &str) -> Halt {
 }
 
 pub(super) async fn release(cx: &mut Context<'_>) -> Result {
-    // K3s refuses a new machine's password while the old machine's node exists.
-    if cx.status.install_started {
-        cx.operator.delete(Kind::Node, &cx.name).await?;
-    }
     // A firewall that cannot be changed must not keep a machine billing.
     let closed = firewall::close(cx).await;
     delete_machine(cx).await?;
+    // K3s deletes a node's password with its Node. An agent that still ran would then store the
+    // password again, and K3s would refuse the next machine of that name.
+    cx.forget_kubernetes_node().await?;
     closed?;
     forget_machine(cx).await
 }
@@ -121,8 +120,6 @@ async fn delete_machine(cx: &mut Context<'_>) -> Result {
 }
 
 async fn forget_machine(cx: &mut Context<'_>) -> Result {
-    // The kubelet may have registered again before its machine went.
-    cx.forget_kubernetes_node().await?;
     cx.operator.delete(Kind::Secret, &marks::host_key_secret(&cx.name)).await?;
     cx.status.cloud = None;
     Ok(())
@@ -144,6 +141,7 @@ async fn remove_machine(cx: &mut Context<'_>) -> Result {
         left += ", and its rule in the control plane's firewall";
     }
     cx.operator.warn(&cx.node, "Abandoned", &left).await;
+    cx.forget_kubernetes_node().await?;
     forget_machine(cx).await
 }
 

@@ -219,9 +219,11 @@ async fn a_machine_that_cannot_be_deleted_holds_its_node_until_it_is_abandoned()
     world.api.delete(Kind::Member, "web-1");
     world.pass(minutes(60)).await;
     assert!(text(&world.node("web-1")["message"]).contains(marks::ABANDON));
+    assert!(world.api.get(Kind::Node, "web-1").is_some(), "the Node went while its agent ran");
     world.api.annotate(Kind::Member, "web-1", marks::ABANDON);
     world.until("end", minutes(1), |it| it.members().is_empty()).await;
     assert_eq!((world.cloud.machines().len(), world.api.count_events("Abandoned")), (1, 1));
+    assert_eq!(world.api.get(Kind::Node, "web-1"), None);
 }
 
 #[tokio::test(start_paused = true)]
