@@ -39,6 +39,25 @@ fn machines_that_fail() {
     });
 }
 
+/// As on Google's images, it runs after cloud-init has written files and host keys.
+const GUEST_AGENT: &str = "key=/etc/ssh/ssh_host_ed25519_key
+sed -n '/^.InstanceSetup.$/,$p' /etc/default/instance_configs.cfg | grep -x 'set_host_keys = false' ||
+    { rm $key*; ssh-keygen -q -t ed25519 -N '' -f $key; }";
+
+#[test]
+fn googles_guest_agent_leaves_the_host_key_alone() {
+    installed(|cluster, geass| {
+        let _operator = geass.operator("");
+        let cloud = cluster.cloud("GCP");
+        cloud.boot_with(GUEST_AGENT);
+        cluster.api.apply(&cloud.connection("cloud")).unwrap();
+        cluster.api.apply(&cloud_node("web-1", "e2-standard-2")).unwrap();
+        cluster.api.wait_for_phase(kind::GEASS_NODE, "web-1", "Ready");
+        let held = cloud.control("inspect", json!({"name": "web-1"}));
+        assert_eq!(validate_cloud_config(text(&held, "/userData")), Ok(()));
+    });
+}
+
 /// Has the K3s server obey the simulated firewall in front of it, and Geass manage that firewall.
 pub fn guard_the_control_plane(cluster: &TestCluster, cloud: &Arc<Cloud>) {
     let mut firewall = cloud.info()["controlPlaneFirewall"].take();

@@ -71,8 +71,8 @@ impl FirstBoot {
     /// `cloud` from [`Manifest::user_data_for`](crate::Manifest::user_data_for).
     pub fn render(&self, cloud: &UserData) -> String {
         match cloud.form {
-            UserDataForm::CloudConfig => self.cloud_config(&cloud.first_boot),
-            UserDataForm::Shell => self.script(&cloud.first_boot),
+            UserDataForm::CloudConfig => self.cloud_config(cloud),
+            UserDataForm::Shell => self.script(cloud),
         }
     }
 
@@ -101,7 +101,8 @@ impl FirstBoot {
         }
     }
 
-    fn cloud_config(&self, commands: &[String]) -> String {
+    fn cloud_config(&self, cloud: &UserData) -> String {
+        let commands = &cloud.first_boot;
         let mut lines = vec![
             "#cloud-config".to_owned(),
             format!("hostname: {}", yaml_quote(self.hostname.as_str())),
@@ -125,6 +126,16 @@ impl FirstBoot {
                 format!("  ed25519_public: {}", yaml_quote(&key.public)),
             ]);
         }
+        if !cloud.append_files.is_empty() {
+            lines.push("write_files:".to_owned());
+        }
+        for (path, text) in &cloud.append_files {
+            lines.extend([
+                format!("- path: {}", yaml_quote(path)),
+                format!("  content: {}", yaml_quote(text)),
+                "  append: true".to_owned(),
+            ]);
+        }
         if !commands.is_empty() {
             lines.push("runcmd:".to_owned());
             lines.extend(commands.iter().map(|command| format!("- {}", yaml_quote(command))));
@@ -133,7 +144,8 @@ impl FirstBoot {
     }
 
     /// It has no `set -e`: as under cloud-init, one failed step must not cost the login.
-    fn script(&self, commands: &[String]) -> String {
+    fn script(&self, cloud: &UserData) -> String {
+        let commands = &cloud.first_boot;
         let (name, home) = (shell_quote(self.hostname.as_str()), format!("/home/{USER}"));
         let mut sshd = "PasswordAuthentication no\nKbdInteractiveAuthentication no\n".to_owned();
         let mut lines = vec![
@@ -148,6 +160,10 @@ impl FirstBoot {
             format!("chmod 700 {home}/.ssh"),
             format!("chown -R {USER}: {home}/.ssh"),
         ];
+        lines.extend(cloud.append_files.iter().map(|(path, text)| {
+            let (path, text) = (shell_quote(path), shell_quote(text));
+            format!("mkdir -p \"$(dirname {path})\" && printf %s {text} >>{path}")
+        }));
         if let Some(key) = &self.host_key {
             sshd += &format!("HostKey {HOST_KEY_FILE}\n");
             lines.extend([
@@ -334,6 +350,21 @@ runcmd:
 "#;
         assert_eq!(boot().render(&cloud(UserDataForm::CloudConfig)), expected);
         assert!(!format!("{:?}", boot()).contains("SECRET"));
+    }
+
+    #[test]
+    fn a_clouds_files_are_appended_to_in_both_forms() {
+        for (form, expected) in [
+            (
+                UserDataForm::CloudConfig,
+                "write_files:\n- path: \"/a b\"\n  content: \"c\\n\"\n  append: true\n",
+            ),
+            (UserDataForm::Shell, "printf %s 'c\n' >>'/a b'\n"),
+        ] {
+            let append_files = [("/a b".to_owned(), "c\n".to_owned())].into();
+            let user_data = boot().render(&UserData { append_files, ..cloud(form) });
+            assert!(user_data.contains(expected), "{user_data}");
+        }
     }
 
     #[test]

@@ -21,7 +21,17 @@ struct CloudConfig {
     ssh_genkeytypes: Vec<String>,
     ssh_keys: HostKeys,
     #[serde(default)]
+    write_files: Vec<File>,
+    #[serde(default)]
     runcmd: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    path: String,
+    content: String,
+    append: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +64,10 @@ pub(crate) fn set_up_script(user_data: &str) -> Result<String, String> {
         return Err("the user data leaves the machine host keys that nobody pinned".to_owned());
     }
     let mut lines = vec![format!("hostname {}", quote(&config.hostname))];
+    for File { path, content, append } in &config.write_files {
+        let redirect = if *append { ">>" } else { ">" };
+        lines.push(format!("printf %s {} {redirect}{}", quote(content), quote(path)));
+    }
     for User { name, shell, sudo, ssh_authorized_keys, .. } in &config.users {
         let keys = ssh_authorized_keys.join("\n");
         lines.push(format!("add_user {} {} {}", quote(name), quote(shell), quote(&keys)));

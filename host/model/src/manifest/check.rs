@@ -106,6 +106,9 @@ impl Manifest {
                 "give a burst above 0, and 0.001 to 1000000 per_second",
             )?;
         }
+        for path in self.user_data.append_files.keys() {
+            require(path.starts_with('/'), path, "a path in append_files must start with /")?;
+        }
         require(!self.auth.is_empty(), "auth", "add an [[auth]]; its scheme may be \"none\"")?;
         self.auth.iter().try_for_each(|auth| self.check_auth(auth))?;
         require(!self.hosts.is_empty(), "hosts", "add at least one [[hosts]]")?;

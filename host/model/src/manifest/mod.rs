@@ -162,6 +162,9 @@ pub struct UserData {
     pub max_bytes: Option<usize>,
     /// Shell commands that this cloud's images need once.
     pub first_boot: Vec<String>,
+    /// Text to append to files, by absolute path, before the image's services and `first_boot` run.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub append_files: BTreeMap<String, String>,
     /// The cloud has no firewall, so the machine filters its own traffic.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub firewall: bool,

@@ -56,6 +56,7 @@ fn a_mistake_is_reported_with_its_line_and_its_cure() {
         ("format = 1", "format = 2\nnew_key = 1", 1, "upgrade Geass"),
         ("id = \"cloud\"", "id = \"My Cloud\"", 2, "lower-case"),
         ("required = true", "requierd = true", 10, "did you mean \"required\""),
+        ("max_bytes = 100", "append_files = { \"etc/a\" = \"b\" }", 13, "must start with /"),
         ("max_bytes = 100", "visibility_lag_seconds = 9", 13, "move it above the first table"),
         ("GET /servers", "/servers", 34, "write \"/servers\" as a method"),
         ("[a-z]+[0-9]", "a)|(b", 9, "not a regular expression"),
