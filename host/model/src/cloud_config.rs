@@ -18,6 +18,18 @@ pub(crate) fn check(yaml: &str, lines_before: usize) -> Result<()> {
     if let Some(line) = misplaced_no_break_space(yaml) {
         return Err(at(line, "has a no-break space where YAML needs a space; replace it"));
     }
+    let keys = top_level_keys(yaml).map_err(|line| {
+        at(line, "is not valid cloud-config YAML; check quotes, indents, tabs and no-break spaces")
+    })?;
+    refuse_merge_keys(|key| keys.contains_key(key))
+}
+
+pub(crate) fn has_key(yaml: &str, key: &str) -> bool {
+    top_level_keys(yaml).is_ok_and(|keys| keys.contains_key(key))
+}
+
+/// The error is the line that cannot be parsed.
+fn top_level_keys(yaml: &str) -> std::result::Result<BTreeMap<String, IgnoredAny>, usize> {
     // As lenient as cloud-init's parser.
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -25,22 +37,18 @@ pub(crate) fn check(yaml: &str, lines_before: usize) -> Result<()> {
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
     };
-    let keys: Option<BTreeMap<String, IgnoredAny>> =
-        serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
-            let line = error.location().map_or(1, |location| location.line() as usize);
-            at(
-                line,
-                "is not valid cloud-config YAML; check quotes, indents, tabs and no-break spaces",
-            )
-        })?;
-    refuse_merge_keys(|key| keys.as_ref().is_some_and(|keys| keys.contains_key(key)))
+    serde_saphyr::from_str_with_options(yaml, options)
+        .map(Option::unwrap_or_default)
+        .map_err(|error| error.location().map_or(1, |location| location.line() as usize))
+}
+
+pub(crate) fn check_template(template: &str) -> Result<()> {
+    refuse_merge_keys(|key| template_has_key(template, key))
 }
 
 /// A Jinja template is YAML only once the machine has rendered it, so it can only be searched.
-pub(crate) fn check_template(template: &str) -> Result<()> {
-    refuse_merge_keys(|key| {
-        Regex::new(&format!(r#"(?m)^["']?{key}["']?\s*:"#)).is_ok_and(|it| it.is_match(template))
-    })
+pub(crate) fn template_has_key(template: &str, key: &str) -> bool {
+    Regex::new(&format!(r#"(?m)^["']?{key}["']?\s*:"#)).is_ok_and(|it| it.is_match(template))
 }
 
 fn refuse_merge_keys(is_set: impl Fn(&str) -> bool) -> Result<()> {

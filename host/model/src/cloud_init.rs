@@ -22,6 +22,8 @@ pub const USER: &str = "geass";
 
 const SUDO: &str = "ALL=(ALL) NOPASSWD:ALL";
 const HOST_KEY_FILE: &str = "/etc/ssh/ssh_host_ed25519_key";
+/// cloud-init gives these to the image's default user, and makes that user only if `users` lists it.
+const DEFAULT_USERS_KEYS: &str = "ssh_authorized_keys";
 const BOUNDARY: &str = "geass-part";
 /// The user's lists are added to ours, and where both set one value, ours stays.
 const MERGE: &str = "list(append)+dict(no_replace,recurse_list)+str()";
@@ -71,7 +73,7 @@ impl FirstBoot {
     /// `cloud` from [`Manifest::user_data_for`](crate::Manifest::user_data_for).
     pub fn render(&self, cloud: &UserData) -> String {
         match cloud.form {
-            UserDataForm::CloudConfig => self.cloud_config(cloud),
+            UserDataForm::CloudConfig => self.cloud_config(cloud, false),
             UserDataForm::Shell => self.script(cloud),
         }
     }
@@ -82,26 +84,31 @@ impl FirstBoot {
         let own = own.trim_start();
         // YAML tools put a document marker first, where cloud-init looks for its own line.
         let own = own.strip_prefix("---\n").map_or(own, str::trim_start);
-        let (ours, kind) = (self.render(cloud), Kind::of(own)?);
-        match kind {
+        let kind = Kind::of(own)?;
+        let needs_default_user = match kind {
             Kind::CloudConfig => {
-                cloud_config::check(own, whole.lines().count() - own.lines().count())?
+                cloud_config::check(own, whole.lines().count() - own.lines().count())?;
+                cloud_config::has_key(own, DEFAULT_USERS_KEYS)
             }
-            Kind::Template => cloud_config::check_template(own)?,
-            Kind::Script | Kind::Other => {}
-        }
+            Kind::Template => {
+                cloud_config::check_template(own)?;
+                cloud_config::template_has_key(own, DEFAULT_USERS_KEYS)
+            }
+            Kind::Script | Kind::Other => false,
+        };
         match (cloud.form, kind) {
             (UserDataForm::CloudConfig, _) => {
+                let ours = self.cloud_config(cloud, needs_default_user);
                 Ok(multipart((Kind::CloudConfig, &ours), (kind, own)))
             }
-            (UserDataForm::Shell, Kind::Script) => Ok(then_run(&ours, own)),
+            (UserDataForm::Shell, Kind::Script) => Ok(then_run(&self.script(cloud), own)),
             (UserDataForm::Shell, _) => Err(Error::invalid(
                 "this cloud runs user data as a script; give one that starts with #!",
             )),
         }
     }
 
-    fn cloud_config(&self, cloud: &UserData) -> String {
+    fn cloud_config(&self, cloud: &UserData, with_default_user: bool) -> String {
         let commands = &cloud.first_boot;
         let mut lines = vec![
             "#cloud-config".to_owned(),
@@ -116,6 +123,9 @@ impl FirstBoot {
         if !self.authorized_keys.is_empty() {
             lines.push("  ssh_authorized_keys:".to_owned());
             lines.extend(self.authorized_keys.iter().map(|key| format!("  - {}", yaml_quote(key))));
+        }
+        if with_default_user {
+            lines.push("- default".to_owned());
         }
         if let Some(key) = &self.host_key {
             lines.extend([
@@ -421,6 +431,20 @@ sed '\''s/^a\b//'\''
             let document = boot().render_with(&cloud, own).unwrap();
             assert!(document.contains(&STANDARD.encode(own)));
             assert_eq!(document.matches("--geass-part").count(), 3);
+        }
+    }
+
+    #[test]
+    fn the_default_user_is_made_only_for_keys_that_are_meant_for_it() {
+        for (own, is_made) in [
+            ("#cloud-config\nssh_authorized_keys: [a]", true),
+            ("#cloud-config\n{ssh_authorized_keys: [a]}", true),
+            ("## template: jinja\n#cloud-config\nssh_authorized_keys: {{ a }}", true),
+            ("#cloud-config\nusers:\n- name: b\n  ssh_authorized_keys: [a]", false),
+            ("#!/bin/sh\nssh_authorized_keys: a", false),
+        ] {
+            let document = boot().render_with(&cloud(UserDataForm::CloudConfig), own).unwrap();
+            assert_eq!(document.contains("me: #1\"\n- default\nssh_deletekeys"), is_made, "{own}");
         }
     }
 
