@@ -285,6 +285,12 @@ fn an_inventory_pool_draws_on_its_servers(cluster: &TestCluster) {
     assert_eq!(joined(), 1);
     let node = cluster.api.get(kind::NODE, &first).unwrap();
     assert_eq!(taints(&node), ["geass.dev/ephemeral=true:NoSchedule"]);
+    // 2 CPUs and 3880 MiB, less what is reserved; and the pool takes nothing more off.
+    assert_eq!(text(&node, "/status/allocatable/cpu"), "1750m");
+    assert_eq!(text(&node, "/status/allocatable/memory"), "3180Mi");
+    cluster.api.wait(kind::POOL, "shelf", |pool| {
+        text(pool, "/status/observed/0/allocatable/cpu") == "1750m"
+    });
 
     cluster.api.apply(&deployment("web", 3, "1500m", "1Gi")).unwrap();
     wait_for_ready_nodes(cluster, "shelf", 2);

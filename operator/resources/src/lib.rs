@@ -14,6 +14,7 @@ mod pool_check;
 mod pool_status;
 mod reference;
 mod requester;
+pub mod reserved;
 mod time;
 mod timeouts;
 

@@ -8,6 +8,7 @@ use russh::client::Handle;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::command::{self, Exit, Output};
+use super::k3s_config::Facts;
 use super::pins::Pins;
 use super::redact::shown_end;
 use super::steps::{self, Step, shell_quote};
@@ -68,6 +69,19 @@ impl Login {
         Outcome { end, output }
     }
 
+    async fn run_all(&self, steps: Vec<Step>, join: &Join) -> Result<(), Failure> {
+        for step in steps {
+            match self.run(&step).await.check_for(&step, join) {
+                Err(failure) if step.optional && !failure.unreachable => {
+                    let (node, why) = (&join.node_name, &failure.message);
+                    tracing::warn!(node, why, "an optional step failed");
+                }
+                result => result?,
+            }
+        }
+        Ok(())
+    }
+
     async fn log(&self, step: Step, token: Option<&str>) -> String {
         let outcome = self.run(&step).await;
         match outcome.check(&step, token) {
@@ -126,16 +140,12 @@ impl Session for Login {
 
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
         Box::pin(async move {
-            for step in steps::install(join, self.address) {
-                match self.run(&step).await.check_for(&step, join) {
-                    Err(failure) if step.optional && !failure.unreachable => {
-                        let (node, why) = (&join.node_name, &failure.message);
-                        tracing::warn!(node, why, "an optional step failed");
-                    }
-                    result => result?,
-                }
-            }
-            Ok(())
+            self.run_all(steps::prepare(join), join).await?;
+            let step = steps::read_facts();
+            let outcome = self.run(&step).await;
+            outcome.check_for(&step, join)?;
+            let facts = Facts::parse(&outcome.output.stdout.text(), self.address);
+            self.run_all(steps::install(join, &facts), join).await
         })
     }
 

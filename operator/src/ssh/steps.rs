@@ -1,13 +1,12 @@
 //! The scripts that Geass runs on a server. Each can be run again after it was cut off.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
 use super::Join;
-use super::k3s_config::{self, DROP_IN, FOLDER, TOKEN_FILE};
+use super::k3s_config::{self, DROP_IN, FOLDER, Facts, TOKEN_FILE};
 
 /// Holds the user's files while K3s's uninstall script deletes their folder.
 const BACKUP_FOLDER: &str = "/etc/rancher/geass-k3s-backup";
@@ -60,23 +59,29 @@ impl Step {
     }
 }
 
-/// `reached_at` is the address that answered SSH.
-pub fn install(join: &Join, reached_at: IpAddr) -> Vec<Step> {
+/// What comes before [`read_facts`] and [`install`].
+pub fn prepare(join: &Join) -> Vec<Step> {
     let mut steps = Vec::from_iter(join.first_boot.then(wait_for_cloud_init));
     steps.push(Step::new("check-no-k3s-server", 1, REFUSE_SERVER));
     steps.extend([check_curl(), install_iscsi(), check_cluster(&join.server_url)]);
     if join.external_address.is_some() {
         steps.extend([check_wireguard(), open_overlay_port()]);
     }
-    steps.extend([
-        write_file("write-k3s-config", DROP_IN)
-            .reading(k3s_config::render(join, reached_at).into()),
+    steps
+}
+
+pub fn read_facts() -> Step {
+    Step::new("read-facts", 1, Facts::script())
+}
+
+pub fn install(join: &Join, facts: &Facts) -> Vec<Step> {
+    vec![
+        write_file("write-k3s-config", DROP_IN).reading(k3s_config::render(join, facts).into()),
         Step::new("remove-old-k3s-config", 1, k3s_config::remove_old_settings()),
         write_file("write-k3s-token", TOKEN_FILE).reading(join.token.expose_secret().trim().into()),
         install_k3s(join.version.as_deref()),
         enable_k3s(),
-    ]);
-    steps
+    ]
 }
 
 /// Optional, because cloud-init also fails for faults of the image that cost the node nothing.

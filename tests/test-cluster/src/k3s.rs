@@ -41,8 +41,8 @@ struct Config {
     _server: String,
     #[serde(rename = "token-file")]
     _token_file: String,
-    #[serde(rename = "kubelet-arg", default)]
-    _kubelet_arg: Vec<String>,
+    #[serde(default)]
+    kubelet_arg: Vec<String>,
     node_name: String,
     #[serde(default)]
     node_label: Vec<String>,
@@ -85,6 +85,7 @@ impl K3s {
             external_address: None,
             version: K3S_VERSION.to_owned(),
             hardware: Hardware::SMALL,
+            flags: Vec::new(),
         });
         let k3s = Arc::new(Self {
             api,
@@ -177,6 +178,7 @@ impl K3s {
             external_address: config.node_external_ip.map(|address| address.to_string()),
             version: version.to_owned(),
             hardware: lock(&self.hardware).get(address).copied().unwrap_or(Hardware::SMALL),
+            flags: config.kubelet_arg,
         })?;
         passwords.insert(name, (password.to_owned(), kubelet.node_uid.clone()));
         Ok(kubelet)

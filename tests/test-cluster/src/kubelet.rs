@@ -31,6 +31,8 @@ pub struct Registration {
     pub external_address: Option<String>,
     pub version: String,
     pub hardware: Hardware,
+    /// The kubelet's flags, as `name=value`.
+    pub flags: Vec<String>,
 }
 
 pub struct Kubelets {
@@ -131,14 +133,26 @@ pub fn is_ready(object: &Value) -> bool {
 
 fn status(node: &Registration) -> Value {
     // The kernel keeps some of a machine's memory.
-    let memory = format!("{}Mi", node.hardware.memory_gib * 970);
-    let offered = json!({"cpu": node.hardware.cpus.to_string(), "memory": memory, "pods": "110"});
+    let (cpus, memory) = (node.hardware.cpus, node.hardware.memory_gib * 970);
+    let capacity = json!({"cpu": cpus.to_string(), "memory": format!("{memory}Mi"), "pods": "110"});
+    let flag = |name: &str, key: &str, unit: &str| -> u32 {
+        let values = node.flags.iter().filter_map(|flag| flag.strip_prefix(name));
+        let amount =
+            values.flat_map(|it| it.split(',')).filter_map(|it| it.strip_prefix(key)).next_back();
+        amount.map_or(0, |it| it.trim_end_matches(unit).parse().expect("an amount"))
+    };
+    let cpu = cpus * 1000 - flag("kube-reserved=", "cpu=", "m");
+    let memory = memory
+        - flag("kube-reserved=", "memory=", "Mi")
+        - flag("eviction-hard=", "memory.available<", "Mi");
+    let allocatable =
+        json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "pods": "110"});
     let mut addresses = vec![json!({"type": "InternalIP", "address": node.address})];
     addresses.extend(
         node.external_address.iter().map(|it| json!({"type": "ExternalIP", "address": it})),
     );
     json!({
-        "capacity": offered, "allocatable": offered, "addresses": addresses,
+        "capacity": capacity, "allocatable": allocatable, "addresses": addresses,
         "nodeInfo": {
             "kubeletVersion": node.version, "architecture": "amd64", "operatingSystem": "linux",
         },

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use geass_resources::{GeassNodePool, MachineChoice, Observed};
+use geass_resources::{GeassNodePool, MachineChoice, Observed, reserved};
 
 use super::member::Member;
 use crate::clock::Clock;
 use crate::cluster::ARCH;
 use crate::resources::{DISK, GIB, MIB, PODS_PER_NODE, Resources, UNKNOWN};
 
-/// What K3s and the system keep of a machine, until a real node shows better.
-const RESERVED_CPU: u64 = 250;
-const RESERVED_MEMORY: u64 = 700 * MIB;
 /// Any machine has this much disk for pods.
 const LEAST_DISK: u64 = 10 * GIB;
 
@@ -104,8 +101,8 @@ impl Measures {
             return Offer::unknown(arch);
         };
         let expected = Resources {
-            cpu: (u64::from(vcpus) * 1000).saturating_sub(RESERVED_CPU),
-            memory: memory.saturating_mul(MIB).saturating_sub(RESERVED_MEMORY),
+            cpu: (u64::from(vcpus) * 1000).saturating_sub(reserved::CPU_MILLIS),
+            memory: memory.saturating_sub(reserved::MEMORY_MIB).saturating_mul(MIB),
             ..anything()
         };
         let mut certain = Resources { memory: expected.memory / 10 * 9, ..expected.clone() };
