@@ -13,7 +13,11 @@ fn servers_that_the_user_brings() {
         let _operator = geass.operator("");
         let server = cluster.server("203.0.113.20", 2222);
         a_wrong_host_key_stops_the_join_before_the_token(cluster, &server);
+        let args = json!(["server", "--cluster-cidr", "10.52.0.0/16,fd00:52::/56"]).to_string();
+        let annotated = json!({"metadata": {"annotations": {"k3s.io/node-args": args}}});
+        cluster.api.patch(kind::NODE, CONTROL_PLANE, annotated);
         a_retry_joins_it_with_its_placement(cluster, &server);
+        ufw_is_opened_to_the_clusters_own_networks(&server);
         placement_follows_the_spec_and_leaves_the_rest(cluster);
         a_node_that_goes_or_stays_down_is_provisioned_again(cluster, &server);
         removal_takes_k3s_off(cluster, &server);
@@ -92,6 +96,18 @@ fn a_retry_joins_it_with_its_placement(cluster: &TestCluster, server: &Machine) 
     assert_eq!(text(&node, "/status/nodeInfo/kubeletVersion"), K3S_VERSION);
     assert_eq!(server.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
     assert_no_secret_shows(cluster);
+}
+
+fn ufw_is_opened_to_the_clusters_own_networks(server: &Machine) {
+    let calls = server.file("/var/log/calls.log").unwrap();
+    let rules: Vec<_> = calls.lines().filter_map(|call| call.strip_prefix("ufw allow ")).collect();
+    assert_eq!(rules[..3], ["from 10.52.0.0/16", "from fd00:52::/56", "from 10.43.0.0/16"]);
+    for port in ["10250 proto tcp", "8472 proto udp"] {
+        for sources in ["192.0.2.1/32 to any", "10.0.0.0/8 to 10.0.0.0/8"] {
+            assert_has(&calls, &format!("ufw allow from {sources} port {port}\n"));
+        }
+    }
+    assert!(rules.iter().all(|rule| rule.starts_with("from ")), "{calls}");
 }
 
 fn placement_follows_the_spec_and_leaves_the_rest(cluster: &TestCluster) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use geass_operator::ssh::{
-    Failure, HostKeyCheck, Join, Russh, Session, Ssh, Target, check_private_key,
+    Failure, HostKeyCheck, Join, Networks, Russh, Session, Ssh, Target, check_private_key,
 };
 use geass_resources::{Marking, Taint};
 use geass_test_cluster::{
@@ -49,6 +49,7 @@ fn servers_that_are_not_blank() {
         settings_of_the_last_release_are_neither_doubled_nor_kept(cluster);
         a_k3s_server_is_neither_joined_nor_uninstalled(cluster);
         an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster);
+        firewalld_is_opened_to_the_cluster_alone(cluster);
     });
 }
 
@@ -72,6 +73,7 @@ fn join(name: &str) -> Join {
         version: Some(K3S_VERSION.to_owned()),
         marking: Marking::default(),
         external_address: None,
+        networks: Networks::default(),
         first_boot: false,
     }
 }
@@ -386,4 +388,23 @@ fn an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster: &TestC
     server.run("mv /tmp/k3s-agent-uninstall.sh /opt/bin");
     assert_eq!(uninstall(cluster, &server), Ok(()));
     assert!(!server.has_k3s());
+}
+
+fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
+    let server = cluster.server_with("198.51.100.34", 22, "touch /run/firewalld");
+    let networks = Networks {
+        pods_and_services: vec!["10.42.0.0/16".parse().unwrap()],
+        nodes: vec!["2001:db8::1".parse().unwrap()],
+    };
+    let external_address = Some(server.address.clone());
+    install(cluster, &server, &Join { networks, external_address, ..join("walled") }).unwrap();
+    let calls = server.file("/var/log/calls.log").unwrap();
+    for rule in [
+        "--zone=trusted --add-source=10.42.0.0/16",
+        "--add-port=51820/udp",
+        "--add-rich-rule=rule family=ipv6 source address=2001:db8::1/128 port port=10250 protocol=tcp accept",
+    ] {
+        assert_has(&calls, &format!("firewall-cmd --permanent {rule}\nfirewall-cmd {rule}\n"));
+    }
+    assert!(!calls.contains("--add-port=10250") && !calls.contains("8472"), "{calls}");
 }

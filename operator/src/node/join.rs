@@ -3,7 +3,7 @@
 use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 
 use super::context::{Context, Halt, Next, Result};
-use super::{firewall, keys, longhorn, placement};
+use super::{firewall, keys, longhorn, networks, placement};
 use crate::cluster;
 use crate::ssh::{self, HostKeyCheck, Join, Target};
 
@@ -73,6 +73,7 @@ async fn install(
         version,
         marking: cx.node.marking(),
         external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
+        networks: networks::read(operator).await?,
         first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
     };
     let mut session = match operator.ssh.connect(target).await {

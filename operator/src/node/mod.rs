@@ -13,6 +13,7 @@ mod join;
 mod keys;
 mod launch;
 mod longhorn;
+mod networks;
 mod placement;
 mod record;
 mod restore;

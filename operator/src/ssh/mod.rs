@@ -2,6 +2,7 @@
 
 mod client;
 mod command;
+mod host_firewall;
 mod k3s_config;
 mod keys;
 mod known_hosts;
@@ -17,6 +18,7 @@ pub use keys::{KeyPair, check_private_key};
 pub use known_hosts::{check_known_hosts, is_known_host};
 
 use geass_host::transport::Boxed;
+use geass_model::Cidr;
 use geass_resources::{Logs, Marking};
 use secrecy::SecretString;
 
@@ -72,8 +74,16 @@ pub struct Join {
     pub marking: Marking,
     /// Set in a multi-site cluster: the address that the node advertises.
     pub external_address: Option<String>,
+    pub networks: Networks,
     /// The machine is new, so cloud-init may still hold the package manager or be opening ports.
     pub first_boot: bool,
+}
+
+/// What the server's own firewall must let in.
+#[derive(Default)]
+pub struct Networks {
+    pub pods_and_services: Vec<Cidr>,
+    pub nodes: Vec<Cidr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-use super::Join;
 use super::k3s_config::{self, DROP_IN, FOLDER, Facts, TOKEN_FILE};
+use super::{Join, host_firewall};
 
 /// Holds the user's files while K3s's uninstall script deletes their folder.
 const BACKUP_FOLDER: &str = "/etc/rancher/geass-k3s-backup";
@@ -64,9 +64,10 @@ pub fn prepare(join: &Join) -> Vec<Step> {
     let mut steps = Vec::from_iter(join.first_boot.then(wait_for_cloud_init));
     steps.push(Step::new("check-no-k3s-server", 1, REFUSE_SERVER));
     steps.extend([check_curl(), install_iscsi(), check_cluster(&join.server_url)]);
-    if join.external_address.is_some() {
-        steps.extend([check_wireguard(), open_overlay_port()]);
-    }
+    let multi_site = join.external_address.is_some();
+    steps.extend(multi_site.then(check_wireguard));
+    let firewall = host_firewall::script(&join.networks, multi_site);
+    steps.push(Step::new("open-host-firewall", 5, firewall).optional());
     steps
 }
 
@@ -148,17 +149,6 @@ if ! ip link add geass-wg-check type wireguard; then
 fi
 ip link delete geass-wg-check";
     Step::new("check-wireguard", 1, script)
-}
-
-fn open_overlay_port() -> Step {
-    let script = "if LC_ALL=C ufw status 2>/dev/null | grep -q 'Status: active'; then
-  ufw allow 51820/udp
-  ufw allow 10250/tcp
-elif firewall-cmd --state >/dev/null 2>&1; then
-  firewall-cmd --permanent --add-port=51820/udp --add-port=10250/tcp
-  firewall-cmd --add-port=51820/udp --add-port=10250/tcp
-fi";
-    Step::new("open-overlay-port", 1, script).optional()
 }
 
 /// From standard input, for root alone.
