@@ -179,7 +179,7 @@ fn each_mistake_has_its_message(cluster: &TestCluster, server: &Machine) {
         secret("plain", json!({"id_rsa": cluster.ssh_key})),
         secret("misnamed", json!({"mine": cluster.ssh_key})),
         secret(
-            "hashed",
+            "damaged",
             json!({"key": cluster.ssh_key, "known_hosts": "|1|YQ==|Yg== ssh-rsa AAAA"}),
         ),
         geass_cluster("tokenless", "https://192.0.2.1:6443", "absent"),
@@ -194,7 +194,7 @@ fn each_mistake_has_its_message(cluster: &TestCluster, server: &Machine) {
         ("sshKeySecretRef", json!({}), "ssh key secret ref is required for worker nodes"),
         ("sshKeySecretRef", json!({"name": "absent"}), "ssh key: "),
         ("sshKeySecretRef", json!({"name": "misnamed"}), "ssh key: "),
-        ("sshKeySecretRef", json!({"name": "hashed"}), "ssh dial 203.0.113.20: known_hosts "),
+        ("sshKeySecretRef", json!({"name": "damaged"}), "ssh dial 203.0.113.20: known_hosts "),
         ("sshPort", json!(22), "ssh dial 203.0.113.20: connection refused"),
         ("sshUser", json!("guest"), "passwordless sudo"),
         ("sshUser", json!(SHELL), "ssh: unable to authenticate"),

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use geass_operator::ssh::{
     Failure, HostKeyCheck, Join, Networks, Russh, Session, Ssh, Target, check_private_key,
+    is_known_host,
 };
 use geass_resources::{Marking, Taint};
 use geass_test_cluster::{
@@ -23,6 +24,7 @@ fn logging_in() {
         let server = cluster.server_with("198.51.100.10", 2222, rsa);
         every_kind_of_key_logs_in(cluster, &server);
         the_pinned_kind_of_host_key_is_asked_for(cluster, &server);
+        hashed_names_are_matched(cluster, &server);
         another_host_key_stops_the_login(cluster, &server);
         a_failed_dial_names_its_cause(cluster, &server);
     });
@@ -135,6 +137,22 @@ fn the_pinned_kind_of_host_key_is_asked_for(cluster: &TestCluster, server: &Mach
             "{kind}"
         );
     }
+}
+
+fn hashed_names_are_matched(cluster: &TestCluster, server: &Machine) {
+    let key = server.file("/etc/ssh/ssh_host_ed25519_key.pub").unwrap();
+    let hashed = server.run(&format!(
+        "cd /tmp; printf '%s {}\\n' '[198.51.100.10]:2222' web.test >hosts
+        ssh-keygen -H -f hosts >/dev/null 2>&1; cat hosts",
+        key.trim()
+    ));
+    assert!(hashed.lines().all(|line| line.starts_with("|1|")), "{hashed}");
+    assert!(is_known_host(&hashed, "Web.test", 22));
+    assert!(
+        !is_known_host(&hashed, "web.test", 2222) && !is_known_host(&hashed, &server.address, 22)
+    );
+    let host_key = HostKeyCheck::KnownHosts(hashed);
+    assert_eq!(dial(cluster, &Target { host_key, ..target(cluster, server, "root") }), Ok(()));
 }
 
 fn another_host_key_stops_the_login(cluster: &TestCluster, server: &Machine) {

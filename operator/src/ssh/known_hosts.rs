@@ -1,14 +1,17 @@
-//! The plain `known_hosts` format, as `ssh-keyscan` prints it.
+//! The `known_hosts` format, as `ssh-keyscan` prints it.
 
 use std::net::IpAddr;
 
 use geass_model::clean_text;
+use ring::hmac;
 use ssh_key::PublicKey;
 use ssh_key::known_hosts::{self, HostPatterns};
 
 /// As much as a Secret holds.
 const MAX_BYTES: usize = 1024 * 1024;
 const MAX_NAME_BYTES: usize = 300;
+/// Of SHA-1 in base64.
+const HASH_CHARS: usize = 28;
 
 /// Whether Geass can use this file. A line that it cannot honour is an error, never skipped.
 pub fn check_known_hosts(text: &str) -> Result<(), String> {
@@ -23,8 +26,8 @@ pub fn is_known_host(text: &str, host: &str, port: u16) -> bool {
 pub(super) struct KnownHosts(Vec<Entry>);
 
 struct Entry {
-    /// In lower case, with OpenSSH's `*`, `?` and `!`.
-    patterns: Vec<String>,
+    /// Patterns are in lower case, with OpenSSH's `*`, `?` and `!`.
+    hosts: HostPatterns,
     key: PublicKey,
 }
 
@@ -60,22 +63,31 @@ impl Entry {
         if entry.marker().is_some() {
             return Err("has an @ marker, which is not supported; list each host's own key");
         }
-        let HostPatterns::Patterns(names) = entry.host_patterns() else {
-            return Err("has a hashed host name; run `ssh-keyscan HOST` without -H");
-        };
-        if names.iter().any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
+        let mut hosts = entry.host_patterns().clone();
+        if let HostPatterns::Patterns(names) = &mut hosts {
+            if names.iter().any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
+                return Err(INVALID);
+            }
+            names.iter_mut().for_each(|name| *name = plain_name(name));
+        } else if line.split(['|', ' ', '\t']).nth(3).is_none_or(|hash| hash.len() != HASH_CHARS) {
+            // The parser pads a hash that was cut short, and that would match no host.
             return Err(INVALID);
         }
-        Ok(Self {
-            patterns: names.iter().map(|name| plain_name(name)).collect(),
-            key: entry.into(),
-        })
+        Ok(Self { hosts, key: entry.into() })
     }
 
     fn covers(&self, name: &str) -> bool {
-        let mut denials = self.patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
-        !denials.any(|pattern| matches(&plain_name(pattern), name))
-            && self.patterns.iter().any(|pattern| matches(pattern, name))
+        match &self.hosts {
+            HostPatterns::Patterns(patterns) => {
+                let mut denials = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
+                !denials.any(|pattern| matches(&plain_name(pattern), name))
+                    && patterns.iter().any(|pattern| matches(pattern, name))
+            }
+            HostPatterns::HashedName { salt, hash } => {
+                let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
+                hmac::verify(&key, name.as_bytes(), hash).is_ok()
+            }
+        }
     }
 }
 
@@ -153,10 +165,7 @@ mod tests {
     fn a_line_that_cannot_be_honoured_is_refused_by_number() {
         let key = key();
         for (line, cause) in [
-            (
-                format!("|1|c2FsdA==|aGFzaGhhc2hoYXNoaGFzaGhhc2g= {key}"),
-                "line 2 has a hashed host name",
-            ),
+            (format!("|1|c2FsdA==|c2hvcnQ= {key}"), "line 2 is not valid"),
             (format!("@cert-authority * {key}"), "line 2 has an @ marker"),
             (format!("@revoked a {key}"), "line 2 has an @ marker"),
             (format!("{key} comment"), "line 2 is not valid"),
