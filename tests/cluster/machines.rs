@@ -21,6 +21,7 @@ fn the_life_of_a_machine() {
 
         let first = a_machine_joins_through_the_firewall(cluster, &cloud);
         its_user_data_is_valid_and_holds_no_token(&cloud);
+        its_host_key_is_no_longer_in_the_user_data(&cloud, &first);
         let second = a_reclaimed_machine_is_replaced(cluster, &cloud, &first);
         a_budget_holds_the_drain_and_then_nothing_is_left(cluster, &cloud, &second);
         assert_eq!(cloud.ledger()["foreign"], foreign);
@@ -120,6 +121,17 @@ fn its_user_data_is_valid_and_holds_no_token(cloud: &Cloud) {
     assert_has(&validate_cloud_config(&spoilt).unwrap_err(), "users");
     assert!(!user_data.contains(join_secret()));
     assert_eq!(user_data.matches("BEGIN OPENSSH PRIVATE KEY").count(), 1);
+}
+
+fn its_host_key_is_no_longer_in_the_user_data(cloud: &Cloud, member: &Value) {
+    let (machine, pinned) = (cloud.machine("web-1"), text(member, "/status/hostKey"));
+    assert_has(&machine.known_hosts("ed25519"), &format!("{} {pinned}\n", machine.address));
+    assert!(
+        !text(&cloud.control("inspect", json!({"name": "web-1"})), "/userData").contains(pinned)
+    );
+    assert_has(&machine.file("/var/log/calls.log").unwrap(), "systemctl restart ssh\n");
+    let files = "ssh_host_ed25519_key 600\nssh_host_ed25519_key.pub 644\n";
+    assert_eq!(machine.run("cd /etc/ssh; stat -c '%n %a' *"), files);
 }
 
 fn a_reclaimed_machine_is_replaced(cluster: &TestCluster, cloud: &Cloud, first: &Value) -> Value {

@@ -165,7 +165,7 @@ fn another_host_key_stops_the_login(cluster: &TestCluster, server: &Machine) {
         (listed("[198.51.100.10]:2222", &other), "is not the key recorded in known_hosts"),
         (listed("[198.51.100.10]:2222", &other_kind), "is not the key recorded in known_hosts"),
         (listed("198.51.100.10", &own), "is not listed in known_hosts"),
-        (HostKeyCheck::Pinned(other.clone()), "is not the key that Geass put on the machine"),
+        (HostKeyCheck::Pinned(vec![other.clone()]), "is not the key that Geass put on the machine"),
     ] {
         let failure =
             dial(cluster, &Target { host_key, ..target(cluster, server, "root") }).unwrap_err();

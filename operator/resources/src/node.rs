@@ -175,7 +175,8 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
-    /// The key that a server without known_hosts showed at the first login. No other is accepted.
+    /// The only host key that is accepted: the one that Geass gave its machine at the first login, or
+    /// that a server without known_hosts showed then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
     /// The ends of a failed machine's logs, without secrets.

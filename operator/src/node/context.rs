@@ -218,7 +218,7 @@ impl<'a> Context<'a> {
             // Without waiting for the watch, or the old node would be taken for a name in use.
             self.operator.observe::<Node>(&self.name, None);
         }
-        self.status.install_started = false;
+        (self.status.install_started, self.status.host_key) = (false, None);
         (self.status.installed_at, self.status.ready_at, self.status.node_name) =
             (None, None, None);
         Ok(())

@@ -5,7 +5,7 @@ use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 use super::context::{Context, Halt, Next, Result};
 use super::{firewall, keys, longhorn, networks, placement};
 use crate::cluster;
-use crate::ssh::{self, HostKeyCheck, Join, Target};
+use crate::ssh::{self, Join, Target};
 
 const INSTALLING: &str = "installing k3s agent";
 const REGISTERING: &str = "waiting for the node to register";
@@ -76,13 +76,10 @@ async fn install(
         networks: networks::read(operator).await?,
         first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
     };
-    let mut session = match operator.ssh.connect(target).await {
+    let mut session = match keys::log_in(cx, target).await? {
         Ok(session) => session,
         Err(failure) => return Ok(Err(failure)),
     };
-    if target.host_key == HostKeyCheck::Unchecked {
-        cx.status.host_key = session.host_key();
-    }
     cx.status.install_started = true;
     cx.status.message = INSTALLING.to_owned();
     cx.save().await?;

@@ -6,7 +6,7 @@ use geass_resources::marks::host_key_secret;
 
 use super::context::{Context, Result};
 use crate::operator::SecretData;
-use crate::ssh::{HostKeyCheck, KeyPair, Target};
+use crate::ssh::{Failure, HostKeyCheck, KeyPair, Session, Target};
 
 const LOGIN_SECRET: &str = "geass-nodepool-ssh";
 const PRIVATE: &str = "ssh-privatekey";
@@ -65,16 +65,57 @@ pub(super) async fn store_request(
     Ok(cx.operator.write_secret(&host_key_secret(&cx.name), read, &values).await?)
 }
 
+/// The host key in a machine's user data, and the one that replaces it. The second is derived, so
+/// that an operator which dies during the change, or is restored from before it, still knows it.
+async fn host_keys(cx: &Context<'_>) -> Result<(KeyPair, KeyPair)> {
+    let first = existing_key(cx, &host_key_secret(&cx.name)).await?;
+    let login = existing_key(cx, LOGIN_SECRET).await?;
+    let second = login.derive(&format!("host key after {}", first.public));
+    Ok((first, second.map_err(|why| cx.hold(why))?))
+}
+
+/// Logs in, and notes in the status the only host key to accept from now on. Others can read a
+/// machine's user data, so the key in that is replaced first.
+pub(super) async fn log_in(
+    cx: &mut Context<'_>,
+    target: &Target,
+) -> Result<Result<Box<dyn Session>, Failure>> {
+    let (ssh, is_first) = (&cx.operator.ssh, cx.status.host_key.is_none());
+    let replacement = match target.host_key {
+        HostKeyCheck::Pinned(_) if is_first => Some(host_keys(cx).await?.1),
+        _ => None,
+    };
+    let pins_key = replacement.is_some() || target.host_key == HostKeyCheck::Unchecked;
+    let login = async {
+        let mut session = ssh.connect(target).await?;
+        match replacement {
+            Some(key) if session.host_key().as_ref() != Some(&key.public) => {
+                session.replace_host_key(&key).await?;
+                let host_key = HostKeyCheck::Pinned(vec![key.public]);
+                ssh.connect(&Target { host_key, ..target.clone() }).await
+            }
+            _ => Ok(session),
+        }
+    };
+    let login = login.await;
+    if pins_key && let Ok(session) = &login {
+        cx.status.host_key = session.host_key();
+    }
+    Ok(login)
+}
+
 /// There is no way to a machine that does not check its host key.
 pub(super) async fn machine_target(cx: &Context<'_>) -> Result<Target> {
     let host = cx.address().ok_or_else(|| cx.wait("waiting for the machine's address"))?;
-    let host_key = existing_key(cx, &host_key_secret(&cx.name)).await?.public;
+    let (first, second) = host_keys(cx).await?;
+    let pins =
+        cx.status.host_key.clone().map_or(vec![first.public, second.public], |key| vec![key]);
     Ok(Target {
         host: host.to_owned(),
         port: SSH_PORT,
         user: USER.to_owned(),
         private_key: existing_key(cx, LOGIN_SECRET).await?.private.into(),
-        host_key: HostKeyCheck::Pinned(host_key),
+        host_key: HostKeyCheck::Pinned(pins),
     })
 }
 

@@ -64,16 +64,20 @@ impl<'a> Dial<'a> {
         }
         let key = parse_private_key(target.private_key.expose_secret())
             .map_err(|why| format!("parse key: {why}"))?;
+        let recorded = |key: &String| {
+            PublicKey::from_openssh(key.trim())
+                .map_err(|_| "the host key that is recorded for the machine is damaged")
+        };
         let pins = Pins(
             match &target.host_key {
                 HostKeyCheck::Unchecked => None,
                 HostKeyCheck::KnownHosts(text) => {
                     Some(KnownHosts::parse(text)?.keys_of(host, target.port))
                 }
-                HostKeyCheck::Pinned(key) | HostKeyCheck::FirstSeen(key) => Some(vec![
-                    PublicKey::from_openssh(key.trim())
-                        .map_err(|_| "the host key that is recorded for the machine is damaged")?,
-                ]),
+                HostKeyCheck::FirstSeen(key) => Some(vec![recorded(key)?]),
+                HostKeyCheck::Pinned(keys) => {
+                    Some(keys.iter().map(recorded).collect::<Result<_, _>>()?)
+                }
             },
             Arc::default(),
         );

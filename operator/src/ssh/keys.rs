@@ -2,6 +2,7 @@
 
 use geass_host::Random;
 use geass_host::pem::{self, KeyError};
+use ring::hmac;
 use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{Algorithm, LineEnding, PrivateKey, PublicKey};
@@ -20,6 +21,18 @@ impl KeyPair {
     pub fn generate(random: &dyn Random) -> Result<Self, String> {
         let mut seed = [0; 32];
         random.fill(&mut seed);
+        Self::from_seed(seed)
+    }
+
+    /// The same key for the same `context`, which nobody can compute without this private key.
+    pub(crate) fn derive(&self, context: &str) -> Result<Self, String> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.private.trim().as_bytes());
+        let mut seed = [0; 32];
+        seed.copy_from_slice(hmac::sign(&key, context.as_bytes()).as_ref());
+        Self::from_seed(seed)
+    }
+
+    fn from_seed(seed: [u8; 32]) -> Result<Self, String> {
         Self::encode(&Ed25519Keypair::from_seed(&seed).into())
             .map_err(|error| format!("cannot make an SSH key: {error}"))
     }

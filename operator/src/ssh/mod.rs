@@ -33,6 +33,9 @@ pub trait Session: Send {
     /// The public key that the server showed.
     fn host_key(&self) -> Option<String>;
 
+    /// Has the server show this Ed25519 key to later logins.
+    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>>;
+
     /// Installs the K3s agent and starts it.
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
 
@@ -43,6 +46,7 @@ pub trait Session: Send {
     fn logs<'a>(&'a mut self, token: Option<&'a SecretString>) -> Boxed<'a, Logs>;
 }
 
+#[derive(Clone)]
 pub struct Target {
     /// An address or a host name.
     pub host: String,
@@ -61,8 +65,8 @@ pub enum HostKeyCheck {
     FirstSeen(String),
     /// The text of a `known_hosts` file.
     KnownHosts(String),
-    /// The public key that Geass put on its own machine: `ssh-ed25519 AAAA...`.
-    Pinned(String),
+    /// The public keys that Geass may have put on its own machine: `ssh-ed25519 AAAA...`.
+    Pinned(Vec<String>),
 }
 
 pub struct Join {

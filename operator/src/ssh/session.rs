@@ -12,7 +12,7 @@ use super::k3s_config::Facts;
 use super::pins::Pins;
 use super::redact::shown_end;
 use super::steps::{self, Step, shell_quote};
-use super::{Failure, Join, Session};
+use super::{Failure, Join, KeyPair, Session};
 
 const LOG_BYTES: usize = 4096;
 /// Of each stream of a failed step.
@@ -136,6 +136,13 @@ fn needs_sudo(stderr: &str) -> bool {
 impl Session for Login {
     fn host_key(&self) -> Option<String> {
         self.host_key.clone()
+    }
+
+    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let step = steps::replace_host_key(&key.private);
+            self.run(&step).await.check(&step, None)
+        })
     }
 
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {

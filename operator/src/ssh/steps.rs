@@ -85,6 +85,24 @@ pub fn install(join: &Join, facts: &Facts) -> Vec<Step> {
     ]
 }
 
+/// Wherever it is cut off, the key's file holds the old key or the whole new one: `ssh-keygen` fails
+/// on part of a key. A restart of sshd ends no login.
+pub fn replace_host_key(private_key: &str) -> Step {
+    let script = r#"umask 022
+key=/etc/ssh/ssh_host_ed25519_key
+new=$(mktemp /etc/ssh/geass-new.XXXXXX)
+trap 'rm -f "$new" "$new.pub"' EXIT
+cat >"$new"
+ssh-keygen -y -f "$new" >"$new.pub"
+sync "$new"
+rm -f $key.pub
+mv -f "$new" $key
+mv -f "$new.pub" $key.pub
+sync /etc/ssh
+systemctl restart ssh || systemctl restart sshd"#;
+    Step::new("replace-host-key", 2, script).reading(private_key.into())
+}
+
 /// Optional, because cloud-init also fails for faults of the image that cost the node nothing.
 fn wait_for_cloud_init() -> Step {
     let script = "if command -v cloud-init >/dev/null; then cloud-init status --wait; fi";

@@ -190,6 +190,22 @@ async fn the_token_is_not_sent_without_the_host_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_host_key_of_the_user_data_is_refused_after_the_first_login() {
+    let mut world = World::hetzner().await;
+    world.add_machine("web-1", json!({}));
+    world.until_phase("web-1", "Ready", minutes(5)).await;
+    world.api.erase(Kind::Node, "web-1");
+    world.until("install", minutes(1), |it| it.cluster().installs == 2).await;
+    world.until_phase("web-1", "Ready", minutes(2)).await;
+
+    world.cluster().replaced_keys.clear();
+    world.api.erase(Kind::Node, "web-1");
+    world.pass(minutes(2)).await;
+    assert!(text(&world.node("web-1")["message"]).contains("the host key is not the one"));
+    assert_eq!(world.cluster().installs, 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_silent_node_is_replaced_unless_most_are_down_or_it_may_hold_data() {
     let mut world = World::hetzner().await;
     world.add_pool("web", json!({"minNodes": 3, "maxNodes": 3}));

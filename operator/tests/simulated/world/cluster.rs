@@ -37,6 +37,8 @@ pub struct Cluster {
     pub volumes: BTreeMap<String, geass_planner::Volume>,
     /// The host key of the user's own servers.
     pub own_servers_key: String,
+    /// By a machine's id and first host key, since some clouds use an id again.
+    pub replaced_keys: BTreeMap<(String, String), String>,
     pub installs: u32,
     pub uninstalls: u32,
     seen_version: u64,
@@ -48,6 +50,9 @@ pub struct Server {
     /// At the cloud; `None` for a server of the user's.
     machine_id: Option<String>,
     host: String,
+    pub host_key: String,
+    /// The host key in its user data.
+    first_key: String,
     offers: Room,
 }
 
@@ -73,21 +78,41 @@ impl Cluster {
             {
                 return Err(failure("the host key is not the key that it showed first"));
             }
-            return Ok(Server { machine_id: None, host, offers: (4000, 8000) });
+            let (host_key, first_key) = (self.own_servers_key.clone(), String::new());
+            return Ok(Server {
+                machine_id: None,
+                host,
+                host_key,
+                first_key,
+                offers: (4000, 8000),
+            });
         }
         let (id, machine) = shared.cloud.machine_at(&host).ok_or(failure("timed out"))?;
         let user_data = machine["userData"].as_str().unwrap();
         assert!(!user_data.contains(TOKEN));
-        let HostKeyCheck::Pinned(key) = &target.host_key else { panic!("no host key is checked") };
-        if !user_data.contains(key) {
+        let HostKeyCheck::Pinned(pins) = &target.host_key else { panic!("no host key is checked") };
+        // The host key comes after the login key.
+        let mut words = user_data.split(['"', '\'', '\n']);
+        let first_key =
+            words.rfind(|it| it.starts_with("ssh-ed25519 ")).unwrap_or_default().to_owned();
+        let host_key =
+            self.replaced_keys.get(&(id.clone(), first_key.clone())).unwrap_or(&first_key).clone();
+        if !pins.contains(&host_key) {
             return Err(failure("the host key is not the one that Geass put there"));
         }
         let offers = self.offers[machine["size"].as_str().unwrap()];
-        Ok(Server { machine_id: Some(id), host, offers })
+        Ok(Server { machine_id: Some(id), host, host_key, first_key, offers })
+    }
+
+    pub fn replace_host_key(&mut self, server: &Server, key: &str) {
+        let id = server.machine_id.clone().expect("only a machine's host key is replaced");
+        self.replaced_keys.insert((id, server.first_key.clone()), key.to_owned());
     }
 
     pub fn install(&mut self, server: &Server, join: &Join) {
         assert_eq!(join.token.expose_secret(), TOKEN);
+        let is_exposed = server.machine_id.is_some() && server.host_key == server.first_key;
+        assert!(!is_exposed, "the token is sent to the host key of the user data");
         self.installs += 1;
         let (name, (cpu, memory)) = (&join.node_name, server.offers);
         let mut labels = json!(join.marking.labels);

@@ -11,7 +11,7 @@ use geass_host::transport::{self, Boxed, Resolver, Transport};
 use geass_host::{Clock, ConnectionConfig, SeededRandom};
 use geass_model::Timestamp;
 use geass_model::manifest::Access;
-use geass_operator::ssh::{Failure, Join, Session, Ssh, Target};
+use geass_operator::ssh::{Failure, Join, KeyPair, Session, Ssh, Target};
 use geass_operator::store::{self, Address, Kind, Request, Store};
 use geass_operator::{Drivers, Operator, Parts, SecretHead, VolumeCopy, Watched};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, Logs};
@@ -212,7 +212,15 @@ impl Ssh for Wires {
 
 impl Session for Login {
     fn host_key(&self) -> Option<String> {
-        Some(self.0.shared.cluster().own_servers_key.clone())
+        Some(self.1.host_key.clone())
+    }
+
+    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            self.0.shared.cluster().replace_host_key(&self.1, &key.public);
+            self.0.step().await;
+            Ok(())
+        })
     }
 
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
