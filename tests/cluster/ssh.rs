@@ -52,6 +52,7 @@ fn servers_that_are_not_blank() {
         a_k3s_server_is_neither_joined_nor_uninstalled(cluster);
         an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster);
         firewalld_is_opened_to_the_cluster_alone(cluster);
+        the_node_and_its_overlay_use_the_private_address(cluster);
     });
 }
 
@@ -75,6 +76,7 @@ fn join(name: &str) -> Join {
         version: Some(K3S_VERSION.to_owned()),
         marking: Marking::default(),
         external_address: None,
+        private_address: None,
         networks: Networks::default(),
         first_boot: false,
     }
@@ -425,4 +427,20 @@ fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
         assert_has(&calls, &format!("firewall-cmd --permanent {rule}\nfirewall-cmd {rule}\n"));
     }
     assert!(!calls.contains("--add-port=10250") && !calls.contains("8472"), "{calls}");
+}
+
+fn the_node_and_its_overlay_use_the_private_address(cluster: &TestCluster) {
+    let server = cluster.server("198.51.100.35", 22);
+    let private = Join { private_address: Some([10, 0, 0, 9].into()), ..join("private") };
+    let failure = install(cluster, &server, &private).unwrap_err();
+    assert_has(&failure.message, "no interface has the private address 10.0.0.9");
+
+    server.run(
+        "PATH=/usr/sbin:/usr/bin:/sbin:/bin
+        ip link add ens10 type veth peer name ens11; ip address add 10.0.0.9/24 dev ens10",
+    );
+    install(cluster, &server, &private).unwrap();
+    assert_has(&server.file(K3S_DROP_IN).unwrap(), "flannel-iface: \"ens10\"\n");
+    let node = cluster.api.wait(kind::NODE, "private", is_ready);
+    assert_eq!(text(&node, "/status/addresses/0/address"), "10.0.0.9");
 }

@@ -1,5 +1,6 @@
 //! What every stage of a node's pass works with.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,6 +116,12 @@ impl<'a> Context<'a> {
             AddressType::Public => machine.public_ipv4.as_deref(),
             AddressType::Private => machine.private_ipv4.as_deref(),
         }
+    }
+
+    /// The machine's private address, if the spec says to use that one.
+    pub fn private_address(&self) -> Option<IpAddr> {
+        self.node.spec.cloud.as_ref().filter(|spec| spec.address_type == AddressType::Private)?;
+        self.address()?.parse().ok()
     }
 
     /// Asks the gate, about the status as it is to be stored.

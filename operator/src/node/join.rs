@@ -73,6 +73,7 @@ async fn install(
         version,
         marking: cx.node.marking(),
         external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
+        private_address: cx.private_address(),
         networks: networks::read(operator).await?,
         first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
     };

@@ -17,12 +17,20 @@ pub struct Facts {
     /// The address that answered SSH.
     pub reached_at: IpAddr,
     pub memory_mib: Option<u64>,
+    /// The interface that holds the private address.
+    pub interface: Option<String>,
 }
 
 impl Facts {
     /// Its output is for [`Self::parse`].
-    pub fn script() -> String {
-        "grep ^MemTotal: /proc/meminfo".to_owned()
+    pub fn script(private_address: Option<IpAddr>) -> String {
+        let interface = private_address.map(|address| {
+            format!(
+                r#"ip -o address show to {address} | awk '{{print "Interface:", $2}}' | grep . ||
+  {{ echo 'no interface has the private address {address}: use addressType Public' >&2; exit 1; }}"#
+            )
+        });
+        format!("grep ^MemTotal: /proc/meminfo\n{}", interface.unwrap_or_default())
     }
 
     /// A login script may have printed other lines.
@@ -30,7 +38,8 @@ impl Facts {
         let value =
             |key| output.lines().find_map(|it| it.strip_prefix(key)?.split_whitespace().next());
         let memory_kib = value("MemTotal:").and_then(|kib| kib.parse::<u64>().ok());
-        Self { reached_at, memory_mib: memory_kib.map(|kib| kib / 1024) }
+        let interface = value("Interface:").map(str::to_owned);
+        Self { reached_at, memory_mib: memory_kib.map(|kib| kib / 1024), interface }
     }
 }
 
@@ -51,6 +60,9 @@ pub fn render(join: &Join, facts: &Facts) -> String {
         let address = address.parse().unwrap_or(facts.reached_at);
         settings.push(("node-external-ip", address.to_string().into()));
     }
+    // Without these, the kubelet and flannel take the default route's interface, which may be public.
+    settings.extend(join.private_address.map(|address| ("node-ip", address.to_string().into())));
+    settings.extend(facts.interface.as_deref().map(|name| ("flannel-iface", name.into())));
     settings.retain(|(_, value)| value.as_array().is_none_or(|list| !list.is_empty()));
     settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }

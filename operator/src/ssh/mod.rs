@@ -17,6 +17,8 @@ pub use client::Russh;
 pub use keys::{KeyPair, check_private_key};
 pub use known_hosts::{check_known_hosts, is_known_host};
 
+use std::net::IpAddr;
+
 use geass_host::transport::Boxed;
 use geass_model::Cidr;
 use geass_resources::{Logs, Marking};
@@ -78,6 +80,8 @@ pub struct Join {
     pub marking: Marking,
     /// Set in a multi-site cluster: the address that the node advertises.
     pub external_address: Option<String>,
+    /// Set for a machine whose node and overlay are to use its private address.
+    pub private_address: Option<IpAddr>,
     pub networks: Networks,
     /// The machine is new, so cloud-init may still hold the package manager or be opening ports.
     pub first_boot: bool,

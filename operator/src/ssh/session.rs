@@ -148,7 +148,7 @@ impl Session for Login {
     fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
         Box::pin(async move {
             self.run_all(steps::prepare(join), join).await?;
-            let step = steps::read_facts();
+            let step = steps::read_facts(join);
             let outcome = self.run(&step).await;
             outcome.check_for(&step, join)?;
             let facts = Facts::parse(&outcome.output.stdout.text(), self.address);

@@ -71,8 +71,8 @@ pub fn prepare(join: &Join) -> Vec<Step> {
     steps
 }
 
-pub fn read_facts() -> Step {
-    Step::new("read-facts", 1, Facts::script())
+pub fn read_facts(join: &Join) -> Step {
+    Step::new("read-facts", 1, Facts::script(join.private_address))
 }
 
 pub fn install(join: &Join, facts: &Facts) -> Vec<Step> {

@@ -50,6 +50,8 @@ struct Config {
     node_taint: Vec<String>,
     node_external_ip: Option<std::net::IpAddr>,
     node_ip: Option<std::net::IpAddr>,
+    #[serde(rename = "flannel-iface")]
+    _flannel_iface: Option<String>,
 }
 
 impl Config {
