@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use geass_model::{ErrorKind, Name, clean_text};
 use geass_operator::default_identity;
+use geass_operator::ssh::is_loopback;
 use geass_resources::{ClusterSpec, ClusterStatus, ControlPlaneFirewall, GeassCluster, Reference};
 use k8s_openapi::api::core::v1::Namespace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 use crate::edit::{set_text, unless_empty};
 use crate::kubernetes::Kubernetes;
@@ -46,7 +47,7 @@ impl Operation for Init {
             Some(existing) => self.update(&kubernetes, existing).await?,
             None => self.create(&kubernetes).await?,
         };
-        if is_loopback(&spec.server_url) {
+        if Url::parse(&spec.server_url).is_ok_and(|url| is_loopback(&url)) {
             app.warn(
                 "the server's URL is a loopback address, so nodes will use the address that the \
                  control plane node registered under",
@@ -189,14 +190,6 @@ fn k3s_version(text: &str) -> Result<String, &'static str> {
         (_, true) => Ok(format!("v{bare}")),
         _ => Err("write it as v1.34.3+k3s1"),
     }
-}
-
-fn is_loopback(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    })
 }
 
 #[cfg(test)]

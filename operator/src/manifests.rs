@@ -29,6 +29,10 @@ impl Installation<'_> {
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": inside}),
         ]);
         objects.extend(self.role("Role", &inside, own_namespace_rules()));
+        let mut for_tokens = inside.clone();
+        for_tokens["namespace"] = json!("kube-system");
+        let token_rule = rule("", &["secrets"], &["create", "delete"]);
+        objects.extend(self.role("Role", &for_tokens, vec![token_rule]));
         let rules = cluster_rules().into_iter().chain([uninstall_guard::rights(self.namespace)]);
         objects.extend(self.role("ClusterRole", &outside, rules.collect()));
         objects.push(self.deployment());

@@ -17,6 +17,9 @@ pub enum Kind {
     Member,
     Pool,
     Secret,
+    /// A Secret in `kube-system`.
+    BootstrapToken,
+
     /// A Kubernetes node.
     Node,
     Pod,

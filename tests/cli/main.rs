@@ -16,6 +16,7 @@ mod import_cycles;
 mod life_cycle;
 mod machines;
 mod plan;
+mod proxies;
 mod registry;
 mod released;
 mod secrets;

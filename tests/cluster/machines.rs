@@ -85,7 +85,7 @@ fn a_machine_joins_through_the_firewall(cluster: &TestCluster, cloud: &Cloud) ->
 
     let machine = cloud.machine("web-1");
     assert_eq!(machine.run("hostname"), "web-1\n");
-    assert_eq!(machine.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
+    assert_holds_only_a_revoked_token(cluster, &machine);
     for name in ["geass-nodepool-ssh", "web-1-hostkey"] {
         assert!(cluster.api.get(kind::SECRET, name).is_some(), "{name}");
     }
@@ -151,7 +151,7 @@ fn a_machine_that_never_registers_leaves_its_logs(
     let set_token = |token: &str| {
         cluster.api.patch(kind::SECRET, "join-token", json!({"stringData": {"token": token}}))
     };
-    set_token("FakeTokenThatTheServerRefuses");
+    set_token("K10c0ffee::node:FakeTokenThatTheServerRefuses");
     cloud.boot_with("cat /etc/ssh/ssh_host_ed25519_key");
     cluster.api.apply(&cloud_node("late", "cx23")).unwrap();
     cluster.api.wait(kind::GEASS_NODE, "late", |node| node["status"]["installedAt"].is_string());

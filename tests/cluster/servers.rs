@@ -90,7 +90,7 @@ fn a_retry_joins_it_with_its_placement(cluster: &TestCluster, server: &Machine) 
     assert_eq!(taints(&node), reserved);
     assert_has(&server.file("/etc/rancher/k3s/config.yaml").unwrap(), reserved[1]);
     assert_eq!(text(&node, "/status/nodeInfo/kubeletVersion"), K3S_VERSION);
-    assert_eq!(server.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
+    assert_holds_only_a_revoked_token(cluster, server);
     assert_no_secret_shows(cluster);
 }
 

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use geass_test_cluster::{
-    Geass, JOIN_TOKEN, Kind, TestCluster, is_ready, kind, test, text, wait_for,
+    Geass, JOIN_TOKEN, Kind, Machine, TestCluster, is_ready, kind, test, text, wait_for,
 };
 use serde_json::{Value, json};
+
+const SYSTEM_SECRETS: Kind = Kind("/api/v1/namespaces/kube-system/secrets");
 
 /// The part of the join token that is enough to join.
 pub fn join_secret() -> &'static str {
@@ -33,6 +35,7 @@ pub fn installed(scenario: impl FnOnce(&TestCluster, &Geass)) {
         scenario(cluster, &geass);
         assert_no_secret_shows(cluster);
         assert_rbac_sufficed(cluster);
+        assert_no_token_is_left(cluster);
     });
 }
 
@@ -44,6 +47,28 @@ pub fn assert_no_secret_shows(cluster: &TestCluster) {
     for secret in [join_secret(), "Fake", "b3BlbnNzaC1rZXktdjE"] {
         let at = shown.find(secret).map(|at| &shown[at.saturating_sub(300)..at + secret.len()]);
         assert_eq!(at, None, "a secret shows");
+    }
+}
+
+/// Of a node that is Ready.
+pub fn assert_holds_only_a_revoked_token(cluster: &TestCluster, machine: &Machine) {
+    const FILE: &str = "/etc/rancher/k3s/geass-token";
+    assert_eq!(machine.files_holding(join_secret()), [""; 0]);
+    let token = machine.file(FILE).unwrap();
+    let (id, secret) = token.strip_prefix("K10c0ffee::").unwrap().split_once('.').unwrap();
+    assert_eq!(machine.files_holding(secret), [FILE]);
+    assert_eq!(cluster.api.get(SYSTEM_SECRETS, &format!("bootstrap-token-{id}")), None);
+}
+
+fn assert_no_token_is_left(cluster: &TestCluster) {
+    let members = cluster.api.list(kind::GEASS_NODE);
+    let joining = members
+        .iter()
+        .filter(|it| it["status"]["phase"] != "Ready" && it["status"]["phase"] != "Failed");
+    let in_use =
+        json!(Vec::from_iter(joining.map(|it| &it["status"]["bootstrapTokens"]))).to_string();
+    for name in names(&cluster.api.list(SYSTEM_SECRETS)) {
+        assert_has(&in_use, name.trim_start_matches("bootstrap-token-"));
     }
 }
 

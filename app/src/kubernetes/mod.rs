@@ -13,8 +13,10 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use geass_model::Name;
+use geass_operator::ssh::is_loopback;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use url::Url;
 
 pub use self::objects::Object;
 pub use self::snapshot::Objects;
@@ -110,7 +112,16 @@ impl Target {
             return Err(geass_model::unknown_name("context", wanted, names()).into());
         }
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        Config::from_custom_kubeconfig(file, &options).await.map_err(errors::of_kubeconfig)
+        let own_proxies =
+            file.clusters.iter().filter_map(|it| it.cluster.as_ref()?.proxy_url.as_ref());
+        let own_proxies: Vec<_> = own_proxies.filter_map(|url| url.parse().ok()).collect();
+        let mut config =
+            Config::from_custom_kubeconfig(file, &options).await.map_err(errors::of_kubeconfig)?;
+        // As with kubectl, the environment's proxy is not for this computer, which K3s's kubeconfig names.
+        let is_local =
+            Url::parse(&config.cluster_url.to_string()).is_ok_and(|url| is_loopback(&url));
+        config.proxy_url.take_if(|proxy| is_local && !own_proxies.contains(proxy));
+        Ok(config)
     }
 
     fn read_kubeconfig(&self) -> Result<Option<Kubeconfig>> {

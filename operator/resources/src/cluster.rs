@@ -23,7 +23,8 @@ pub struct ClusterSpec {
     #[serde(rename = "serverURL")]
     #[schemars(pattern("^https://[^\\s]+$"), length(max = 2048))]
     pub server_url: String,
-    /// The Secret with the join token, under the key token, value or k3s-token.
+    /// The Secret with the join token, under the key token, value or k3s-token. Unless it is an
+    /// agent or bootstrap token, only its CA hash is used, and each join gets a bootstrap token.
     pub token_secret_ref: Reference,
     /// The K3s release to install when no control plane node reports one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -178,6 +178,9 @@ pub struct NodeStatus {
     /// The key that a server without known_hosts showed at the first login. No other is accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
+    /// The ids of the bootstrap tokens that were made for this join, until they are deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bootstrap_tokens: Vec<String>,
     /// The ends of a failed machine's logs, without secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<Logs>,

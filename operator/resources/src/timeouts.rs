@@ -31,8 +31,11 @@ timeouts! {
     ssh = 18 * MINUTE;
     /// From the install until the node is Ready.
     registration = 15 * MINUTE;
+
     /// Longer than any of those. A node that is slower is no longer counted on.
     longest_phase = 45 * MINUTE;
+    /// It covers the install and the registration.
+    bootstrap_token = HOUR;
     /// How long a machine may be NotReady before it is replaced.
     machine_not_ready = 30 * MINUTE;
     /// How long a user's server may be NotReady before it is provisioned again.

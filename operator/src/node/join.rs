@@ -1,9 +1,10 @@
 //! From a server that answers SSH to a Ready node.
 
+use geass_model::Timestamp;
 use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 
-use super::context::{Context, Halt, Next, Result};
-use super::{firewall, keys, longhorn, placement};
+use super::context::{AT_ONCE, Context, Halt, Next, Result};
+use super::{firewall, keys, longhorn, placement, token};
 use crate::cluster;
 use crate::ssh::{self, HostKeyCheck, Join, Target};
 
@@ -61,20 +62,12 @@ async fn install(
     target: &Target,
 ) -> Result<Result<(), ssh::Failure>> {
     let operator = cx.operator;
-    let token = cluster::join_token(operator, cluster).await?.map_err(|why| cx.hold(why))?;
+    let stored = cluster::join_token(operator, cluster).await?.map_err(|why| cx.hold(why))?;
     let (server_url, version) = {
         let view = operator.view();
         (cluster::server_url_for_nodes(&view, cluster), cluster::k3s_version(&view, cluster))
     };
-    let join = Join {
-        node_name: cx.name.clone(),
-        server_url: server_url.map_err(|why| cx.hold(why))?,
-        token,
-        version,
-        marking: cx.node.marking(),
-        external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
-        first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
-    };
+    let server_url = server_url.map_err(|why| cx.hold(why))?;
     let mut session = match operator.ssh.connect(target).await {
         Ok(session) => session,
         Err(failure) => return Ok(Err(failure)),
@@ -82,6 +75,15 @@ async fn install(
     if target.host_key == HostKeyCheck::Unchecked {
         cx.status.host_key = session.host_key();
     }
+    let join = Join {
+        node_name: cx.name.clone(),
+        server_url,
+        token: token::for_join(cx, stored).await?,
+        version,
+        marking: cx.node.marking(),
+        external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
+        first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
+    };
     cx.status.install_started = true;
     cx.status.message = INSTALLING.to_owned();
     cx.save().await?;
@@ -102,7 +104,10 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
     cx.enter(NodePhase::Joining, REGISTERING);
     let has_limit = (cx.node.spec.cloud.is_some() || cx.node.pool().is_some())
         && (cx.status.cloud.is_some() || cx.may_destroy(Requester::Operator).is_ok());
-    let Some(installed_at) = cx.status.installed_at.filter(|_| has_limit) else { return Ok(None) };
+    let Some(installed_at) = cx.status.installed_at else { return Ok(None) };
+    if !has_limit {
+        return await_token_expiry(cx, installed_at).await;
+    }
     let left = cx.operator.time_left(installed_at, cx.operator.timeouts.registration);
     left.map(Some).ok_or_else(|| {
         Halt::Fail(format!(
@@ -113,7 +118,21 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
     })
 }
 
+/// A server that has not joined while its bootstrap token lasted is installed again, with a new one.
+async fn await_token_expiry(cx: &mut Context<'_>, installed_at: Timestamp) -> Result<Next> {
+    if cx.status.bootstrap_tokens.is_empty() {
+        return Ok(None);
+    }
+    let left = cx.operator.time_left(installed_at, cx.operator.timeouts.bootstrap_token);
+    if left.is_none() {
+        token::revoke(cx).await?;
+        cx.status.installed_at = None;
+    }
+    Ok(left.or(AT_ONCE))
+}
+
 pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {
+    token::revoke(cx).await?;
     placement::apply(cx).await?;
     cx.enter(NodePhase::Ready, "");
     (cx.status.node_name, cx.checked_since_down) = (Some(cx.name.clone()), false);

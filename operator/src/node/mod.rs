@@ -17,6 +17,7 @@ mod placement;
 mod record;
 mod restore;
 mod termination;
+mod token;
 mod time_limit;
 
 use geass_planner::Hold;
@@ -57,6 +58,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
 
 /// A failed node's machine is deleted, so a node whose machine may hold data does not fail.
 async fn fail(cx: &mut Context<'_>, why: String) -> Halt {
+    // Before the logs are kept, which may hold it.
+    if let Err(error) = token::revoke(cx).await {
+        return error.into();
+    }
     if cx.status.cloud.is_some() {
         if let Err(hold) = cx.may_destroy(Requester::Operator) {
             // A kubelet registers only when it starts, so the install is tried again.

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use super::context::{Context, Halt, Next, Result};
 use super::drain::{self, Staying};
-use super::{firewall, keys, record};
+use super::{firewall, keys, record, token};
 use crate::operator::deleted_at;
 use crate::store::Kind;
 
@@ -26,6 +26,7 @@ pub(super) async fn remove(cx: &mut Context<'_>) -> Result<Next> {
         cx.enter(NodePhase::Deleting, "removing the node");
         cx.save().await?;
     }
+    token::revoke(cx).await?;
     if cx.node.spec.cloud.is_some() {
         remove_machine(cx).await?;
     } else if cx.node.spec.role == Role::Worker {

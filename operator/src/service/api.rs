@@ -32,7 +32,7 @@ fn resource(kind: Kind) -> ApiResource {
         Kind::Cluster => ApiResource::erase::<GeassCluster>(&()),
         Kind::Member => ApiResource::erase::<GeassNode>(&()),
         Kind::Pool => ApiResource::erase::<GeassNodePool>(&()),
-        Kind::Secret => ApiResource::erase::<Secret>(&()),
+        Kind::Secret | Kind::BootstrapToken => ApiResource::erase::<Secret>(&()),
         Kind::Node => ApiResource::erase::<Node>(&()),
         Kind::Pod => ApiResource::erase::<Pod>(&()),
         Kind::Namespace => ApiResource::erase::<Namespace>(&()),

@@ -9,7 +9,7 @@ mod redact;
 mod session;
 mod steps;
 
-pub(crate) use self::steps::is_loopback;
+pub use self::steps::is_loopback;
 
 pub use client::Russh;
 pub use keys::{KeyPair, check_private_key};

@@ -216,7 +216,7 @@ pub fn k3s_log() -> Step {
     Step::new("read-k3s-log", 1, "journalctl --unit k3s-agent --lines 200 --no-pager --quiet")
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

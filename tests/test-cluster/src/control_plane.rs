@@ -29,7 +29,7 @@ const API_SERVER: &str = "kube-apiserver --etcd-servers=http://127.0.0.1:2379
     --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=16443
     --endpoint-reconciler-type=none --service-cluster-ip-range=10.43.0.0/24
     --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
-    --authorization-mode=RBAC --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+    --enable-bootstrap-token-auth --authorization-mode=RBAC --enable-admission-plugins=OwnerReferencesPermissionEnforcement
     --service-account-key-file=signing.pub --service-account-signing-key-file=tls.key
     --service-account-issuer=https://127.0.0.1:16443
     --audit-policy-file=audit.json --audit-log-path=audit.log";

@@ -130,21 +130,32 @@ impl K3s {
         }
     }
 
+    /// The real API server judges a bootstrap token.
+    fn accepts(&self, token: &str) -> bool {
+        let review = json!({"spec": {"token": token.strip_prefix("K10c0ffee::")}});
+        let answer =
+            self.api.request("POST", "/apis/authentication.k8s.io/v1/tokenreviews", Some(review));
+        let groups = answer.unwrap_or_default()["status"]["user"]["groups"].take();
+        token == JOIN_TOKEN
+            || groups.as_array().is_some_and(|it| it.contains(&json!("system:bootstrappers")))
+    }
+
     fn admit(&self, address: &str, request: &str) -> Result<Arc<Kubelet>, String> {
         let [token, password, version, config] = request.splitn(4, '\n').collect::<Vec<_>>()[..]
         else {
             return Err("the agent has no token file or no config.yaml".to_owned());
         };
-        if token != JOIN_TOKEN {
-            return Err(format!("not authorized with the token {token}"));
-        }
+
         let config: Config = serde_saphyr::from_str(config).map_err(|error| error.to_string())?;
         let name = config.node_name;
         let mut passwords = lock(&self.passwords);
-        if let Some((known, uid)) = passwords.get(&name)
-            && known != password
-            && self.api.get(kind::NODE, &name).is_some_and(|it| text(&it, "/metadata/uid") == uid)
-        {
+        let node = self.api.get(kind::NODE, &name).unwrap_or_default();
+        let known = passwords.get(&name).filter(|(_, uid)| text(&node, "/metadata/uid") == uid);
+        // While its Node exists, an agent that has joined shows its kubelet's certificate.
+        if known.is_none_or(|(known, _)| known != password) && !self.accepts(token) {
+            return Err(format!("not authorized with the token {token}"));
+        }
+        if known.is_some_and(|(known, _)| known != password) {
             return Err(format!("Node password rejected, duplicate hostname {name}"));
         }
         let kubelet = self.kubelets.start(Registration {

@@ -87,7 +87,8 @@ impl Cluster {
     }
 
     pub fn install(&mut self, server: &Server, join: &Join) {
-        assert_eq!(join.token.expose_secret(), TOKEN);
+        let token = join.token.expose_secret().strip_prefix("K10c0ffee::").unwrap();
+        assert_eq!(Vec::from_iter(token.split('.').map(str::len)), [6, 16]);
         self.installs += 1;
         let (name, (cpu, memory)) = (&join.node_name, server.offers);
         let mut labels = json!(join.marking.labels);

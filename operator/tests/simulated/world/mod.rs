@@ -7,6 +7,7 @@ mod process;
 mod restores;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -25,7 +26,7 @@ pub use self::cluster::Room;
 use self::process::Process;
 pub use self::restores::GEASS_KINDS;
 
-pub const TOKEN: &str = "K10-the-join-token";
+pub const TOKEN: &str = "K10c0ffee::server:the-join-token";
 pub const IDENTITY: &str = "prod";
 const TICK: Duration = Duration::from_secs(5);
 
@@ -53,6 +54,7 @@ pub struct Shared {
     /// How far the operator's own clock is ahead.
     pub clock_error_ms: AtomicI64,
     pub api_down: AtomicBool,
+    has_restored: AtomicBool,
     /// A starting operator can read everything but the `GeassNode`s.
     pub members_unreadable: AtomicBool,
     pub watch_lag_ms: AtomicU64,
@@ -116,6 +118,7 @@ impl World {
             clock,
             clock_error_ms: 0.into(),
             api_down: false.into(),
+            has_restored: false.into(),
             members_unreadable: false.into(),
             watch_lag_ms: 20.into(),
             steps_to_death: 0.into(),
@@ -311,6 +314,12 @@ impl World {
         self.check(self.cloud.billing().is_empty(), "something still bills");
         let (secrets, history) = (self.api.names(Kind::Secret), self.api.history());
         self.check(!secrets.iter().any(|name| name.ends_with("-hostkey")), "a host key is left");
+        // One whose node lost its status is left to expire.
+        let has_lost_status = self.has_restored.load(Relaxed);
+        self.check(
+            has_lost_status || self.api.names(Kind::BootstrapToken).is_empty(),
+            "a token is left",
+        );
         self.check(self.api.names(Kind::Node).is_empty(), "a Kubernetes node is left");
         self.check(!history.contains(TOKEN) && !history.contains("PRIVATE KEY"), "a secret leaked");
         self.check(self.cloud.ledger()["hazards"] == json!([]), "the cloud saw a hazard");

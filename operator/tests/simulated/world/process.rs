@@ -127,7 +127,7 @@ fn show(operator: &Operator, kind: Kind, shown: Shown) {
         }),
         Kind::Node => to(operator, shown, |it| geass_planner::Node::from(&read::<Node>(it))),
         Kind::Pod => to(operator, shown, |it| geass_planner::Pod::from(&read::<Pod>(it))),
-        Kind::LonghornNode | Kind::Event | Kind::Namespace => {}
+        Kind::LonghornNode | Kind::Event | Kind::Namespace | Kind::BootstrapToken => {}
     }
 }
 

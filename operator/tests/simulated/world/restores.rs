@@ -1,5 +1,7 @@
 //! The ways in which a cluster's objects are lost and come back.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use fastrand::Rng;
 use geass_operator::store::Kind;
 use serde_json::{Value, json};
@@ -14,6 +16,7 @@ pub type Backup = Vec<(Kind, Value)>;
 impl World {
     /// Takes the objects away, as a person does who strips their finalizers.
     pub fn lose(&self, kinds: &[Kind]) -> Backup {
+        self.has_restored.store(true, Relaxed);
         let mut backup = Vec::new();
         for (kind, (name, mut object)) in
             kinds.iter().flat_map(|kind| self.api.all(*kind).into_iter().map(move |it| (*kind, it)))
@@ -55,6 +58,7 @@ impl World {
     pub async fn restore_etcd(&mut self, snapshot: &super::api::Snapshot) {
         self.kill();
         self.pass(super::minutes(3)).await;
+        self.has_restored.store(true, Relaxed);
         self.api.restore(snapshot);
         self.cluster().report_again(&self.shared);
         self.start();

@@ -1,0 +1,107 @@
+//! The token that a server joins with. The K3s server's own token is the administrator's, so it is never
+//! sent: each join gets a bootstrap token, which only joins agents, expires, and is deleted afterwards.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::context::{Context, Result};
+use crate::store::{self, Address, Kind, Request, found};
+
+const ID_LENGTH: usize = 6;
+const SECRET_LENGTH: usize = 16;
+
+pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Result<SecretString> {
+    if only_joins_agents(stored.expose_secret()) {
+        return Ok(stored);
+    }
+    let operator = cx.operator;
+    let (id, secret) = (operator.random_word(ID_LENGTH), operator.random_word(SECRET_LENGTH));
+    // An earlier one stays, since an agent may be joining with it.
+    cx.status.bootstrap_tokens.push(id.clone());
+    cx.save().await?;
+    let expiration = operator.now().after(operator.timeouts.bootstrap_token);
+    let data = [
+        ("token-id", id.clone()),
+        ("token-secret", secret.clone()),
+        ("expiration", expiration.to_string()),
+        ("description", format!("Geass joins the node {} with it", cx.name)),
+        ("usage-bootstrap-authentication", "true".to_owned()),
+        ("auth-extra-groups", "system:bootstrappers:k3s:default-node-token".to_owned()),
+    ];
+    let data = serde_json::Map::from_iter(
+        data.map(|(key, value)| (key.to_owned(), json!(STANDARD.encode(value)))),
+    );
+    let object = json!({
+        "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
+        "metadata": {"name": secret_name(&id), "labels": {"app.kubernetes.io/managed-by": crate::NAME}},
+        "data": data,
+    });
+    if let Err(error) = operator.store.send(in_kube_system(""), Request::Create(object)).await {
+        if error.code != 0 {
+            cx.status.bootstrap_tokens.pop();
+        }
+        return Err(cx.hold(format!(
+            "cannot make a bootstrap token; apply what `geass operator manifests` prints: {error}"
+        )));
+    }
+    let (ca_hash, _) = split(stored.expose_secret());
+    Ok(format!("K10{ca_hash}::{id}.{secret}").into())
+}
+
+/// An agent that has joined restarts with its kubelet's certificate.
+pub(super) async fn revoke(cx: &mut Context<'_>) -> store::Result<()> {
+    while let Some(id) = cx.status.bootstrap_tokens.last() {
+        found(cx.operator.store.send(in_kube_system(&secret_name(id)), Request::Delete).await)?;
+        cx.status.bootstrap_tokens.pop();
+    }
+    Ok(())
+}
+
+fn secret_name(id: &str) -> String {
+    format!("bootstrap-token-{id}")
+}
+
+fn in_kube_system(name: &str) -> Address<'_> {
+    Address { kind: Kind::BootstrapToken, namespace: "kube-system", name }
+}
+
+/// `K10HASH::CREDENTIALS`, or the credentials alone. The agent checks the server's CA by the hash.
+fn split(token: &str) -> (&str, &str) {
+    token.strip_prefix("K10").and_then(|rest| rest.split_once("::")).unwrap_or(("", token))
+}
+
+/// A bare password may be the server's.
+fn only_joins_agents(token: &str) -> bool {
+    let (_, credentials) = split(token);
+    let is_word = |word: &str, length| {
+        word.len() == length
+            && word.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+    };
+    (credentials != token && credentials.starts_with("node:"))
+        || credentials
+            .split_once('.')
+            .is_some_and(|(id, secret)| is_word(id, ID_LENGTH) && is_word(secret, SECRET_LENGTH))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_token_that_is_surely_not_the_servers_is_sent() {
+        for (token, hash, is_sent) in [
+            ("K10c0ffee::server:password", "c0ffee", false),
+            ("K10c0ffee::server:node:a::b", "c0ffee", false),
+            ("password", "", false),
+            ("node:password", "", false),
+            ("K10password", "", false),
+            ("K10c0ffee::node:password", "c0ffee", true),
+            ("K10c0ffee::abcdef.0123456789abcdef", "c0ffee", true),
+            ("abcdef.0123456789abcdef", "", true),
+        ] {
+            assert_eq!((split(token).0, only_joins_agents(token)), (hash, is_sent), "{token}");
+        }
+    }
+}
