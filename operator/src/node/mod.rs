@@ -19,6 +19,7 @@ mod record;
 mod restore;
 mod termination;
 mod time_limit;
+mod token;
 
 use geass_planner::Hold;
 use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
@@ -58,6 +59,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
 
 /// A failed node's machine is deleted, so a node whose machine may hold data does not fail.
 async fn fail(cx: &mut Context<'_>, why: String) -> Halt {
+    // Before the logs are kept, which may hold it.
+    if let Err(error) = token::revoke(cx).await {
+        return error.into();
+    }
     if cx.status.cloud.is_some() {
         if let Err(hold) = cx.may_destroy(Requester::Operator) {
             // A kubelet registers only when it starts, so the install is tried again.

@@ -110,7 +110,8 @@ impl Cluster {
     }
 
     pub fn install(&mut self, server: &Server, join: &Join) {
-        assert_eq!(join.token.expose_secret(), TOKEN);
+        let token = join.token.expose_secret().strip_prefix("K10c0ffee::").unwrap();
+        assert_eq!(Vec::from_iter(token.split('.').map(str::len)), [6, 16]);
         let is_exposed = server.machine_id.is_some() && server.host_key == server.first_key;
         assert!(!is_exposed, "the token is sent to the host key of the user data");
         self.installs += 1;
