@@ -76,6 +76,7 @@ fn end_the_wait_for_late_writes(cluster: &TestCluster) {
 fn write_step(request: &Value) -> String {
     let [operation, resource, name] =
         ["/operation", "/resource/resource", "/name"].map(|field| text(request, field));
+    let name = if name.starts_with("bootstrap-token-") { "bootstrap-token" } else { name };
     let mut step = format!("{operation} {resource} {name}");
     let status = &request["object"]["status"];
     if resource == "geassnodes" && request["subResource"] == "status" {
@@ -131,6 +132,8 @@ fn the_operator_dies_at_each_step_of_a_node() {
             "Before POST /v/droplets",
             "After POST /v/droplets",
             "After POST /v/firewalls//actions/set_rules",
+            "CREATE secrets bootstrap-token",
+            "DELETE secrets bootstrap-token",
             "machine asks for /ping.",
             "machine asks for /.",
             "geassnodes one Joining",

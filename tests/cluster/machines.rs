@@ -119,7 +119,7 @@ fn its_user_data_is_valid_and_holds_no_token(cloud: &Cloud) {
     assert_eq!(validate_cloud_config(user_data), Ok(()));
     let spoilt = user_data.replace("lock_passwd", "lock_password");
     assert_has(&validate_cloud_config(&spoilt).unwrap_err(), "users");
-    assert!(!user_data.contains(join_secret()));
+    assert!(!user_data.contains(ANY_TOKEN));
     assert_eq!(user_data.matches("BEGIN OPENSSH PRIVATE KEY").count(), 1);
 }
 
@@ -218,5 +218,5 @@ fn a_machine_with_another_host_key_never_gets_the_token(cluster: &TestCluster, c
     assert_has(message(&member), "did not accept SSH within 18 minutes");
     wait_until("the machine to be deleted", || cloud.billing().is_empty());
     assert_eq!(machine.logins(), 0);
-    assert_eq!(machine.files_holding(join_secret()), [""; 0]);
+    assert_eq!(machine.files_holding(ANY_TOKEN), [""; 0]);
 }

@@ -7,6 +7,8 @@ use geass_test_cluster::{
 };
 use serde_json::{Value, json};
 
+/// How every join token of the test cluster starts.
+pub const ANY_TOKEN: &str = "K10c0ffee::";
 const SYSTEM_SECRETS: Kind = Kind("/api/v1/namespaces/kube-system/secrets");
 
 /// The part of the join token that is enough to join.
@@ -44,7 +46,7 @@ pub fn assert_no_secret_shows(cluster: &TestCluster) {
     let shown =
         json!(kinds.map(|kind| cluster.api.list(kind))).to_string() + &cluster.operator_logs();
     // The last starts every OpenSSH private key, and `Fake` every simulated credential.
-    for secret in [join_secret(), "Fake", "b3BlbnNzaC1rZXktdjE"] {
+    for secret in [join_secret(), ANY_TOKEN, "Fake", "b3BlbnNzaC1rZXktdjE"] {
         let at = shown.find(secret).map(|at| &shown[at.saturating_sub(300)..at + secret.len()]);
         assert_eq!(at, None, "a secret shows");
     }
@@ -55,7 +57,7 @@ pub fn assert_holds_only_a_revoked_token(cluster: &TestCluster, machine: &Machin
     const FILE: &str = "/etc/rancher/k3s/geass-token";
     assert_eq!(machine.files_holding(join_secret()), [""; 0]);
     let token = machine.file(FILE).unwrap();
-    let (id, secret) = token.strip_prefix("K10c0ffee::").unwrap().split_once('.').unwrap();
+    let (id, secret) = token.strip_prefix(ANY_TOKEN).unwrap().split_once('.').unwrap();
     assert_eq!(machine.files_holding(secret), [FILE]);
     assert_eq!(cluster.api.get(SYSTEM_SECRETS, &format!("bootstrap-token-{id}")), None);
 }
@@ -66,7 +68,7 @@ fn assert_no_token_is_left(cluster: &TestCluster) {
         .iter()
         .filter(|it| it["status"]["phase"] != "Ready" && it["status"]["phase"] != "Failed");
     let in_use =
-        json!(Vec::from_iter(joining.map(|it| &it["status"]["bootstrapTokens"]))).to_string();
+        json!(Vec::from_iter(joining.map(|it| &it["status"]["bootstrapToken"]))).to_string();
     for name in names(&cluster.api.list(SYSTEM_SECRETS)) {
         assert_has(&in_use, name.trim_start_matches("bootstrap-token-"));
     }

@@ -179,9 +179,9 @@ pub struct NodeStatus {
     /// that a server without known_hosts showed then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
-    /// The ids of the bootstrap tokens that were made for this join, until they are deleted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub bootstrap_tokens: Vec<String>,
+    /// The id of the bootstrap token that was made for this join, until it is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrap_token: Option<String>,
     /// The ends of a failed machine's logs, without secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<Logs>,

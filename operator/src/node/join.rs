@@ -120,7 +120,7 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
 
 /// A server that has not joined while its bootstrap token lasted is installed again, with a new one.
 async fn await_token_expiry(cx: &mut Context<'_>, installed_at: Timestamp) -> Result<Next> {
-    if cx.status.bootstrap_tokens.is_empty() {
+    if cx.status.bootstrap_token.is_none() {
         return Ok(None);
     }
     let left = cx.operator.time_left(installed_at, cx.operator.timeouts.bootstrap_token);

@@ -18,8 +18,8 @@ pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Resu
     }
     let operator = cx.operator;
     let (id, secret) = (operator.random_word(ID_LENGTH), operator.random_word(SECRET_LENGTH));
-    // An earlier one stays, since an agent may be joining with it.
-    cx.status.bootstrap_tokens.push(id.clone());
+    revoke(cx).await?;
+    cx.status.bootstrap_token = Some(id.clone());
     cx.save().await?;
     let expiration = operator.now().after(operator.timeouts.bootstrap_token);
     let data = [
@@ -39,9 +39,8 @@ pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Resu
         "data": data,
     });
     if let Err(error) = operator.store.send(in_kube_system(""), Request::Create(object)).await {
-        if error.code != 0 {
-            cx.status.bootstrap_tokens.pop();
-        }
+        // Only a refusal shows that there is nothing to delete.
+        cx.status.bootstrap_token.take_if(|_| (400..500).contains(&error.code));
         return Err(cx.hold(format!(
             "cannot make a bootstrap token; apply what `geass operator manifests` prints: {error}"
         )));
@@ -52,9 +51,9 @@ pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Resu
 
 /// An agent that has joined restarts with its kubelet's certificate.
 pub(super) async fn revoke(cx: &mut Context<'_>) -> store::Result<()> {
-    while let Some(id) = cx.status.bootstrap_tokens.last() {
+    if let Some(id) = &cx.status.bootstrap_token {
         found(cx.operator.store.send(in_kube_system(&secret_name(id)), Request::Delete).await)?;
-        cx.status.bootstrap_tokens.pop();
+        cx.status.bootstrap_token = None;
     }
     Ok(())
 }
