@@ -179,9 +179,9 @@ pub struct NodeStatus {
     /// that a server without known_hosts showed then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
-    /// The id of the bootstrap token that was made for this join, until it is deleted.
+    /// The bootstrap token that was made for this join, until it is deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bootstrap_token: Option<String>,
+    pub bootstrap_token: Option<BootstrapToken>,
     /// The ends of a failed machine's logs, without secrets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<Logs>,
@@ -287,6 +287,15 @@ pub struct Access {
 pub enum Problem {
     Capacity,
     Quota,
+}
+
+/// Without its secret part.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BootstrapToken {
+    pub id: String,
+    #[schemars(with = "String")]
+    pub expires_at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,8 @@
 //! From a server that answers SSH to a Ready node.
 
-use geass_model::Timestamp;
 use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 
-use super::context::{AT_ONCE, Context, Halt, Next, Result};
+use super::context::{Context, Halt, Next, Result};
 use super::{firewall, keys, longhorn, networks, placement, token};
 use crate::cluster;
 use crate::ssh::{self, Join, Target};
@@ -75,7 +74,7 @@ async fn install(
     let join = Join {
         node_name: cx.name.clone(),
         server_url,
-        token: token::for_join(cx, stored).await?,
+        token: token::for_join(cx, stored, &target.private_key).await?,
         version,
         marking: cx.node.marking(),
         external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
@@ -106,7 +105,7 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
         && (cx.status.cloud.is_some() || cx.may_destroy(Requester::Operator).is_ok());
     let Some(installed_at) = cx.status.installed_at else { return Ok(None) };
     if !has_limit {
-        return await_token_expiry(cx, installed_at).await;
+        return await_token_expiry(cx).await;
     }
     let left = cx.operator.time_left(installed_at, cx.operator.timeouts.registration);
     left.map(Some).ok_or_else(|| {
@@ -119,16 +118,14 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
 }
 
 /// A server that has not joined while its bootstrap token lasted is installed again, with a new one.
-async fn await_token_expiry(cx: &mut Context<'_>, installed_at: Timestamp) -> Result<Next> {
-    if cx.status.bootstrap_token.is_none() {
-        return Ok(None);
-    }
-    let left = cx.operator.time_left(installed_at, cx.operator.timeouts.bootstrap_token);
-    if left.is_none() {
+async fn await_token_expiry(cx: &mut Context<'_>) -> Result<Next> {
+    let Some(token) = &cx.status.bootstrap_token else { return Ok(None) };
+    let left = token.expires_at.since(cx.operator.now());
+    if left.is_zero() {
         token::revoke(cx).await?;
         cx.status.installed_at = None;
     }
-    Ok(left.or(AT_ONCE))
+    Ok(Some(left))
 }
 
 pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {

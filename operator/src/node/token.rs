@@ -3,6 +3,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use geass_resources::BootstrapToken;
+use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
@@ -12,20 +14,40 @@ use crate::store::{self, Address, Kind, Request, found};
 const ID_LENGTH: usize = 6;
 const SECRET_LENGTH: usize = 16;
 
-pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Result<SecretString> {
+/// The secret part follows from `key`, which no node holds, so that a repeated install sends the same token.
+pub(super) async fn for_join(
+    cx: &mut Context<'_>,
+    stored: SecretString,
+    key: &SecretString,
+) -> Result<SecretString> {
     if only_joins_agents(stored.expose_secret()) {
         return Ok(stored);
     }
     let operator = cx.operator;
-    let (id, secret) = (operator.random_word(ID_LENGTH), operator.random_word(SECRET_LENGTH));
-    revoke(cx).await?;
-    cx.status.bootstrap_token = Some(id.clone());
-    cx.save().await?;
-    let expiration = operator.now().after(operator.timeouts.bootstrap_token);
+    let lifetime = operator.timeouts.bootstrap_token;
+    let fresh = cx
+        .status
+        .bootstrap_token
+        .clone()
+        .filter(|it| it.expires_at.since(operator.now()) > lifetime / 2);
+    let is_new = fresh.is_none();
+    let token = fresh.unwrap_or_else(|| BootstrapToken {
+        id: operator.random_word(ID_LENGTH),
+        expires_at: operator.now().after(lifetime),
+    });
+    if is_new {
+        revoke(cx).await?;
+        cx.status.bootstrap_token = Some(token.clone());
+        cx.save().await?;
+    }
+    let BootstrapToken { id, expires_at } = token;
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key.expose_secret().as_bytes());
+    let mut secret = hex::encode(hmac::sign(&key, format!("{id}/{expires_at}").as_bytes()));
+    secret.truncate(SECRET_LENGTH);
     let data = [
         ("token-id", id.clone()),
         ("token-secret", secret.clone()),
-        ("expiration", expiration.to_string()),
+        ("expiration", expires_at.to_string()),
         ("description", format!("Geass joins the node {} with it", cx.name)),
         ("usage-bootstrap-authentication", "true".to_owned()),
         ("auth-extra-groups", "system:bootstrappers:k3s:default-node-token".to_owned()),
@@ -38,9 +60,11 @@ pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Resu
         "metadata": {"name": secret_name(&id), "labels": {"app.kubernetes.io/managed-by": crate::NAME}},
         "data": data,
     });
-    if let Err(error) = operator.store.send(in_kube_system(""), Request::Create(object)).await {
+    if let Err(error) = operator.store.send(in_kube_system(""), Request::Create(object)).await
+        && (is_new || !error.is_conflict())
+    {
         // Only a refusal shows that there is nothing to delete.
-        cx.status.bootstrap_token.take_if(|_| (400..500).contains(&error.code));
+        cx.status.bootstrap_token.take_if(|_| is_new && (400..500).contains(&error.code));
         return Err(cx.hold(format!(
             "cannot make a bootstrap token; apply what `geass operator manifests` prints: {error}"
         )));
@@ -51,7 +75,7 @@ pub(super) async fn for_join(cx: &mut Context<'_>, stored: SecretString) -> Resu
 
 /// An agent that has joined restarts with its kubelet's certificate.
 pub(super) async fn revoke(cx: &mut Context<'_>) -> store::Result<()> {
-    if let Some(id) = &cx.status.bootstrap_token {
+    if let Some(BootstrapToken { id, .. }) = &cx.status.bootstrap_token {
         found(cx.operator.store.send(in_kube_system(&secret_name(id)), Request::Delete).await)?;
         cx.status.bootstrap_token = None;
     }

@@ -280,14 +280,14 @@ async fn longhorn_is_switched_on_again_only_where_geass_switched_it_off() {
 #[tokio::test(start_paused = true)]
 async fn a_server_that_outlasts_its_bootstrap_token_gets_another() {
     let mut world = with_a_key().await;
-    world.cluster().closed = true;
+    world.cluster().never_register = true;
     world.add_node("one", brought(json!({})));
     let tokens = |it: &World| it.api.names(Kind::BootstrapToken);
     world.pass(minutes(55)).await;
     let first = tokens(&world);
     world.pass(minutes(10)).await;
     assert!(first.len() == 1 && tokens(&world).len() == 1 && tokens(&world) != first);
-    world.cluster().closed = false;
+    world.cluster().never_register = false;
     world.until_phase("one", "Ready", minutes(2)).await;
     assert_eq!((tokens(&world).len(), world.cluster().installs), (0, 2));
 }

@@ -110,7 +110,7 @@ impl Cluster {
     }
 
     pub fn install(&mut self, server: &Server, join: &Join) {
-        let token = join.token.expose_secret().strip_prefix("K10c0ffee::").unwrap();
+        let (_, token) = join.token.expose_secret().split_once("::").unwrap();
         assert_eq!(Vec::from_iter(token.split('.').map(str::len)), [6, 16]);
         let is_exposed = server.machine_id.is_some() && server.host_key == server.first_key;
         assert!(!is_exposed, "the token is sent to the host key of the user data");
