@@ -13,7 +13,7 @@ family = socket.AF_INET6 if ":" in target else socket.AF_INET
 kind = socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM
 
 
-def open_in(space, address):
+def open_in(space: str, address: tuple[str, int]) -> socket.socket:
     with open(f"/run/netns/{space}") as namespace:
         assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
     opened = socket.socket(family, kind)
@@ -23,7 +23,7 @@ def open_in(space, address):
     return opened
 
 
-def exchange(client):
+def exchange(client: socket.socket) -> object:
     client.connect((target, port))
     if protocol == "tcp":
         return server.accept()[1][1]
@@ -36,7 +36,7 @@ def exchange(client):
     return peer[1]
 
 
-server = open_in(server_space, ("", port))
+server: socket.socket = open_in(server_space, ("", port))
 if protocol == "tcp":
     server.listen()
 for _ in range(count):
