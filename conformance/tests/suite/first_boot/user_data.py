@@ -1,9 +1,9 @@
-"""Runs the commands and scripts of the user data on standard input, as cloud-init's own code reads it."""
+"""Runs the user data on standard input, as cloud-init's own code reads it."""
 
 import subprocess
 import sys
 
-from cloudinit import handlers, helpers, user_data, util
+from cloudinit import handlers, helpers, user_data, util  # type: ignore[import-not-found]
 
 scripts = {}
 for part in user_data.UserDataProcessor(helpers.Paths({})).process(sys.stdin.read()).walk():
