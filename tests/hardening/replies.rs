@@ -6,33 +6,12 @@ use fastrand::Rng;
 use geass_host::Driver;
 use geass_host::transport::{Request, Response};
 use geass_model::{Deletion, ErrorKind, ListRequest, MachineRef, Result, State};
+use geass_sim::GATEWAY_BODIES;
 use serde_json::{Value, json};
 
 use crate::cloud::{A_WHILE, Cloud};
 use crate::{Findings, HOST, built_in, driver_ids, mutate, seeds};
 
-/// What something that stands before a cloud may answer in its place.
-const BODIES: [&str; 19] = [
-    "",
-    "null",
-    "{}",
-    "[]",
-    "\"\"",
-    "<a/>",
-    "<html><body>Not Found</body></html>",
-    r#"{"error":{"message":"upstream failed"}}"#,
-    r#"{"message":"no route"}"#,
-    r#"{"error":"no route"}"#,
-    r#"{"error":"Invalid API location.","status":404}"#,
-    r#"{"error":{"error_code":"NOT_FOUND","error_message":"no route"}}"#,
-    r#"{"errors":[]}"#,
-    r#"{"detail":"Not Found"}"#,
-    r#"{"code":5,"message":"Not Found"}"#,
-    r#"{"code":"404","message":"no route"}"#,
-    r#"{"error":{"code":"404","message":"no route"}}"#,
-    r#"{"errors":[{"message":"no route"}]}"#,
-    r#"{"type":"about:blank","title":"Not Found","status":404}"#,
-];
 const STATUSES: [u16; 13] = [200, 202, 204, 206, 301, 304, 400, 403, 404, 409, 410, 429, 503];
 
 /// What was done to a reply.
@@ -53,12 +32,12 @@ fn damage(rng: &mut Rng, request: &Request, reply: &mut Response) -> Damage {
             format!("cut to {} bytes", reply.body.len())
         }
         1 | 2 => {
-            let body = *mutate::pick(rng, &BODIES);
+            let body = *mutate::pick(rng, &GATEWAY_BODIES);
             reply.body = body.into();
             format!("the body {body}")
         }
         3 => {
-            let body = *mutate::pick(rng, &BODIES);
+            let body = *mutate::pick(rng, &GATEWAY_BODIES);
             (reply.status, reply.body) = (*mutate::pick(rng, &STATUSES), body.into());
             // By the webhook's contract, a 404 is all that says "gone".
             is_conclusive = reply.status == 404 && request.addresses.is_some();

@@ -5,12 +5,14 @@
 
 mod clouds;
 mod framework;
+mod gateway;
 mod serve;
 #[doc(hidden)]
 pub mod signing;
 mod simulation;
 
 pub use framework::{Bill, Pace};
+pub use gateway::GATEWAY_BODIES;
 pub use serve::serve;
 pub use simulation::Simulation;
 

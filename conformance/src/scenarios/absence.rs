@@ -3,33 +3,11 @@
 use std::time::Duration;
 
 use geass_model::{Deletion, MachineRef, State};
+use geass_sim::GATEWAY_BODIES;
 use serde_json::{Value, json};
 
 use crate::harness::{Fault, Harness};
 use crate::verdict::{Expect, TEMPORARY, Verdict, ensure, skipped};
-
-/// What something that stands before a cloud may send with a 404 of its own.
-const GATEWAY_BODIES: [&str; 19] = [
-    "",
-    "null",
-    "{}",
-    "[]",
-    "\"\"",
-    "<a/>",
-    "<html><body>Not Found</body></html>",
-    r#"{"error":{"message":"upstream failed"}}"#,
-    r#"{"message":"no route"}"#,
-    r#"{"error":"no route"}"#,
-    r#"{"error":"Invalid API location.","status":404}"#,
-    r#"{"error":{"error_code":"NOT_FOUND","error_message":"no route"}}"#,
-    r#"{"errors":[]}"#,
-    r#"{"detail":"Not Found"}"#,
-    r#"{"code":5,"message":"Not Found"}"#,
-    r#"{"code":"404","message":"no route"}"#,
-    r#"{"error":{"code":"404","message":"no route"}}"#,
-    r#"{"errors":[{"message":"no route"}]}"#,
-    r#"{"type":"about:blank","title":"Not Found","status":404}"#,
-];
 
 fn parsed(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_else(|_| json!([String::from_utf8_lossy(body)]))
