@@ -1,8 +1,6 @@
 //! The token that a server joins with. The K3s server's own token is the administrator's, so it is never
 //! sent: each join gets a bootstrap token, which only joins agents, expires, and is deleted afterwards.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use geass_resources::BootstrapToken;
 use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
@@ -44,21 +42,18 @@ pub(super) async fn for_join(
     let key = hmac::Key::new(hmac::HMAC_SHA256, key.expose_secret().as_bytes());
     let mut secret = hex::encode(hmac::sign(&key, format!("{id}/{expires_at}").as_bytes()));
     secret.truncate(SECRET_LENGTH);
-    let data = [
-        ("token-id", id.clone()),
-        ("token-secret", secret.clone()),
-        ("expiration", expires_at.to_string()),
-        ("description", format!("Geass joins the node {} with it", cx.name)),
-        ("usage-bootstrap-authentication", "true".to_owned()),
-        ("auth-extra-groups", "system:bootstrappers:k3s:default-node-token".to_owned()),
-    ];
-    let data = serde_json::Map::from_iter(
-        data.map(|(key, value)| (key.to_owned(), json!(STANDARD.encode(value)))),
-    );
+    let data = json!({
+        "token-id": id,
+        "token-secret": secret,
+        "expiration": expires_at.to_string(),
+        "description": format!("Geass joins the node {} with it", cx.name),
+        "usage-bootstrap-authentication": "true",
+        "auth-extra-groups": "system:bootstrappers:k3s:default-node-token",
+    });
     let object = json!({
         "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
         "metadata": {"name": secret_name(&id), "labels": {"app.kubernetes.io/managed-by": crate::NAME}},
-        "data": data,
+        "stringData": data,
     });
     if let Err(error) = operator.store.send(in_kube_system(""), Request::Create(object)).await
         && (is_new || !error.is_conflict())
