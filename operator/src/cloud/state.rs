@@ -55,7 +55,7 @@ pub(crate) struct MachineListing {
 }
 
 /// The last look for the machines of other clusters.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct Survey {
     pub at: Instant,
     pub epoch: u64,

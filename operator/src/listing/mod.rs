@@ -122,8 +122,11 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let unlisted: BTreeSet<_> = failures.iter().map(|(region, _)| region.clone()).collect();
     flag_changed_machines(operator, &cloud, &listed, &unlisted);
 
-    let ours = listed.iter().filter(|(cluster, _)| operator.view().has_identity(cluster.as_str()));
-    let ids = ours.map(|(_, machine)| machine.id.clone()).collect();
+    let ids_for_survey = others::is_due(operator, earlier.survey.as_ref()).then(|| {
+        let view = operator.view();
+        let ours = listed.iter().filter(|(cluster, _)| view.has_identity(cluster.as_str()));
+        ours.map(|(_, machine)| machine.id.clone()).collect()
+    });
     let mut inhabited: BTreeSet<_> = listed.iter().map(|(id, it)| scope.place_of(id, it)).collect();
     // Every node is asked, since two connections may lead to one account.
     let members = operator.view().members.all();
@@ -189,9 +192,12 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     }
     if failures.is_empty() {
         orphans::delete_by_policy(operator, &cloud, &listing).await?;
-        let survey = others::survey(operator, &cloud, &scope.regions, &ids, earlier.survey).await;
-        if survey != listing.survey {
-            locked(&operator.listings).entry(name.to_owned()).and_modify(|it| it.survey = survey);
+        if let Some(ids) = ids_for_survey
+            && let Some(survey) = others::survey(operator, &cloud, &scope.regions, &ids).await
+        {
+            locked(&operator.listings)
+                .entry(name.to_owned())
+                .and_modify(|it| it.survey = Some(survey));
             operator.queue.wake(Key::Connection(name.to_owned()));
         }
     }

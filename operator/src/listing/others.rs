@@ -11,28 +11,26 @@ use crate::cloud::{Cloud, Survey};
 
 const MOST_NAMED: usize = 5;
 
-/// Asks again after a restore, and once the last answer is old. `ours` is what the clusters' own listings gave.
+/// After a restore, and once the last answer is old.
+pub(super) fn is_due(operator: &Operator, last: Option<&Survey>) -> bool {
+    let epoch = operator.view().epoch;
+    last.is_none_or(|it| it.epoch != epoch || it.at.elapsed() >= operator.timeouts.survey)
+}
+
+/// `ours` is what the clusters' own listings gave. With no answer, the last one stands.
 pub(super) async fn survey(
     operator: &Operator,
     cloud: &Cloud,
     regions: &BTreeMap<Name, BTreeSet<String>>,
     ours: &BTreeSet<String>,
-    earlier: Option<Survey>,
 ) -> Option<Survey> {
-    let epoch = operator.view().epoch;
-    if earlier
-        .as_ref()
-        .is_some_and(|it| it.epoch == epoch && it.at.elapsed() < operator.timeouts.survey)
-    {
-        return earlier;
-    }
-    let Some(cluster) = regions.keys().next() else { return earlier };
+    let (epoch, cluster) = (operator.view().epoch, regions.keys().next()?);
     let mut request = ListRequest::new(cluster.clone());
     request.regions = regions.values().flatten().cloned().collect();
     (request.details, request.every_cluster) = (false, true);
     let warning = match cloud.connection.list(&request).await {
         Ok(machines) => describe(operator, machines.iter().filter(|it| !ours.contains(&it.id))),
-        Err(error) if error.kind.is_temporary() => return earlier,
+        Err(error) if error.kind.is_temporary() => return None,
         Err(error) => Some(format!("cannot look for the machines of other clusters: {error}")),
     };
     Some(Survey { at: Instant::now(), epoch, warning })

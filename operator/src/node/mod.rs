@@ -21,7 +21,6 @@ mod termination;
 mod time_limit;
 mod token;
 
-use geass_planner::Hold;
 use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
 
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
@@ -81,7 +80,7 @@ async fn fail(cx: &mut Context<'_>, why: String) -> Halt {
 
 async fn advance(cx: &mut Context<'_>) -> Result<Next> {
     let (operator, now) = (cx.operator, cx.operator.now());
-    if cx.node.is_deleted() && cx.may_destroy(termination::requester(cx)) == Err(Hold::Collected) {
+    if cx.node.is_deleted() && termination::requester(cx) == Requester::GarbageCollector {
         return restore::undo_collection(cx).await;
     }
     // A time from before the clock was set back would hold a limit up until the clock reached it.
