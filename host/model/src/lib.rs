@@ -5,6 +5,7 @@ mod attempt;
 mod cloud_config;
 pub mod cloud_init;
 mod error;
+pub mod firewall;
 pub mod labels;
 mod machine;
 pub mod manifest;

@@ -163,6 +163,9 @@ pub struct Machine {
     /// Steps are left that only a repeated create takes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// The `providerID` by which the cloud's Kubernetes controller knows it.
+    #[serde(rename = "providerID", default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
 }
 
 /// The answer to a create.

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
+use crate::firewall::Firewall;
 use crate::text::quoted;
 use crate::{Attempt, Error, Name, Timestamp, labels};
 
@@ -16,8 +17,17 @@ use crate::{Attempt, Error, Name, Timestamp, labels};
 pub struct Cidr(#[cfg_attr(feature = "schema", schemars(with = "String"))] IpNet);
 
 impl Cidr {
-    pub(crate) fn address(self) -> IpAddr {
+    /// Every IPv4 address.
+    pub const ANYWHERE: Self = Self(IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0)));
+
+    /// Its first address.
+    pub fn address(self) -> IpAddr {
         self.0.addr()
+    }
+
+    /// Whether the address is in it.
+    pub fn contains(self, address: IpAddr) -> bool {
+        self.0.contains(&address)
     }
 }
 
@@ -96,6 +106,10 @@ pub struct CreateRequest {
     pub multi_site: bool,
     /// The machine will be reached on its private address.
     pub private_address: bool,
+    /// The firewall to put the machine behind, and the rules that it needs at least. With `None`, that
+    /// is the cluster's shared firewall, with the rules that follow from the fields above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firewall: Option<Firewall>,
 }
 
 impl CreateRequest {
@@ -116,6 +130,7 @@ impl CreateRequest {
             control_plane_cidrs: Vec::new(),
             multi_site: false,
             private_address: false,
+            firewall: None,
         }
     }
 
@@ -196,13 +211,22 @@ impl ListRequest {
 }
 
 /// The protocol of a port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Protocol {
     /// TCP.
     Tcp,
     /// UDP.
     Udp,
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+        })
+    }
 }
 
 /// A port of the control plane.

@@ -65,6 +65,9 @@ pub struct Manifest {
     /// What machines run at first boot.
     #[serde(default)]
     pub user_data: UserData,
+    /// The cloud's firewalls, where the driver exports the interface that changes their rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firewall: Option<FirewallLimits>,
     /// The fields of a connection.
     #[serde(default)]
     pub credentials: Vec<Credential>,
@@ -171,6 +174,22 @@ pub struct UserData {
     /// An nftables ruleset that the machine loads at every boot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nftables: Option<String>,
+}
+
+/// What a cloud's firewalls can do.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct FirewallLimits {
+    /// How many rules, each of one source and one range of ports, always fit in one firewall.
+    pub max_rules: usize,
+    /// Whether one rule can name all of a cluster's machines, by their private addresses.
+    #[serde(default)]
+    pub members_by_reference: bool,
+    /// Whether it filters traffic between private addresses too.
+    #[serde(default = "yes")]
+    pub filters_private: bool,
 }
 
 /// The language of user data.
