@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::clouds;
 use crate::framework::{
-    Bill, Cloud, Constructor, Fields, Pace, Request, Response, World, controls, json_reply,
+    Bill, Cloud, Constructor, Fields, Ids, Pace, Request, Response, World, controls, json_reply,
 };
 
 /// One account at one simulated cloud. Clones share it.
@@ -16,6 +16,8 @@ pub struct Simulation {
 }
 
 struct Account {
+    /// The cloud's place among the simulations.
+    place: u32,
     constructor: Constructor,
     cloud: Box<dyn Cloud>,
     world: World,
@@ -26,9 +28,9 @@ struct Account {
 impl Simulation {
     /// An account with no machines, or `None` if no cloud has that id.
     pub fn new(id: &str, seed: u64, pace: Pace) -> Option<Simulation> {
-        let &(id, constructor) =
-            clouds::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(id))?;
-        let account = Account::new(constructor, World::new(seed, pace));
+        let (place, &(id, constructor)) =
+            (0..).zip(clouds::ALL).find(|(_, (known, _))| known.eq_ignore_ascii_case(id))?;
+        let account = Account::new(place, constructor, World::new(Ids::new(place, seed), pace));
         Some(Simulation { id, account: Arc::new(Mutex::new(account)) })
     }
 
@@ -80,9 +82,9 @@ impl fmt::Debug for Simulation {
 }
 
 impl Account {
-    fn new(constructor: Constructor, mut world: World) -> Account {
+    fn new(place: u32, constructor: Constructor, mut world: World) -> Account {
         let cloud = constructor(&mut world);
-        Account { constructor, cloud, world, advanced_ms: 0, requests: 0 }
+        Account { place, constructor, cloud, world, advanced_ms: 0, requests: 0 }
     }
 
     fn catch_up(&mut self, caller_ms: u64) {
@@ -136,9 +138,10 @@ impl Account {
         let fields = Fields::open(&body)?;
         match name {
             "reset" => {
-                let mut world = World::new(fields.optional("seed")?.unwrap_or(0), self.world.pace);
+                let ids = Ids::new(self.place, fields.or_default("seed")?);
+                let mut world = World::new(ids, self.world.pace);
                 world.url = self.world.url.take();
-                *self = Account::new(self.constructor, world);
+                *self = Account::new(self.place, self.constructor, world);
             }
             "advance" => self.advanced_ms = self.advanced_ms.saturating_add(fields.required("ms")?),
             _ => return controls::run(self.cloud.as_mut(), &mut self.world, name, &fields),

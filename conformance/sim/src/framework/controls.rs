@@ -64,9 +64,7 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
         }
         "populate" => populate(cloud, world, body)?,
         "plant-rule" => cloud.plant_rule(world, subject(body)?)?,
-        "probe" => {
-            return Ok(json!({"allowed": cloud.probe(world, subject(body)?, &packet(body)?)?}));
-        }
+        "probe" => return Ok(json!({"allowed": probe(cloud, world, body)?})),
         "inspect" => return Ok(json!(cloud.inspect(world, body.required("name")?)?)),
         _ => return Err(format!("there is no control {name}")),
     }
@@ -82,6 +80,16 @@ fn populate(cloud: &mut dyn Cloud, world: &mut World, body: &Fields) -> Outcome 
         cloud.populate(world, &name, labels)?;
     }
     Ok(())
+}
+
+fn probe(cloud: &dyn Cloud, world: &World, body: &Fields) -> Outcome<bool> {
+    let (subject, packet) = (subject(body)?, packet(body)?);
+    if let (Subject::Node(name), true) = (subject, packet.private)
+        && cloud.inspect(world, name)?.private_ipv4.is_none()
+    {
+        return Err(format!("the machine of {name} has no private address"));
+    }
+    cloud.probe(world, subject, &packet)
 }
 
 fn count(body: &Fields) -> Outcome<usize> {
@@ -113,6 +121,6 @@ fn packet(body: &Fields) -> Outcome<Packet> {
     };
     let address: &str = body.required("address")?;
     let address = address.parse().map_err(|_| format!("{address} is not an IP address"))?;
-    let of_pod = body.or_default("pod")?;
-    Ok(Packet { traffic, protocol, port: body.required("port")?, address, of_pod })
+    let (of_pod, private) = (body.or_default("pod")?, body.or_default("private")?);
+    Ok(Packet { traffic, protocol, port: body.required("port")?, address, of_pod, private })
 }

@@ -38,6 +38,8 @@ pub struct Packet {
     pub address: IpAddr,
     /// The connection is a pod's, which the machine masquerades.
     pub of_pod: bool,
+    /// The machine's end of the connection is its private address.
+    pub private: bool,
 }
 
 impl Packet {

@@ -2,6 +2,14 @@
 
 use std::net::Ipv4Addr;
 
+/// Public addresses come from 198.18.0.0/15, the range for benchmarks: 512 networks, each used
+/// from `.2` to `.251`.
+const NETWORKS: u32 = 512;
+const HOSTS: u32 = 250;
+/// Each cloud starts in a block of its own, and each of eight seeds at its own place in the block.
+const NETWORKS_PER_CLOUD: u32 = 32;
+const NETWORKS_PER_SEED: u32 = 4;
+
 pub struct Ids {
     random: fastrand::Rng,
     last_number: u64,
@@ -10,10 +18,13 @@ pub struct Ids {
 }
 
 impl Ids {
-    pub fn new(seed: u64) -> Ids {
+    /// `cloud` is the cloud's place among the simulations.
+    pub fn new(cloud: u32, seed: u64) -> Ids {
         let mut random = fastrand::Rng::with_seed(seed);
         let last_number = random.u64(100_000_000..200_000_000);
-        Ids { random, last_number, public_addresses: 0, private_addresses: 0 }
+        let place = (seed % u64::from(NETWORKS_PER_CLOUD / NETWORKS_PER_SEED)) as u32;
+        let public_addresses = (cloud * NETWORKS_PER_CLOUD + place * NETWORKS_PER_SEED) * HOSTS;
+        Ids { random, last_number, public_addresses, private_addresses: 0 }
     }
 
     /// A number of nine digits, greater than every one before it.
@@ -41,15 +52,11 @@ impl Ids {
         format!("FakeRootPw{}", self.alphanumeric(10))
     }
 
-    /// An unused address: from a documentation range while it lasts, then from the benchmarking
-    /// range.
+    /// An unused address. The first thousand are not among those of another cloud or seed.
     pub fn public_ipv4(&mut self) -> String {
-        let count = self.public_addresses;
-        self.public_addresses = count.wrapping_add(1);
-        match count {
-            0..240 => offset(Ipv4Addr::new(203, 0, 113, 10), count),
-            _ => offset(Ipv4Addr::new(198, 18, 0, 0), count % (1 << 17)),
-        }
+        let count = self.public_addresses % (NETWORKS * HOSTS);
+        self.public_addresses = count + 1;
+        offset(Ipv4Addr::new(198, 18, 0, 2), count / HOSTS * 256 + count % HOSTS)
     }
 
     /// An unused address in 10.0.0.0/16.

@@ -57,12 +57,12 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, pace: Pace) -> World {
+    pub fn new(ids: Ids, pace: Pace) -> World {
         World {
             now: LONG_AGO,
             caller_now: LONG_AGO,
             pace,
-            ids: Ids::new(seed),
+            ids,
             switches: Switches::default(),
             foreign: Foreign::default(),
             url: None,

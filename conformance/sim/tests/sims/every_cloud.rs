@@ -1,5 +1,7 @@
 //! What the framework promises of each simulation.
 
+use std::collections::BTreeSet;
+
 use geass_sim::{Pace, Simulation, ids, serve};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -54,6 +56,33 @@ fn the_same_seed_gives_the_same_replies() {
         assert_eq!(run(1), run(1), "{id}");
         assert_ne!(run(1), run(2), "{id}");
     }
+}
+
+#[test]
+fn no_two_machines_share_a_public_address_across_clouds_and_seeds() {
+    let mut seen = BTreeSet::new();
+    for id in ids().into_iter().filter(|id| *id != "ovhcloud") {
+        let account = Account::new(id);
+        for seed in 0..8 {
+            account.control("reset", json!({"seed": seed}));
+            account.control("populate", json!({"cluster": "c1", "count": 3}));
+            for bill in account.ledger("billing") {
+                let machine = account.control("inspect", json!({"name": bill["name"]}));
+                assert!(seen.insert(machine["publicIPv4"].to_string()), "{id}: {machine}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_private_probe_needs_a_private_address() {
+    let account = Account::new("hetzner");
+    account.control("populate", json!({"cluster": "c1"}));
+    let packet = json!({
+        "name": account.ledger("billing")[0]["name"], "traffic": "inbound", "protocol": "tcp",
+        "port": 22, "address": "10.0.0.7", "private": true,
+    });
+    account.post("/_sim/probe", packet).refused(400, "no private address");
 }
 
 #[test]

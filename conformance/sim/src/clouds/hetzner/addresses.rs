@@ -1,7 +1,5 @@
 //! Primary IPs and the user's private network.
 
-use std::net::IpAddr;
-
 use serde_json::{Value, json};
 
 use super::api::{Error, Reply, Selector, listing};
@@ -44,10 +42,6 @@ impl PrimaryIp {
             "assignee_type": "server", "assignee_id": server,
         })
     }
-}
-
-pub fn is_in_users_network(address: IpAddr) -> bool {
-    matches!(address, IpAddr::V4(v4) if v4.octets().starts_with(&[10, 0]))
 }
 
 impl Hetzner {

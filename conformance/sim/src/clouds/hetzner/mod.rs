@@ -151,10 +151,7 @@ impl Cloud for Hetzner {
     }
 
     fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
-        if let Subject::Node(name) = subject
-            && self.servers.node(world, name)?.private_ipv4.is_some()
-            && addresses::is_in_users_network(packet.address)
-        {
+        if packet.private {
             // Firewalls filter the public interface only.
             return Ok(true);
         }

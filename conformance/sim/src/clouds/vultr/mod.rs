@@ -123,10 +123,8 @@ impl Cloud for Vultr {
     fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
         let instance = self.instances.node(world, subject.node()?)?;
         let rules = self.group(&instance.detail.group).map_or(&[][..], |group| group.rules.list());
-        let over_vpc =
-            instance.private_ipv4.is_some() && packet.address.to_string().starts_with("10.0.");
         Ok(packet.direction() == Direction::Out
-            || over_vpc
+            || packet.private
             || rules.is_empty()
             || !world.has_passed(instance.created_at, FILTER_LAG)
             || rules.iter().any(|it| it.rule.matches(packet)))
