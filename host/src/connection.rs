@@ -171,7 +171,7 @@ impl Connection {
         Ok(checked)
     }
 
-    fn choose_region(&self, given: Option<&str>) -> Result<Option<String>> {
+    pub(crate) fn choose_region(&self, given: Option<&str>) -> Result<Option<String>> {
         let given = given.filter(|region| !region.is_empty());
         self.manifest().choose_region(given.or(self.default_region()))
     }
@@ -207,7 +207,7 @@ fn allow_late_labels<T>(is_new: bool, answer: Result<Option<T>>) -> Result<Optio
     }
 }
 
-fn check_id(id: &str) -> Result<()> {
+pub(crate) fn check_id(id: &str) -> Result<()> {
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
         return Err(Error::invalid(format!("an id is one line of 1 to {MAX_ID_BYTES} bytes")));
     }

@@ -8,6 +8,7 @@ use geass_model::{
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 
+use crate::firewall::firewall_key;
 use crate::net::{Operation, WriteState};
 use crate::sandbox::Repeat;
 use crate::sources::random_array;
@@ -55,12 +56,16 @@ impl Connection {
         let request = self.manifest().check_create(request, self.default_region())?;
         let name = key(&request.cluster, &request.name);
         let _only_create_of_this_name = self.0.locks.acquire(&format!("host:{name}")).await?;
+        let firewall = firewall_key(&request.cluster, request.firewall.as_ref());
+        let _no_removal = self.0.locks.share(&firewall).await?;
+        let behind_firewall = format!("{firewall}{}", request.name);
 
         let mut unsettled = self.unsettled(&request.cluster, &request.name, attempt);
         if id.is_some() {
             unsettled = unsettled.max(Duration::from_secs(1));
         }
         save(attempt.clone()).await?;
+        self.remember(&behind_firewall, attempt, unsettled);
 
         let (earlier, (events, mut received)) = (attempt.clone(), unbounded_channel());
         let repeat = Repeat { unsettled, id };
@@ -83,6 +88,7 @@ impl Connection {
             }
             *attempt = next;
             self.remember(&name, attempt, unsettled);
+            self.remember(&behind_firewall, attempt, unsettled);
         };
 
         let saved = attempt.clone();
@@ -98,6 +104,8 @@ impl Connection {
             }
             Err(_) => {}
         }
+        let left = self.unsettled(&request.cluster, &request.name, &mut attempt.clone());
+        self.remember(&behind_firewall, attempt, left);
         if *attempt != saved {
             save_outcome(&mut save, attempt).await;
         }

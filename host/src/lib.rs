@@ -32,6 +32,7 @@ mod create;
 mod dates;
 mod driver_file;
 mod engine;
+mod firewall;
 mod limits;
 mod net;
 mod origin;

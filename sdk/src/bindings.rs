@@ -2,7 +2,8 @@
 #![allow(unsafe_code, missing_docs, clippy::all, clippy::undocumented_unsafe_blocks)]
 
 wit_bindgen::generate!({
-    path: "../wit/1.0.0",
-    world: "driver-with-control-plane-firewall",
+    path: ["../wit/1.0.0", "../wit/firewall-1.0.0"],
+    world: "geass:firewall/driver-with-all-firewalls@1.0.0",
+    generate_all,
     pub_export_macro: true,
 });

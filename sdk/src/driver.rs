@@ -1,6 +1,7 @@
+use crate::firewall::Removal;
 use crate::{
-    AccessRequest, Account, CreateRequest, Created, Deletion, Error, ListRequest, Machine,
-    MachineRef, Result, Size,
+    AccessRequest, Account, CreateRequest, Created, Deletion, Error, FirewallRequest, ListRequest,
+    Machine, MachineRef, Result, Size,
 };
 
 /// One cloud. Every call gets a fresh instance; what should last goes in the [`cache`](crate::cache).
@@ -31,6 +32,18 @@ pub trait Driver: Sized {
 
     /// Takes the next step towards nothing of the machine billing. [Claim](MachineRef::claim) it first.
     fn delete(&self, machine: &MachineRef) -> Result<Deletion>;
+
+    /// Makes Geass's rules in the firewall exactly the request's, and leaves a person's. A missing
+    /// firewall is success, and is not made. It needs `[firewall]` in the manifest.
+    fn apply_firewall(&self, _request: &FirewallRequest) -> Result<()> {
+        Err(Error::invalid("this driver cannot change firewalls"))
+    }
+
+    /// Deletes the firewall, if it is this cluster's, no machine is behind it and it holds no
+    /// person's rule. It needs `[firewall]` in the manifest.
+    fn remove_firewall(&self, _request: &FirewallRequest) -> Result<Removal> {
+        Err(Error::invalid("this driver cannot remove firewalls"))
+    }
 
     /// Lets a machine through the control plane's firewall. It needs the ability
     /// `control-plane-firewall`.

@@ -17,6 +17,8 @@ pub const POOL: &str = "geass-pool";
 pub const NODE: &str = "geass-node";
 /// Which attempt made the machine.
 pub const ATTEMPT: &str = "geass-attempt";
+/// On a firewall: its name within the cluster. The shared firewall has none.
+pub const FIREWALL: &str = "geass-firewall";
 /// On a disk that can outlive its server: the server's id.
 pub const SERVER: &str = "geass-server";
 

@@ -56,7 +56,9 @@ pub use error::{Error, ErrorKind, Result, if_exists, if_permitted};
 use imports as backend;
 pub use labels::Labels;
 pub use machine::{Account, Arch, Created, Deletion, Machine, Price, Size, State};
-pub use request::{AccessRequest, Attempt, CreateRequest, ListRequest, MachineRef};
+pub use request::{
+    AccessRequest, Attempt, CreateRequest, FirewallRequest, ListRequest, MachineRef,
+};
 pub use serde_json::{Value, json};
 #[cfg(not(target_arch = "wasm32"))]
 use testing::backend;
@@ -68,7 +70,8 @@ pub mod prelude {
     pub use crate::http::{Api, Response, all_pages};
     pub use crate::{
         AccessRequest, Account, Arch, CreateRequest, Created, Deletion, Driver, Error, ErrorKind,
-        Labels, ListRequest, Machine, MachineRef, Result, Size, State, Value, cache, de,
-        export_driver, firewall, host, if_exists, if_permitted, json, labels, path, text,
+        FirewallRequest, Labels, ListRequest, Machine, MachineRef, Result, Size, State, Value,
+        cache, de, export_driver, firewall, host, if_exists, if_permitted, json, labels, path,
+        text,
     };
 }

@@ -177,6 +177,8 @@ pub struct Machine {
     pub failure: Option<Error>,
     /// Steps are left that only a repeated `create` takes. The host shows it as pending.
     pub incomplete: bool,
+    /// What the cloud's Kubernetes controller writes into a Node's `providerID` for it.
+    pub provider_id: Option<String>,
 }
 
 impl Machine {
@@ -194,6 +196,7 @@ impl Machine {
             created_at: None,
             failure: None,
             incomplete: false,
+            provider_id: None,
         }
     }
 
@@ -220,6 +223,11 @@ impl Machine {
     /// Sets the creation time from RFC 3339; a time without a zone is UTC, and other text sets none.
     pub fn created_at(self, time: &str) -> Self {
         Self { created_at: text::parse_time(time), ..self }
+    }
+
+    /// Sets the `providerID`.
+    pub fn provider_id(self, provider_id: impl Into<Option<String>>) -> Self {
+        Self { provider_id: provider_id.into(), ..self }
     }
 
     /// Sets why the cloud failed it.

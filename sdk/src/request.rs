@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::firewall::Desired;
 use crate::port::Port;
 use crate::{Created, Error, ErrorKind, Labels, Machine, Result, State, labels, text};
 
@@ -110,6 +111,9 @@ pub struct CreateRequest {
     pub multi_site: bool,
     /// The machine will be reached on its private address.
     pub private_address: bool,
+    /// The firewall that it names, for a driver whose manifest has `[firewall]`. Read it with
+    /// [`firewall::desired`](crate::firewall::desired).
+    pub firewall: Option<Desired>,
     /// This try at making it.
     pub attempt: Attempt,
 }
@@ -286,6 +290,32 @@ impl ListRequest {
     /// Those of `machines` that are wanted.
     pub fn select(&self, machines: impl IntoIterator<Item = Machine>) -> Vec<Machine> {
         machines.into_iter().filter(|machine| self.wants(&machine.labels)).collect()
+    }
+}
+
+/// One of a cluster's firewalls, and where it is. The host has checked it against the manifest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FirewallRequest {
+    /// Its name and rules. A removal has no rules.
+    pub firewall: Desired,
+    /// The region of its machines. Present whenever the manifest requires one.
+    pub region: Option<String>,
+    /// The settings of its machines, with the manifest's defaults filled in.
+    pub settings: BTreeMap<String, String>,
+    /// Its machines, for a cloud that keeps rules on each machine.
+    pub machines: Vec<MachineRef>,
+}
+
+impl FirewallRequest {
+    /// The region, at a cloud that needs one.
+    pub fn region(&self) -> Result<&str> {
+        text::required_region(self.region.as_deref())
+    }
+
+    /// A setting, if it has a value.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
     }
 }
 

@@ -59,7 +59,7 @@ impl Driver for Hetzner {
         }
         let firewall = match request.number("firewallId")? {
             Some(own) => own,
-            None => firewalls::keep_for_cluster(&self.0, request)?,
+            None => firewalls::ensure(&self.0, &firewall::desired(request))?,
         };
         let mut labels = request.labels.clone();
         if let Some(network) = network {
@@ -116,6 +116,14 @@ impl Driver for Hetzner {
             }
         }
         Ok(Deletion::InProgress)
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        firewalls::apply(&self.0, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        firewalls::remove(&self.0, &request.firewall)
     }
 
     fn open_control_plane(&self, request: &AccessRequest) -> Result<()> {

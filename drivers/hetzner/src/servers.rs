@@ -54,6 +54,7 @@ impl From<Server> for Machine {
             .size(server.server_type.name)
             .public_ipv4(server.public_net.ipv4.and_then(|address| address.ip))
             .private_ipv4(server.private_net.into_iter().find_map(|address| address.ip))
+            .provider_id(format!("hcloud://{}", server.id))
             .created_at(&server.created)
     }
 }

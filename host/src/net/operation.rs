@@ -9,6 +9,8 @@ pub(crate) enum Operation {
     Delete,
     OpenControlPlane,
     CloseControlPlane,
+    ApplyFirewall,
+    RemoveFirewall,
 }
 
 impl Operation {
@@ -22,6 +24,8 @@ impl Operation {
             Self::Delete => "delete",
             Self::OpenControlPlane => "open",
             Self::CloseControlPlane => "close",
+            Self::ApplyFirewall => "apply-firewall",
+            Self::RemoveFirewall => "remove-firewall",
         }
     }
 

@@ -1,8 +1,8 @@
 //! The generated code. No type of it leaves the sandbox module.
 
 wasmtime::component::bindgen!({
-    path: "../wit/1.0.0",
-    world: "driver-with-control-plane-firewall",
+    path: ["../wit/1.0.0", "../wit/firewall-1.0.0"],
+    world: "geass:firewall/driver-with-all-firewalls@1.0.0",
     imports: {
         "geass:driver/host.send": async | trappable,
         "geass:driver/host.sleep": async | trappable,
@@ -13,4 +13,5 @@ wasmtime::component::bindgen!({
 });
 
 pub(super) use self::exports::geass::driver::{control_plane_firewall, machines};
+pub(super) use self::exports::geass::firewall::firewalls;
 pub(super) use self::geass::driver::{host, types};

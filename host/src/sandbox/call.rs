@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_model::firewall::FirewallRequest;
 use geass_model::{
     AccessRequest, Account, Attempt, CreateRequest, Created, Deletion, Error, ErrorKind,
     ListRequest, Machine, MachineRef, Result, Size,
@@ -11,7 +12,7 @@ use tracing::Instrument;
 use wasmtime::component::Instance;
 use wasmtime::{PoolConcurrencyLimitError, Store};
 
-use super::bindings::{machines, types as wit};
+use super::bindings::{firewalls, machines, types as wit};
 use super::convert::Repeat;
 use super::runtime::{Program, Template};
 use super::state::State;
@@ -57,6 +58,11 @@ impl<'a> Guest<'a> {
 
     fn machines(&mut self) -> wasmtime::Result<machines::Guest> {
         self.template.machines.load(&mut *self.store, &self.instance)
+    }
+
+    fn firewalls(&mut self) -> wasmtime::Result<firewalls::Guest> {
+        let missing = || wasmtime::Error::msg("its export firewalls does not fit the interface");
+        self.template.firewalls.as_ref().ok_or_else(missing)?.load(&mut *self.store, &self.instance)
     }
 }
 
@@ -162,6 +168,25 @@ impl Call {
         })
     }
 
+    pub(crate) async fn apply_firewall(mut self, request: &FirewallRequest) -> Result<()> {
+        let request = convert::firewall_request(request);
+        self.run(|mut guest| {
+            Box::pin(async move { guest.firewalls()?.call_apply(guest.store, &request).await })
+        })
+        .await
+    }
+
+    pub(crate) async fn remove_firewall(mut self, request: &FirewallRequest) -> Result<Deletion> {
+        let request = convert::firewall_request(request);
+        let removal = self.run(|mut guest| {
+            Box::pin(async move { guest.firewalls()?.call_remove(guest.store, &request).await })
+        });
+        Ok(match removal.await? {
+            firewalls::Removal::Removed => Deletion::Gone,
+            firewalls::Removal::InUse => Deletion::InProgress,
+        })
+    }
+
     pub(crate) async fn change_access(
         mut self,
         request: &AccessRequest,
@@ -172,7 +197,7 @@ impl Call {
         self.run(|guest| {
             Box::pin(async move {
                 let missing = || wasmtime::Error::msg("it does not export control-plane-firewall");
-                let indices = guest.template.firewall.as_ref().ok_or_else(missing)?;
+                let indices = guest.template.control_plane.as_ref().ok_or_else(missing)?;
                 let firewall = indices.load(&mut *guest.store, &guest.instance)?;
                 if opening {
                     firewall.call_open(guest.store, &request).await

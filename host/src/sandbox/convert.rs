@@ -1,13 +1,15 @@
 //! Between the interface's types and the model's. Nothing that a driver returns is trusted.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use geass_model::firewall::{Firewall, FirewallRequest, PortRange, Rule, Source};
 use geass_model::{
     AccessRequest, Account, Arch, Attempt, CreateRequest, Error, ErrorKind, Failure, Machine,
     MachineRef, Protocol, Size, State, Timestamp,
 };
 
-use super::bindings::types as wit;
+use super::bindings::{firewalls, types as wit};
 
 /// A driver cannot stall its connection for longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -101,6 +103,9 @@ pub(super) fn machine(machine: wit::Machine, clean: Clean) -> Machine {
     converted.failure =
         machine.failure.map(|why| Failure::new(kind(why.kind), clean(&why.message)));
     converted.incomplete = machine.incomplete && converted.state == State::Pending;
+    let is_plain = |id: &String| (1..=1024).contains(&id.len()) && !id.contains(char::is_control);
+    let provider_id = machine.extensions.into_iter().find(|(key, _)| key == "provider-id");
+    converted.provider_id = provider_id.map(|(_, id)| id).filter(is_plain);
     converted
 }
 
@@ -145,7 +150,48 @@ pub(super) fn create_request(
             repeat: attempt.may_have_machine(),
             unsettled_ms: millis(unsettled),
         },
-        extensions: id.map(|id| ("machine-id".to_owned(), id.to_owned())).into_iter().collect(),
+        extensions: (id.map(|id| ("machine-id".to_owned(), id.to_owned())).into_iter())
+            .chain(request.firewall.iter().flat_map(firewall_extensions))
+            .collect(),
+    }
+}
+
+fn firewall_extensions(firewall: &Firewall) -> [(String, String); 2] {
+    let rules = BTreeSet::from_iter(&firewall.rules).into_iter().map(|Rule { ports, source }| {
+        let PortRange { protocol, first, last } = ports;
+        match source {
+            Source::Network(network) => format!("{first}-{last}/{protocol}={network}"),
+            Source::Cluster => format!("{first}-{last}/{protocol}=cluster"),
+        }
+    });
+    [
+        ("firewall".into(), firewall.name.clone().map(String::from).unwrap_or_default()),
+        ("firewall-rules".into(), Vec::from_iter(rules).join(",")),
+    ]
+}
+
+fn protocol(protocol: Protocol) -> wit::Protocol {
+    if protocol == Protocol::Udp { wit::Protocol::Udp } else { wit::Protocol::Tcp }
+}
+
+pub(super) fn firewall_request(request: &FirewallRequest) -> firewalls::FirewallRequest {
+    let rule = |Rule { ports, source }: &Rule| firewalls::Rule {
+        protocol: protocol(ports.protocol),
+        first_port: ports.first,
+        last_port: ports.last,
+        source: match source {
+            Source::Network(network) => firewalls::Source::Network(network.to_string()),
+            Source::Cluster => firewalls::Source::Cluster,
+        },
+    };
+    firewalls::FirewallRequest {
+        cluster: request.cluster.to_string(),
+        name: request.firewall.name.clone().map(String::from),
+        rules: BTreeSet::from_iter(&request.firewall.rules).into_iter().map(rule).collect(),
+        region: request.region.clone(),
+        settings: request.settings.clone().into_iter().collect(),
+        machines: request.machines.clone(),
+        extensions: Vec::new(),
     }
 }
 
@@ -153,14 +199,10 @@ pub(super) fn access_request(
     request: &AccessRequest,
     region: Option<String>,
 ) -> wit::AccessRequest {
-    let ports = request.ports.iter().map(|port| wit::Port {
-        protocol: if port.protocol == Protocol::Udp {
-            wit::Protocol::Udp
-        } else {
-            wit::Protocol::Tcp
-        },
-        number: port.number,
-    });
+    let ports = request
+        .ports
+        .iter()
+        .map(|port| wit::Port { protocol: protocol(port.protocol), number: port.number });
     wit::AccessRequest {
         target: request.target.clone(),
         region,

@@ -37,6 +37,7 @@ pub(crate) struct Shared {
     pub network: Network,
     pub cache: Cache,
     pub locks: Locks,
-    /// Until when a machine of each name that this process asked for may yet appear.
+    /// Until when a machine of each name that this process asked for may yet appear, by
+    /// its cluster and by its firewall.
     pub recent_creates: Mutex<HashMap<String, Instant>>,
 }

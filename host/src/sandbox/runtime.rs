@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
-use super::bindings::{control_plane_firewall, host, machines, types};
+use super::bindings::{control_plane_firewall, firewalls, host, machines, types};
 use super::slots;
 use super::state::State;
 use super::ticker::Ticker;
@@ -28,7 +28,8 @@ pub(crate) struct Program {
 pub(super) struct Template {
     pub(super) linked: InstancePre<State>,
     pub(super) machines: machines::GuestIndices,
-    pub(super) firewall: Option<control_plane_firewall::GuestIndices>,
+    pub(super) control_plane: Option<control_plane_firewall::GuestIndices>,
+    pub(super) firewalls: Option<firewalls::GuestIndices>,
 }
 
 impl Runtime {
@@ -81,7 +82,8 @@ impl Template {
         let linked = linker.instantiate_pre(component)?;
         Ok(Self {
             machines: machines::GuestIndices::new(&linked)?,
-            firewall: control_plane_firewall::GuestIndices::new(&linked).ok(),
+            firewalls: firewalls::GuestIndices::new(&linked).ok(),
+            control_plane: control_plane_firewall::GuestIndices::new(&linked).ok(),
             linked,
         })
     }

@@ -1,11 +1,13 @@
 use std::time::Duration;
 
-use super::wit;
+use crate::bindings::exports::geass::firewall::firewalls;
+use crate::bindings::geass::driver::types as wit;
+use crate::firewall::{CLUSTER, Desired, Removal, Rule};
 use crate::imports::KINDS;
-use crate::port::{Port, Protocol};
+use crate::port::{Port, PortRange, Protocol};
 use crate::{
-    AccessRequest, Account, Arch, Attempt, CreateRequest, Deletion, Error, ErrorKind, ListRequest,
-    Machine, MachineRef, Size, State, host,
+    AccessRequest, Account, Arch, Attempt, CreateRequest, Deletion, Error, ErrorKind,
+    FirewallRequest, ListRequest, Machine, MachineRef, Result, Size, State, host,
 };
 
 fn kind(kind: ErrorKind) -> wit::ErrorKind {
@@ -65,7 +67,7 @@ pub fn machine(machine: Machine) -> wit::Machine {
             .failure
             .map(|why| wit::Failure { kind: kind(why.kind), message: why.message }),
         incomplete: machine.incomplete,
-        extensions: Vec::new(),
+        extensions: Vec::from_iter(machine.provider_id.map(|id| ("provider-id".into(), id))),
     }
 }
 
@@ -77,8 +79,28 @@ pub fn deletion(deletion: Deletion) -> wit::Deletion {
     }
 }
 
-pub fn create_request(request: wit::CreateRequest) -> CreateRequest {
-    CreateRequest {
+fn extension<'a>(extensions: &'a [(String, String)], key: &str) -> Option<&'a str> {
+    extensions.iter().find(|pair| pair.0 == key).map(|pair| pair.1.as_str())
+}
+
+fn named_firewall(request: &wit::CreateRequest) -> Result<Option<Desired>> {
+    let Some(name) = extension(&request.extensions, "firewall") else { return Ok(None) };
+    let read = |rule: &str| {
+        let (ports, source) = rule.split_once('=')?;
+        let (numbers, protocol) = ports.split_once('/')?;
+        Some(Rule::for_range(PortRange::parse(protocol, numbers)?, source))
+    };
+    let rules = extension(&request.extensions, "firewall-rules").unwrap_or_default();
+    let rules = rules.split_terminator(',').map(read).collect::<Option<_>>();
+    let rules =
+        rules.ok_or_else(|| Error::invalid("the driver cannot read the firewall's rules"))?;
+    let name = Some(name).filter(|name| !name.is_empty());
+    Ok(Some(Desired { additive: true, ..Desired::new(&request.cluster, name, rules) }))
+}
+
+pub fn create_request(request: wit::CreateRequest) -> Result<CreateRequest> {
+    Ok(CreateRequest {
+        firewall: named_firewall(&request)?,
         name: request.name,
         cluster: request.cluster,
         pool: request.pool,
@@ -98,10 +120,9 @@ pub fn create_request(request: wit::CreateRequest) -> CreateRequest {
             started_at: request.attempt.started_at,
             repeat: request.attempt.repeat,
             unsettled: Duration::from_millis(request.attempt.unsettled_ms),
-            machine_id: (request.extensions.into_iter())
-                .find_map(|(key, id)| (key == "machine-id").then_some(id)),
+            machine_id: extension(&request.extensions, "machine-id").map(Into::into),
         },
-    }
+    })
 }
 
 pub fn machine_ref(machine: wit::MachineRef) -> MachineRef {
@@ -110,19 +131,47 @@ pub fn machine_ref(machine: wit::MachineRef) -> MachineRef {
 
 pub fn list_request(request: wit::ListRequest) -> ListRequest {
     let wit::ListRequest { cluster, pool, regions, details, extensions } = request;
-    let every_cluster =
-        extensions.iter().any(|(key, value)| key == "every-cluster" && value == "true");
+    let every_cluster = extension(&extensions, "every-cluster") == Some("true");
     ListRequest { cluster, pool, regions, details, every_cluster }
 }
 
-pub fn access_request(request: wit::AccessRequest) -> AccessRequest {
-    let ports = request.ports.into_iter().map(|port| Port {
-        protocol: match port.protocol {
-            wit::Protocol::Tcp => Protocol::Tcp,
-            wit::Protocol::Udp => Protocol::Udp,
-        },
-        number: port.number,
+fn protocol(protocol: wit::Protocol) -> Protocol {
+    match protocol {
+        wit::Protocol::Tcp => Protocol::Tcp,
+        wit::Protocol::Udp => Protocol::Udp,
+    }
+}
+
+pub fn firewall_request(request: firewalls::FirewallRequest) -> FirewallRequest {
+    let rules = request.rules.iter().map(|rule| {
+        let (first, last) = (rule.first_port, rule.last_port);
+        let source = match &rule.source {
+            firewalls::Source::Network(network) => network,
+            firewalls::Source::Cluster => CLUSTER,
+        };
+        Rule::for_range(PortRange { protocol: protocol(rule.protocol), first, last }, source)
     });
+    let machine = |id| MachineRef { id, cluster: request.cluster.clone(), created_at: None };
+    FirewallRequest {
+        firewall: Desired::new(&request.cluster, request.name.as_deref(), rules.collect()),
+        region: request.region,
+        settings: request.settings.into_iter().collect(),
+        machines: request.machines.into_iter().map(machine).collect(),
+    }
+}
+
+pub fn removal(removal: Removal) -> firewalls::Removal {
+    match removal {
+        Removal::Removed => firewalls::Removal::Removed,
+        Removal::InUse => firewalls::Removal::InUse,
+    }
+}
+
+pub fn access_request(request: wit::AccessRequest) -> AccessRequest {
+    let ports = request
+        .ports
+        .into_iter()
+        .map(|it| Port { protocol: protocol(it.protocol), number: it.number });
     AccessRequest {
         target: request.target,
         region: request.region,

@@ -5,6 +5,7 @@ mod convert;
 use std::marker::PhantomData;
 
 use crate::bindings::exports::geass::driver::{control_plane_firewall, machines};
+use crate::bindings::exports::geass::firewall::firewalls;
 use crate::bindings::geass::driver::{host, types as wit};
 use crate::{Driver, Result};
 
@@ -27,7 +28,7 @@ impl<D: Driver> machines::Guest for Exported<D> {
     }
 
     fn create(request: wit::CreateRequest) -> Result<wit::Created, wit::Error> {
-        let created = call(|driver: D| driver.create(&convert::create_request(request)))?;
+        let created = call(|driver: D| driver.create(&convert::create_request(request)?))?;
         Ok(wit::Created {
             machine: convert::machine(created.machine),
             adopted: created.adopted,
@@ -56,5 +57,16 @@ impl<D: Driver> control_plane_firewall::Guest for Exported<D> {
 
     fn close(request: wit::AccessRequest) -> Result<(), wit::Error> {
         call(|driver: D| driver.close_control_plane(&convert::access_request(request)))
+    }
+}
+
+impl<D: Driver> firewalls::Guest for Exported<D> {
+    fn apply(request: firewalls::FirewallRequest) -> Result<(), wit::Error> {
+        call(|driver: D| driver.apply_firewall(&convert::firewall_request(request)))
+    }
+
+    fn remove(request: firewalls::FirewallRequest) -> Result<firewalls::Removal, wit::Error> {
+        call(|driver: D| driver.remove_firewall(&convert::firewall_request(request)))
+            .map(convert::removal)
     }
 }

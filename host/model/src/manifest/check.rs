@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Auth, Credential, FORMAT, HostRule, MAX_BYTES, Manifest, Template};
+use super::{Ability, Auth, Credential, FORMAT, HostRule, MAX_BYTES, Manifest, Template};
 use crate::{Error, Name, Result, decode_text, unknown_name};
 
 /// A mistake, with text by which to find its line.
@@ -105,6 +105,12 @@ impl Manifest {
                 "[rate_limit]",
                 "give a burst above 0, and 0.001 to 1000000 per_second",
             )?;
+        }
+        if let Some(limits) = &self.firewall {
+            let is_listed = self.can(Ability::Firewall);
+            require(is_listed, "[firewall]", "add \"firewall\" to the abilities")?;
+            let has_room = limits.max_rules > 0 && limits.max_port_ranges != Some(0);
+            require(has_room, "[firewall]", "give max_rules and max_port_ranges above 0")?;
         }
         for path in self.user_data.append_files.keys() {
             require(path.starts_with('/'), path, "a path in append_files must start with /")?;

@@ -1,8 +1,9 @@
 //! Checks what users give against what the manifest declares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Credential, Manifest, Setting, SettingType};
+use crate::firewall::{Firewall, Source};
 use crate::text::quoted;
 use crate::{CreateRequest, Error, ErrorKind, Result, clean_text, labels, unknown_name};
 
@@ -196,6 +197,37 @@ impl Manifest {
         }
     }
 
+    /// Whether the rules are within the limits of the cloud's firewalls, where it has any.
+    pub fn check_firewall(&self, firewall: &Firewall) -> Result<()> {
+        let (Some(limits), cloud) = (&self.firewall, &self.name) else { return Ok(()) };
+        let rules = BTreeSet::from_iter(&firewall.rules);
+        let ranges = BTreeSet::from_iter(rules.iter().map(|rule| rule.ports));
+        if let Some(ports) = ranges.iter().find(|it| it.first == 0 || it.first > it.last) {
+            return Err(Error::invalid(format!("{ports} is not a range of ports from 1 to 65535")));
+        }
+        for (what, count, limit) in [
+            ("rules", rules.len(), limits.max_rules),
+            (
+                "ports or ranges of ports",
+                ranges.len(),
+                limits.max_port_ranges.unwrap_or(usize::MAX),
+            ),
+        ] {
+            if count > limit {
+                return Err(Error::invalid(format!(
+                    "a firewall at {cloud} takes at most {limit} {what}, and this one has {count}; \
+                     use fewer, wider networks or ranges"
+                )));
+            }
+        }
+        if !limits.members_by_reference && rules.iter().any(|it| it.source == Source::Cluster) {
+            return Err(Error::invalid(format!(
+                "a rule at {cloud} cannot name the cluster's machines; give their addresses"
+            )));
+        }
+        Ok(())
+    }
+
     /// The request as a driver gets it, with its region chosen and its settings completed.
     pub fn check_create(
         &self,
@@ -227,6 +259,9 @@ impl Manifest {
             }
         }
         checked.settings = self.check_settings(&request.settings)?;
+        if !self.leaves_firewall_to_user(&request.settings) {
+            request.firewall.iter().try_for_each(|firewall| self.check_firewall(firewall))?;
+        }
         check_line("a size", &request.size)?;
         checked.image.iter().try_for_each(|image| check_line("an image", image))?;
         request.labels.iter().try_for_each(|(key, value)| labels::check(key, value))?;

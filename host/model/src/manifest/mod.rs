@@ -184,6 +184,10 @@ pub struct UserData {
 pub struct FirewallLimits {
     /// How many rules, each of one source and one range of ports, always fit in one firewall.
     pub max_rules: usize,
+    /// How many different ranges of ports those rules may have, at a cloud that takes few rules
+    /// with many sources each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_port_ranges: Option<usize>,
     /// Whether one rule can name all of a cluster's machines, by their private addresses.
     #[serde(default)]
     pub members_by_reference: bool,

@@ -50,7 +50,11 @@ impl From<Operation> for Class {
             Operation::Delete | Operation::CloseControlPlane => Self::Delete,
             Operation::List => Self::List,
             Operation::Get => Self::Get,
-            Operation::Verify | Operation::Sizes | Operation::OpenControlPlane => Self::Other,
+            Operation::Verify
+            | Operation::Sizes
+            | Operation::OpenControlPlane
+            | Operation::ApplyFirewall
+            | Operation::RemoveFirewall => Self::Other,
             Operation::Create => Self::Create,
         }
     }

@@ -1,32 +1,45 @@
-//! The rules that a cluster's machines need, and how a firewall differs from them.
-
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use crate::port::{KUBELET, OVERLAY, Port, Protocol, SSH};
-use crate::{CreateRequest, text};
+use crate::port::{Port, PortRange};
 
 /// Every IPv4 address.
 pub const ANYWHERE: &str = "0.0.0.0/0";
+/// The source that stands for the private addresses of the cluster's machines. Only a driver whose
+/// manifest has `members_by_reference` gets it.
+pub const CLUSTER: &str = "cluster";
 
-/// One network that may reach one port.
+/// One source that may reach a range of ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Rule {
-    /// The port.
+    /// The first of its [ports](Self::ports).
     pub port: Port,
-    /// The network, with its prefix length.
+    /// The number of the last.
+    pub last: u16,
+    /// A network with its prefix length, or [`CLUSTER`].
     pub source: String,
 }
 
 impl Rule {
-    /// A rule. A bare address becomes the network of that one address.
+    /// A rule for one port. A bare address becomes the network of that one address.
     pub fn new(port: Port, source: &str) -> Self {
+        Self::for_range(port.into(), source)
+    }
+
+    /// The same for a range of ports.
+    pub fn for_range(ports: PortRange, source: &str) -> Self {
         let suffix = match source {
-            _ if source.contains('/') => "",
+            _ if source.contains('/') || source == CLUSTER => "",
             _ if source.contains(':') => "/128",
             _ => "/32",
         };
-        Self { port, source: format!("{source}{suffix}") }
+        let port = Port { protocol: ports.protocol, number: ports.first };
+        Self { port, last: ports.last, source: format!("{source}{suffix}") }
+    }
+
+    /// Its ports.
+    pub fn ports(&self) -> PortRange {
+        PortRange { last: self.last, ..self.port.into() }
     }
 
     /// Whether the source is an IPv6 network, which many clouds want in a field of its own.
@@ -35,30 +48,25 @@ impl Rule {
     }
 }
 
-/// The name of the cluster's firewall, in at most `limit` bytes.
-pub fn name(cluster: &str, limit: usize) -> String {
-    text::shorten(&format!("geass-{cluster}"), limit)
+/// The sources of each range of ports, for clouds whose rules hold several.
+pub fn by_range<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> BTreeMap<PortRange, Vec<String>> {
+    sources_by(rules, Rule::ports)
 }
 
-/// What must be let in: SSH and the kubelet from the control plane (SSH alone, from anywhere, when no
-/// address of it is known), and the overlay from anywhere in a multi-site cluster.
-pub fn wanted(request: &CreateRequest) -> BTreeSet<Rule> {
-    let from_control_plane = request
-        .control_plane_cidrs
-        .iter()
-        .flat_map(|source| [SSH, KUBELET].map(|port| Rule::new(port, source)));
-    let ssh = request.control_plane_cidrs.is_empty().then(|| Rule::new(SSH, ANYWHERE));
-    let overlay = request.multi_site.then(|| Rule::new(OVERLAY, ANYWHERE));
-    from_control_plane.chain(ssh).chain(overlay).collect()
-}
-
-/// The sources of each port, for clouds whose rules hold several.
+/// The same for rules of one port each.
 pub fn by_port<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> BTreeMap<Port, Vec<String>> {
-    let mut ports = BTreeMap::<Port, Vec<String>>::new();
+    sources_by(rules, |rule| rule.port)
+}
+
+fn sources_by<'a, Key: Ord>(
+    rules: impl IntoIterator<Item = &'a Rule>,
+    key: fn(&Rule) -> Key,
+) -> BTreeMap<Key, Vec<String>> {
+    let mut sources = BTreeMap::<Key, Vec<String>>::new();
     for rule in rules {
-        ports.entry(rule.port).or_default().push(rule.source.clone());
+        sources.entry(key(rule)).or_default().push(rule.source.clone());
     }
-    ports
+    sources
 }
 
 /// What to change. Add before you remove, so that no machine is ever without SSH.
@@ -89,20 +97,7 @@ pub fn difference<Handle>(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_kubelet_is_never_open_to_everyone() {
-        let mut request = CreateRequest::default();
-        assert_eq!(wanted(&request), [Rule::new(SSH, ANYWHERE)].into());
-        request.control_plane_cidrs = vec!["192.0.2.1/32".into()];
-        request.multi_site = true;
-        let expected = [
-            Rule::new(SSH, "192.0.2.1"),
-            Rule::new(KUBELET, "192.0.2.1"),
-            Rule::new(OVERLAY, ANYWHERE),
-        ];
-        assert_eq!(wanted(&request), expected.into());
-    }
+    use crate::port::SSH;
 
     #[test]
     fn stale_and_doubled_rules_are_removed() {
