@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use geass_test_cluster::{
-    CONTROL_PLANE, CONTROL_PLANE_ADDRESS, Cloud, Geass, JOIN_TOKEN, TestCluster, holds_for, kind,
+    CONTROL_PLANE, CONTROL_PLANE_ADDRESS, Cloud, Geass, TestCluster, holds_for, join_token, kind,
     text, validate_cloud_config, wait_until,
 };
 use serde_json::{Value, json};
@@ -119,7 +119,7 @@ fn its_user_data_is_valid_and_holds_no_token(cloud: &Cloud) {
     assert_eq!(validate_cloud_config(user_data), Ok(()));
     let spoilt = user_data.replace("lock_passwd", "lock_password");
     assert_has(&validate_cloud_config(&spoilt).unwrap_err(), "users");
-    assert!(!user_data.contains(ANY_TOKEN));
+    assert!(!user_data.contains(token_prefix()));
     assert_eq!(user_data.matches("BEGIN OPENSSH PRIVATE KEY").count(), 1);
 }
 
@@ -182,7 +182,7 @@ fn a_machine_that_never_registers_leaves_its_logs(
     let set_token = |token: &str| {
         cluster.api.patch(kind::SECRET, "join-token", json!({"stringData": {"token": token}}))
     };
-    set_token("K10c0ffee::node:FakeTokenThatTheServerRefuses");
+    set_token(&format!("{}node:FakeTokenThatTheServerRefuses", token_prefix()));
     cloud.boot_with("cat /etc/ssh/ssh_host_ed25519_key");
     cluster.api.apply(&cloud_node("late", "cx23")).unwrap();
     cluster.api.wait(kind::GEASS_NODE, "late", |node| node["status"]["installedAt"].is_string());
@@ -201,7 +201,7 @@ fn a_machine_that_never_registers_leaves_its_logs(
     assert_has(&geass.run("nodes show late").ok(), "not authorized with the token [redacted]");
     assert_no_secret_shows(cluster);
 
-    set_token(JOIN_TOKEN);
+    set_token(join_token());
     cluster.api.annotate(kind::GEASS_NODE, "late", "geass.dev/retry");
     cluster.api.wait_for_phase(kind::GEASS_NODE, "late", "Ready");
     delete_and_wait(cluster, kind::GEASS_NODE, "late");
@@ -218,5 +218,5 @@ fn a_machine_with_another_host_key_never_gets_the_token(cluster: &TestCluster, c
     assert_has(message(&member), "did not accept SSH within 18 minutes");
     wait_until("the machine to be deleted", || cloud.billing().is_empty());
     assert_eq!(machine.logins(), 0);
-    assert_eq!(machine.files_holding(ANY_TOKEN), [""; 0]);
+    assert_eq!(machine.files_holding(token_prefix()), [""; 0]);
 }

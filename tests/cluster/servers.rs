@@ -71,7 +71,7 @@ fn a_wrong_host_key_stops_the_join_before_the_token(cluster: &TestCluster, serve
     let node = cluster.api.wait_for_phase(kind::GEASS_NODE, "db-1", "Failed");
     assert_has(message(&node), "ssh dial 203.0.113.20: the SSH host key of 203.0.113.20 is not");
     assert_eq!(server.logins(), 0);
-    assert_eq!(server.files_holding(ANY_TOKEN), [""; 0]);
+    assert_eq!(server.files_holding(token_prefix()), [""; 0]);
     wait_for_event(cluster, "Failed", "known_hosts");
 }
 
@@ -152,7 +152,7 @@ fn a_node_that_goes_or_stays_down_is_provisioned_again(cluster: &TestCluster, se
 fn removal_takes_k3s_off(cluster: &TestCluster, server: &Machine) {
     delete_and_wait(cluster, kind::GEASS_NODE, "db-1");
     assert!(!server.has_k3s());
-    assert_eq!(server.files_holding(ANY_TOKEN), [""; 0]);
+    assert_eq!(server.files_holding(token_prefix()), [""; 0]);
     assert_eq!(cluster.api.get(kind::NODE, "db-1"), None);
 }
 

@@ -9,7 +9,7 @@ use geass_operator::ssh::{
 };
 use geass_resources::{Marking, Taint};
 use geass_test_cluster::{
-    JOIN_TOKEN, K3S_VERSION, Machine, SERVER_URL, TestCluster, is_ready, kind, test, text,
+    K3S_VERSION, Machine, SERVER_URL, TestCluster, is_ready, join_token, kind, test, text,
     wait_until,
 };
 use serde_json::{Value, json};
@@ -72,7 +72,7 @@ fn join(name: &str) -> Join {
     Join {
         node_name: name.to_owned(),
         server_url: SERVER_URL.to_owned(),
-        token: format!("{JOIN_TOKEN}\n").into(),
+        token: format!("{}\n", join_token()).into(),
         version: Some(K3S_VERSION.to_owned()),
         marking: Marking::default(),
         external_address: None,
@@ -301,7 +301,7 @@ fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Mach
         "systemctl stop k3s-agent; (seq -f %100g 100; {chatter} | cat) | grep -v '^[0-9]*$' | \
          tee /var/log/k3s-agent.log >/var/log/cloud-init-output.log"
     ));
-    let logs = cluster.block_on(log_in(cluster, server, "ubuntu").logs(Some(&JOIN_TOKEN.into())));
+    let logs = cluster.block_on(log_in(cluster, server, "ubuntu").logs(Some(&join_token().into())));
     for log in [logs.cloud_init, logs.k3s] {
         assert!(log.ends_with(" 100\n[redacted]\n[redacted]"), "{log}");
         assert!((3900..=4096).contains(&log.len()));

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
+pub use geass_test_cluster::token_prefix;
 use geass_test_cluster::{
-    Geass, JOIN_TOKEN, Kind, Machine, TestCluster, is_ready, kind, test, text, wait_for,
+    Geass, Kind, Machine, TestCluster, is_ready, join_token, kind, test, text, wait_for,
 };
 use serde_json::{Value, json};
 
-/// How every join token of the test cluster starts.
-pub const ANY_TOKEN: &str = "K10c0ffee::";
 const SYSTEM_SECRETS: Kind = Kind("/api/v1/namespaces/kube-system/secrets");
 
 /// The part of the join token that is enough to join.
 pub fn join_secret() -> &'static str {
-    JOIN_TOKEN.rsplit(':').next().unwrap()
+    join_token().rsplit(':').next().unwrap()
 }
 
 /// The command line, on a cluster where nothing is installed yet.
@@ -46,7 +45,7 @@ pub fn assert_no_secret_shows(cluster: &TestCluster) {
     let shown =
         json!(kinds.map(|kind| cluster.api.list(kind))).to_string() + &cluster.operator_logs();
     // The last starts every OpenSSH private key, and `Fake` every simulated credential.
-    for secret in [join_secret(), ANY_TOKEN, "Fake", "b3BlbnNzaC1rZXktdjE"] {
+    for secret in [join_secret(), token_prefix(), "Fake", "b3BlbnNzaC1rZXktdjE"] {
         let at = shown.find(secret).map(|at| &shown[at.saturating_sub(300)..at + secret.len()]);
         assert_eq!(at, None, "a secret shows");
     }
@@ -57,7 +56,7 @@ pub fn assert_holds_only_a_revoked_token(cluster: &TestCluster, machine: &Machin
     const FILE: &str = "/etc/rancher/k3s/geass-token";
     assert_eq!(machine.files_holding(join_secret()), [""; 0]);
     let token = machine.file(FILE).unwrap();
-    let (id, secret) = token.strip_prefix(ANY_TOKEN).unwrap().split_once('.').unwrap();
+    let (id, secret) = token.strip_prefix(token_prefix()).unwrap().split_once('.').unwrap();
     assert_eq!(machine.files_holding(secret), [FILE]);
     assert_eq!(cluster.api.get(SYSTEM_SECRETS, &format!("bootstrap-token-{id}")), None);
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use geass_test_cluster::{CONTROL_PLANE, Cloud, JOIN_TOKEN, SERVER_URL, kind, text};
+use geass_test_cluster::{CONTROL_PLANE, Cloud, SERVER_URL, join_token, kind, text};
 use serde_json::{Value, json};
 
 use super::User;
@@ -29,7 +29,7 @@ fn would(user: &User, cloud: &Cloud, line: &str, expected: &[&str]) -> Value {
     let all = format!("{}{}", ran.out, ran.err);
     let preview: Value = serde_json::from_str(&ran.ok()).unwrap();
     let token = text(&cloud.info(), "/credentials/token").to_owned();
-    for secret in [JOIN_TOKEN, &token, &user.cluster.ssh_key] {
+    for secret in [join_token(), &token, &user.cluster.ssh_key] {
         use base64::Engine;
         let encoded = base64::engine::general_purpose::STANDARD.encode(secret);
         assert!(!all.contains(&secret[..20]) && !all.contains(&encoded[..20]), "{all}");

@@ -9,7 +9,7 @@ mod set_up;
 mod uninstall;
 mod with_operator;
 
-use geass_test_cluster::{Geass, JOIN_TOKEN, Kind, SERVER_URL, TestCluster, test};
+use geass_test_cluster::{Geass, Kind, SERVER_URL, TestCluster, join_token, test};
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, geass};
@@ -55,7 +55,7 @@ impl<'a> User<'a> {
     }
 
     fn init(&self) -> Value {
-        self.cluster.write("token", &format!("\u{feff}{JOIN_TOKEN}\r\n"));
+        self.cluster.write("token", &format!("\u{feff}{}\r\n", join_token()));
         self.json(&format!("operator init --server-url {SERVER_URL} --token-file token"))
     }
 

@@ -1,4 +1,4 @@
-use geass_test_cluster::{JOIN_TOKEN, SERVER_URL, kind, text, wait_until};
+use geass_test_cluster::{SERVER_URL, join_token, kind, text, wait_until};
 use serde_json::json;
 
 use super::User;
@@ -25,7 +25,7 @@ pub fn a_cluster_that_cannot_be_used_says_why(user: &User) {
     }
     api.kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"], "")
         .unwrap();
-    user.cluster.write("token", JOIN_TOKEN);
+    user.cluster.write("token", join_token());
     let init = format!("operator init --server-url {SERVER_URL} --token-file token");
     user.fails(&init, "invalid", "has no namespace geass-system");
     api.kubectl(&["create", "namespace", "geass-system"], "").unwrap();
@@ -71,7 +71,7 @@ pub fn init_can_be_repeated(user: &User) {
     let first = user.init();
     let identity = text(&first, "/spec/identity");
     assert!(identity.starts_with("k3s-") && identity.len() == 16, "{identity}");
-    assert_eq!(user.secret("default-join-token", "token"), JOIN_TOKEN);
+    assert_eq!(user.secret("default-join-token", "token"), join_token());
     assert_eq!(user.init(), first);
 
     let firewall = "--firewall-connection edge --firewall-target 7";
@@ -84,7 +84,7 @@ pub fn init_can_be_repeated(user: &User) {
 
     user.cluster.write("other-token", "other");
     user.fails("operator init --identity new --token-file other-token", "conflict", identity);
-    assert_eq!(user.secret("default-join-token", "token"), JOIN_TOKEN);
+    assert_eq!(user.secret("default-join-token", "token"), join_token());
     let undone = user.json("operator init --no-multi-site --firewall-connection= --k3s-version=");
     assert_eq!(undone["spec"], first["spec"]);
     user.fails("operator init --firewall-target 7", "usage", "needs both");

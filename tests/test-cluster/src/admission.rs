@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use crate::https::IDENTITY;
 use crate::{TestCluster, kind, wait_until};
 
 const PORT: u16 = 9443;
@@ -18,7 +19,7 @@ impl TestCluster {
     pub fn intercept_writes(&self, allows: impl Fn(&Value) -> bool + Send + Sync + 'static) {
         let is_called = Arc::new(AtomicBool::new(false));
         let called = is_called.clone();
-        self.identity.serve(("127.0.0.1", PORT), move |exchange| {
+        IDENTITY.serve(("127.0.0.1", PORT), move |exchange| {
             called.store(true, Ordering::Relaxed);
             let mut review: Value = serde_json::from_str(&exchange.body)?;
             let request = review["request"].take();
@@ -34,7 +35,7 @@ impl TestCluster {
                 "sideEffects": "None", "timeoutSeconds": 30,
                 "clientConfig": {
                     "url": format!("https://127.0.0.1:{PORT}/"),
-                    "caBundle": STANDARD.encode(&self.identity.authority_pem),
+                    "caBundle": STANDARD.encode(&IDENTITY.authority_pem),
                 },
                 "rules": [{
                     "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"],

@@ -10,9 +10,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::control_plane::{self, AUDIT_LOG, ControlPlane};
-use crate::https::Identity;
 use crate::isolation::set_up_namespaces;
-use crate::k3s::INSTALLER_HOST;
 use crate::kubelet::is_ready;
 use crate::machine::quote;
 use crate::process::{last_lines, read, run, write};
@@ -25,7 +23,6 @@ pub struct TestCluster {
     pub folder: PathBuf,
     /// The private key that [`Self::server`]s take.
     pub ssh_key: String,
-    pub(crate) identity: Identity,
     pub(crate) runtime: Arc<Runtime>,
     control_plane: ControlPlane,
 }
@@ -54,14 +51,15 @@ impl TestCluster {
     pub fn start() -> Self {
         let folder = set_up_namespaces();
         let runtime = Arc::new(Runtime::new().expect("a runtime"));
-        let identity = Identity::new(&["127.0.0.1", INSTALLER_HOST]).expect("certificates");
-        let (api, control_plane) = control_plane::start(&folder, &identity, runtime.clone());
-        let k3s = K3s::start(api.clone(), &identity);
-        api.wait(kind::NODE, CONTROL_PLANE, is_ready);
+        let (api, control_plane) = control_plane::start(&folder, runtime.clone());
+        let k3s = K3s::start(api.clone());
+        api.wait(kind::NODE, CONTROL_PLANE, |node| {
+            is_ready(node) && node["spec"]["podCIDR"].is_string()
+        });
         let key = folder.join("id_ed25519");
         run(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key));
         let ssh_key = read(&key).expect("the key");
-        Self { api, k3s, folder, ssh_key, identity, runtime, control_plane }
+        Self { api, k3s, folder, ssh_key, runtime, control_plane }
     }
 
     /// Takes a snapshot of etcd, as a file of that name.

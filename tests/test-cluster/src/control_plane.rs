@@ -9,13 +9,14 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::https::Identity;
+use crate::https::IDENTITY;
 use crate::isolation::installed;
 use crate::process::{Process, run, write};
-use crate::{Api, lock, wait_until};
+use crate::{Api, CONTROL_PLANE_ADDRESS, lock, wait_until};
 
 const ADMIN_TOKEN: &str = "test-cluster-admin";
 const URL: &str = "https://127.0.0.1:16443";
+const ENDPOINT_SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
 pub const AUDIT_LOG: &str = "audit.log";
 
 const ETCD: &str = "etcd --data-dir=etcd --unsafe-no-fsync --logger=zap
@@ -38,6 +39,7 @@ const SCHEDULER: &str =
 const CONTROLLER_MANAGER: &str = "kube-controller-manager --kubeconfig=kubeconfig
     --leader-elect=false --secure-port=0 --root-ca-file=ca.crt --flex-volume-plugin-dir=flex
     --service-account-private-key-file=tls.key
+    --allocate-node-cidrs --cluster-cidr=10.42.0.0/16
     --node-monitor-period=1s --node-monitor-grace-period=15s";
 
 pub struct ControlPlane {
@@ -46,25 +48,31 @@ pub struct ControlPlane {
     parts: Mutex<Vec<Process>>,
 }
 
-pub fn start(folder: &Path, identity: &Identity, runtime: Arc<Runtime>) -> (Api, ControlPlane) {
+pub fn start(folder: &Path, runtime: Arc<Runtime>) -> (Api, ControlPlane) {
     let audit_policy = json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
         "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
     });
     for (name, content) in [
-        ("ca.crt", identity.authority_pem.clone()),
-        ("tls.crt", identity.certificate.pem()),
-        ("tls.key", identity.key.serialize_pem()),
-        ("signing.pub", identity.key.public_key_pem()),
+        ("ca.crt", IDENTITY.authority_pem.clone()),
+        ("tls.crt", IDENTITY.certificate.pem()),
+        ("tls.key", IDENTITY.key.serialize_pem()),
+        ("signing.pub", IDENTITY.key.public_key_pem()),
         ("tokens.csv", format!("{ADMIN_TOKEN},admin,1,system:masters\n")),
         ("audit.json", audit_policy.to_string()),
-        ("kubeconfig", kubeconfig(&identity.authority_pem, ADMIN_TOKEN)),
+        ("kubeconfig", kubeconfig(&IDENTITY.authority_pem, ADMIN_TOKEN)),
     ] {
         write(&folder.join(name), &content);
     }
     let api = Api::new(&folder.join("kubeconfig"), runtime);
     let plane = ControlPlane { folder: folder.into(), api: api.clone(), parts: Mutex::default() };
     plane.launch();
+    let endpoints = json!({
+        "metadata": {"name": "kubernetes", "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": "IPv4", "ports": [{"name": "https", "port": 6443}],
+        "endpoints": [{"addresses": [CONTROL_PLANE_ADDRESS], "conditions": {"ready": true}}],
+    });
+    api.request("POST", ENDPOINT_SLICES, Some(endpoints)).expect("the API server's endpoints");
     (api, plane)
 }
 

@@ -2,12 +2,18 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+pub const INSTALLER_HOST: &str = "get.k3s.io";
+
+/// A process has one cluster.
+pub static IDENTITY: LazyLock<Identity> =
+    LazyLock::new(|| Identity::new(&["127.0.0.1", INSTALLER_HOST]).expect("certificates"));
 
 /// One certificate for all of the cluster's servers.
 pub struct Identity {
@@ -24,7 +30,7 @@ pub struct Exchange {
 }
 
 impl Identity {
-    pub fn new(names: &[&str]) -> Result<Self, rcgen::Error> {
+    fn new(names: &[&str]) -> Result<Self, rcgen::Error> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "Geass test cluster");

@@ -2,21 +2,34 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::https::{Exchange, Identity};
+use crate::https::{Exchange, IDENTITY};
 use crate::isolation::add_address;
 use crate::kubelet::{Hardware, Kubelet, Kubelets, Registration};
 use crate::{Api, CONTROL_PLANE, CONTROL_PLANE_ADDRESS, kind, lock, text};
 
 pub const SERVER_URL: &str = "https://192.0.2.1:6443";
 pub const K3S_VERSION: &str = "v1.34.3+k3s1";
-pub const JOIN_TOKEN: &str = "K10c0ffee::server:FakeJoinSecretOfTheTestCluster";
-pub(crate) const INSTALLER_HOST: &str = "get.k3s.io";
+const SERVER_LOGIN: &str = "server:FakeJoinSecretOfTheTestCluster";
 pub(crate) const INSTALLER_ADDRESS: &str = "192.0.2.2";
+
+/// How every join token starts: with the hash of the cluster's certificate authority.
+pub fn token_prefix() -> &'static str {
+    &join_token()[..join_token().len() - SERVER_LOGIN.len()]
+}
+
+/// The server's own token.
+pub fn join_token() -> &'static str {
+    static TOKEN: LazyLock<String> = LazyLock::new(|| {
+        format!("K10{}::{SERVER_LOGIN}", hex::encode(Sha256::digest(&IDENTITY.authority_pem)))
+    });
+    &TOKEN
+}
 
 type Hook<T> = Mutex<Option<Arc<dyn Fn(&str) -> T + Send + Sync>>>;
 
@@ -76,15 +89,29 @@ impl Config {
 }
 
 impl K3s {
-    pub(crate) fn start(api: Api, identity: &Identity) -> Arc<Self> {
+    pub(crate) fn start(api: Api) -> Arc<Self> {
         const ROLE: &str = "node-role.kubernetes.io/control-plane";
         let kubelets = Kubelets::new(api.clone());
+        let arguments = json!([
+            "server",
+            "--flannel-backend",
+            "wireguard-native",
+            "--flannel-external-ip",
+            "--node-external-ip",
+            CONTROL_PLANE_ADDRESS,
+        ]);
         let control_plane = kubelets.start(Registration {
             name: CONTROL_PLANE.to_owned(),
             labels: [(ROLE.to_owned(), "true".to_owned())].into(),
+            annotations: json!({
+                "k3s.io/node-args": arguments.to_string(),
+                "flannel.alpha.coreos.com/backend-type": "wireguard",
+                "flannel.alpha.coreos.com/public-ip": CONTROL_PLANE_ADDRESS,
+                "flannel.alpha.coreos.com/public-ip-overwrite": CONTROL_PLANE_ADDRESS,
+            }),
             taints: vec![json!({"key": ROLE, "effect": "NoSchedule"})],
             address: CONTROL_PLANE_ADDRESS.to_owned(),
-            external_address: None,
+            external_address: Some(CONTROL_PLANE_ADDRESS.to_owned()),
             version: K3S_VERSION.to_owned(),
             hardware: Hardware::SMALL,
             flags: Vec::new(),
@@ -102,7 +129,7 @@ impl K3s {
         for address in [(CONTROL_PLANE_ADDRESS, 6443), (INSTALLER_ADDRESS, 443)] {
             let k3s = k3s.clone();
             add_address(address.0);
-            identity.serve(address, move |exchange| k3s.answer(exchange));
+            IDENTITY.serve(address, move |exchange| k3s.answer(exchange));
         }
         k3s
     }
@@ -157,11 +184,11 @@ impl K3s {
 
     /// The real API server judges a bootstrap token.
     fn accepts(&self, token: &str) -> bool {
-        let review = json!({"spec": {"token": token.strip_prefix("K10c0ffee::")}});
+        let review = json!({"spec": {"token": token.strip_prefix(token_prefix())}});
         let answer =
             self.api.request("POST", "/apis/authentication.k8s.io/v1/tokenreviews", Some(review));
         let groups = answer.unwrap_or_default()["status"]["user"]["groups"].take();
-        token == JOIN_TOKEN
+        token == join_token()
             || groups.as_array().is_some_and(|it| it.contains(&json!("system:bootstrappers")))
     }
 
@@ -186,6 +213,7 @@ impl K3s {
         let kubelet = self.kubelets.start(Registration {
             name: name.clone(),
             labels: config.node_label.iter().map(|label| key_and_value(label)).collect(),
+            annotations: json!({}),
             taints: config.node_taint.iter().map(|text| taint(text)).collect(),
             address: config.node_ip.map_or(address.to_owned(), |address| address.to_string()),
             external_address: config.node_external_ip.map(|address| address.to_string()),

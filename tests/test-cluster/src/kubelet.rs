@@ -26,6 +26,7 @@ impl Hardware {
 pub struct Registration {
     pub name: String,
     pub labels: BTreeMap<String, String>,
+    pub annotations: Value,
     pub taints: Vec<Value>,
     pub address: String,
     pub external_address: Option<String>,
@@ -58,13 +59,14 @@ impl Kubelets {
     /// Labels and taints are only set on a Node that is new.
     pub fn start(&self, node: Registration) -> Result<Arc<Kubelet>, String> {
         let status = status(&node);
-        let Registration { name, mut labels, taints, .. } = node;
+        let Registration { name, mut labels, annotations, taints, .. } = node;
         for (key, value) in [("hostname", name.as_str()), ("os", "linux"), ("arch", "amd64")] {
             labels.insert(format!("kubernetes.io/{key}"), value.to_owned());
         }
         let object = json!({
             "apiVersion": "v1", "kind": "Node",
-            "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints},
+            "metadata": {"name": name, "labels": labels, "annotations": annotations},
+            "spec": {"taints": taints},
         });
         let object = match self.api.request("POST", kind::NODE.0, Some(object)) {
             Err((409, _)) => self.api.request("GET", &format!("{}/{name}", kind::NODE.0), None),

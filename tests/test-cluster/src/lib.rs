@@ -31,7 +31,7 @@ pub use cloud::{Call, Cloud, Moment};
 pub use cloud_config::validate_cloud_config;
 pub use cluster::{TestCluster, test};
 pub use isolation::{is_isolated, isolated_command};
-pub use k3s::{JOIN_TOKEN, K3S_VERSION, K3s, SERVER_URL};
+pub use k3s::{K3S_VERSION, K3s, SERVER_URL, join_token, token_prefix};
 pub use kubelet::is_ready;
 pub use machine::Machine;
 pub use operator::{Geass, Operator, Ran};

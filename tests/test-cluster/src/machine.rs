@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::https::INSTALLER_HOST;
 use crate::isolation::{add_address, installed};
-use crate::k3s::{INSTALLER_ADDRESS, INSTALLER_HOST};
+use crate::k3s::INSTALLER_ADDRESS;
 use crate::process::{Process, outcome, read, run, write};
 use crate::wait_until;
 

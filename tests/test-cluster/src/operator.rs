@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::control_plane::kubeconfig;
 use crate::process::{Process, outcome, output, read, run, write};
-use crate::{Api, JOIN_TOKEN, SERVER_URL, TestCluster, text, wait_for};
+use crate::{Api, Kind, SERVER_URL, TestCluster, join_token, text, wait_for};
 
 /// A user of the test cluster, with a `GEASS_HOME` of their own.
 #[derive(Clone)]
@@ -67,6 +67,11 @@ impl Geass {
         self.api.apply(&manifests).expect("manifests that apply");
         let wait = ["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"];
         self.api.kubectl(&wait, "").expect("the definitions");
+        self.api.wait(
+            Kind("/api/v1/namespaces/geass-system/configmaps"),
+            "kube-root-ca.crt",
+            |_| true,
+        );
         let path = "/api/v1/namespaces/geass-system/serviceaccounts/geass-operator/token";
         let request = json!({"spec": {"expirationSeconds": 7200}});
         let reply = self.api.request("POST", path, Some(request)).expect("a token");
@@ -78,7 +83,7 @@ impl Geass {
     /// Makes the GeassCluster `default`, with the cluster's server and join token.
     pub fn add_cluster(&self) {
         let secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "stringData": {"token": JOIN_TOKEN},
+            "apiVersion": "v1", "kind": "Secret", "stringData": {"token": join_token()},
             "metadata": {"name": "join-token", "namespace": "geass-system"},
         });
         let cluster = json!({
