@@ -32,6 +32,7 @@ pub mod cache;
 #[doc(hidden)]
 pub mod component;
 pub mod de;
+mod desired;
 mod driver;
 mod error;
 mod export;
@@ -45,6 +46,7 @@ mod machine;
 mod message;
 mod port;
 mod request;
+mod rule;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 pub mod text;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::firewall::Desired;
+use crate::desired::Desired;
 use crate::port::Port;
 use crate::{Created, Error, ErrorKind, Labels, Machine, Result, State, labels, text};
 

@@ -4,6 +4,7 @@
 mod attempt;
 mod cloud_config;
 pub mod cloud_init;
+mod create_request;
 mod error;
 pub mod firewall;
 pub mod labels;
@@ -17,11 +18,12 @@ mod text;
 mod time;
 
 pub use attempt::{Attempt, Unanswered};
+pub use create_request::CreateRequest;
 pub use error::{Error, ErrorKind, Result};
 pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, State};
 pub use manifest::Manifest;
 pub use name::Name;
-pub use request::{AccessRequest, Cidr, CreateRequest, ListRequest, MachineRef, Port, Protocol};
+pub use request::{AccessRequest, Cidr, ListRequest, MachineRef, Port, Protocol};
 #[doc(hidden)]
 pub use suggest::unknown_name;
 #[doc(hidden)]

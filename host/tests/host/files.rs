@@ -40,6 +40,20 @@ fn a_file_that_is_no_driver_says_what_it_is() {
 }
 
 #[test]
+fn a_manifest_with_firewall_limits_needs_the_export() {
+    let manifest = include_str!("../../test-guests/guests/misbehaving/driver.toml");
+    let manifest =
+        manifest.replace("[\"labels\"]", "[\"firewall\"]") + "[firewall]\nmax_rules = 9\n";
+    let packed = |component| geass_pack::with_manifest(component, manifest.as_bytes()).unwrap();
+    let mut component = without_manifest();
+    assert!(DriverFile::parse(packed(component.clone())).is_ok());
+    for at in memchr::memmem::find_iter(&without_manifest(), "geass:firewall/") {
+        component[at] = b'x';
+    }
+    assert!(refusal(packed(component)).contains("does not export geass:firewall/firewalls@1.0.0"));
+}
+
+#[test]
 fn a_component_cut_off_anywhere_is_refused_as_that() {
     let whole = component();
     for length in (8..whole.len()).step_by(997).chain(whole.len() - 2000..whole.len()) {

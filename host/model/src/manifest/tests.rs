@@ -58,6 +58,7 @@ fn a_mistake_is_reported_with_its_line_and_its_cure() {
         ("required = true", "requierd = true", 10, "did you mean \"required\""),
         ("max_bytes = 100", "append_files = { \"etc/a\" = \"b\" }", 13, "must start with /"),
         ("max_bytes = 100", "visibility_lag_seconds = 9", 13, "move it above the first table"),
+        ("[user_data]", "[firewall]\nmax_rules = 9\n[user_data]", 12, "to the abilities"),
         ("GET /servers", "/servers", 34, "write \"/servers\" as a method"),
         ("[a-z]+[0-9]", "a)|(b", 9, "not a regular expression"),
         ("type = \"integer\"", "type = \"int\"", 23, "`integer`"),

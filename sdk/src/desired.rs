@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::rule::{Difference, Rule, difference};
+use crate::rule::{Difference, Rule, difference};
 use crate::{Error, Labels, Result, labels, text};
 
 const HASH_DIGITS: usize = 12;
@@ -64,6 +64,13 @@ impl Desired {
     /// Whether a firewall with these labels is this one, and not another of the cluster's.
     pub fn matches(&self, labels: &Labels) -> bool {
         labels.belong_to(&self.cluster) && labels.get(labels::FIREWALL) == self.name.as_deref()
+    }
+
+    /// The same firewall without the rules that a person has already made, at a cloud that takes no
+    /// rule twice.
+    #[must_use]
+    pub fn except(&self, theirs: impl IntoIterator<Item = Rule>) -> Self {
+        Self { rules: &self.rules - &theirs.into_iter().collect(), ..self.clone() }
     }
 
     /// What Geass's rules must become, given those that are `present`. `fits` says whether the

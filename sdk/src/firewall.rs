@@ -4,16 +4,12 @@
 //! of the other calls. Where the cloud takes a whole list of rules, write what
 //! [`Desired::resolve`] gives. Where it takes single rules, call [`Desired::converge`].
 
-mod desired;
-mod rule;
-
 use std::collections::BTreeSet;
 
-pub use desired::{Desired, Removal, name};
-pub use rule::{ANYWHERE, CLUSTER, Difference, Rule, by_port, by_range, difference};
-
 use crate::CreateRequest;
+pub use crate::desired::{Desired, Removal, name};
 pub use crate::port::{KUBELET, OVERLAY, Port, PortRange, Protocol, SSH};
+pub use crate::rule::{ANYWHERE, CLUSTER, Difference, Rule, by_port, by_range, difference};
 
 /// The firewall that a new machine goes behind: the one that the request names, or else the
 /// cluster's shared one with exactly the [`wanted`] rules.
