@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use geass_conformance::{Check, Layer, Outcome, Report};
 use geass_model::Manifest;
-use geass_model::manifest::Auth;
+use geass_model::manifest::{Auth, FirewallLimits};
 
 use crate::built_in;
 
@@ -41,6 +41,11 @@ fn code(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| format!("`{}`", item.to_string())).collect::<Vec<_>>().join(", ")
 }
 
+fn firewall_limits(limits: FirewallLimits) -> String {
+    let ranges = limits.max_port_ranges.map(|it| format!(", for {it} ports or ranges of ports"));
+    format!("At most {}{}", limits.max_rules, ranges.unwrap_or_default())
+}
+
 fn tables_of(manifest: &Manifest) -> String {
     let yes_no = |yes| if yes { "yes" } else { "no" }.to_owned();
     let region = &manifest.region;
@@ -58,6 +63,7 @@ fn tables_of(manifest: &Manifest) -> String {
             Some(code(manifest.auth.iter().filter_map(Auth::token_url)))
                 .filter(|it| !it.is_empty()),
         ),
+        ("Rules in a firewall", manifest.firewall.map(firewall_limits)),
         ("Billed in steps of", manifest.billing_step_seconds.map(|seconds| format!("{seconds} s"))),
         ("Visibility lag", Some(format!("{} s", manifest.visibility_lag_seconds))),
         (

@@ -1,9 +1,10 @@
 use std::num::NonZeroU64;
 
+use geass_sdk::http::Request;
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
-use crate::{api, firewalls};
+use crate::{api, coverage};
 
 const TIME_TO_TAG: Duration = Duration::from_secs(10 * 60);
 
@@ -63,18 +64,22 @@ impl From<Droplet> for Machine {
             .size(droplet.size_slug)
             .public_ipv4(address("public"))
             .private_ipv4(address("private"))
+            .provider_id(format!("digitalocean://{}", droplet.id))
             .created_at(&droplet.created_at)
     }
 }
 
-fn matching(api: &Api, filter: &str, value: &str) -> Result<Vec<Machine>> {
-    let listing = api.get("/droplets").query(filter, value);
+fn listed(listing: Request) -> Result<Vec<Machine>> {
     Ok(api::every::<Droplet>(listing, "droplets")?.into_iter().map(Machine::from).collect())
+}
+
+pub fn all(api: &Api) -> Result<Vec<Machine>> {
+    listed(api.get("/droplets"))
 }
 
 /// The Droplets that have one label. The cloud filters by one tag, and by nothing else with it.
 pub fn labelled(api: &Api, key: &str, value: &str) -> Result<Vec<Machine>> {
-    matching(api, "tag_name", &format!("{key}:{value}"))
+    listed(api.get("/droplets").query("tag_name", format!("{key}:{value}")))
 }
 
 pub fn by_id(api: &Api, id: &str) -> Result<Option<Machine>> {
@@ -100,7 +105,7 @@ pub fn find(api: &Api, request: &CreateRequest) -> Result<Option<Machine>> {
         return Ok(tagged);
     }
     request.attempt.require_settled()?;
-    let named = matching(api, "name", &request.name)?;
+    let named = listed(api.get("/droplets").query("name", &request.name))?;
     if named.iter().any(awaits_tags) {
         let message = format!("a new Droplet named {} has no tags yet", request.name);
         let error = Error::new(ErrorKind::OutcomeUnknown, message);
@@ -112,7 +117,7 @@ pub fn find(api: &Api, request: &CreateRequest) -> Result<Option<Machine>> {
 /// Adds what the Droplet itself does not show: a failed create, and a firewall not yet in force.
 pub fn explained(api: &Api, machine: Machine) -> Result<Machine> {
     if machine.state == State::Running {
-        return firewalls::await_cover(api, machine);
+        return coverage::await_cover(api, machine);
     }
     let listing = api.get(path!("/droplets/{}/actions", machine.id));
     let actions: Vec<Action> = match api::every(listing, "actions") {

@@ -1,168 +1,97 @@
-//! The cluster's Cloud Firewall covers a tag. The user's own takes each Droplet by its id,
-//! unless they have applied it to the tag that those Droplets carry.
+//! Geass's Cloud Firewalls. Each is aimed at a tag of its own. A rule has no description, so Geass
+//! marks its rules with a second tag among their sources, which no Droplet carries.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use geass_sdk::firewall::{Port, Rule};
+use geass_sdk::firewall::{Desired, PortRange, Removal, Rule};
 use geass_sdk::prelude::*;
-use serde::Deserialize;
 
-use crate::api;
+use crate::coverage::Firewall;
+use crate::{api, droplets};
 
-/// What the cluster's firewall is aimed at. It is not the cluster's own label, so that a machine
-/// behind the user's firewall is not opened by Geass's as well.
-pub const CLUSTERS_LABEL: &str = "geass-firewall";
-/// Holds the id of the user's firewall, so that a Droplet not yet added to it is noticed.
-pub const OWN_LABEL: &str = "geass-firewall-id";
-/// How many a firewall holds by id.
-const MOST_DROPLETS: usize = 10;
-const NAME_LIMIT: usize = 255;
-const TIME_TO_APPLY: Duration = Duration::from_secs(10 * 60);
+const NAME_LIMIT: usize = 200;
+/// Inbound and outbound together.
+const MOST_RULES: usize = 50;
+/// With the mark.
+const SOURCES_IN_A_RULE: usize = 1000;
+/// Each write adds or removes at least one rule.
+const MOST_WRITES: usize = 2 * MOST_RULES;
 
-#[derive(Deserialize)]
-struct Firewall {
-    id: String,
-    name: String,
-    #[serde(default, deserialize_with = "de::or_default")]
-    tags: Vec<String>,
-    #[serde(default, deserialize_with = "de::or_default")]
-    inbound_rules: Vec<Inbound>,
-    #[serde(default, deserialize_with = "de::or_default")]
-    outbound_rules: Vec<Value>,
-    #[serde(default, deserialize_with = "de::or_default")]
-    droplet_ids: Vec<u64>,
-    #[serde(default, deserialize_with = "de::or_default")]
-    pending_changes: Vec<Change>,
-}
-
-#[derive(Deserialize)]
-struct Inbound {
-    protocol: String,
-    #[serde(default)]
-    ports: String,
-    sources: Sources,
-}
-
-#[derive(Deserialize)]
-struct Sources {
-    #[serde(default, deserialize_with = "de::or_default")]
-    addresses: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Change {
-    droplet_id: u64,
-}
-
-impl Firewall {
-    fn is_aimed_at(&self, tag: &str) -> bool {
-        self.tags.iter().any(|aim| aim.eq_ignore_ascii_case(tag))
-    }
-
-    /// Whether a Droplet needs adding to this firewall of the user's. It fails if there is no room.
-    fn must_add(&self, droplet: Option<u64>) -> Result<bool> {
-        let tag = format!("{OWN_LABEL}:{}", self.id);
-        if self.is_aimed_at(&tag) || droplet.is_some_and(|id| self.droplet_ids.contains(&id)) {
-            return Ok(false);
-        }
-        if self.droplet_ids.len() >= MOST_DROPLETS {
-            let message = format!(
-                "the firewall {} is full, with {MOST_DROPLETS} Droplets; apply it to the tag {tag}, \
-                 which covers any number",
-                self.name
-            );
-            return Err(Error::new(ErrorKind::Quota, message));
-        }
-        Ok(true)
-    }
-
-    /// A rule can carry no mark, so Geass's are those for addresses on its ports. Each comes with the
-    /// form in which the cloud holds it, by which it is removed.
-    fn managed_rules(&self) -> BTreeMap<Rule, Value> {
-        let mut rules = BTreeMap::new();
-        for rule in &self.inbound_rules {
-            let port = Port::parse(&rule.protocol, &rule.ports).filter(|port| port.is_managed());
-            let Some(port) = port else { continue };
-            for address in &rule.sources.addresses {
-                rules.insert(Rule::new(port, address), inbound(port, address));
-            }
-        }
-        rules
+/// The value of the label [`labels::FIREWALL`] on the Droplets behind the firewall.
+pub fn label(desired: &Desired) -> String {
+    match desired.name {
+        Some(_) => desired.cloud_name(NAME_LIMIT),
+        None => desired.cluster.clone(),
     }
 }
 
-fn inbound(port: Port, address: &str) -> Value {
-    json!({
-        "protocol": port.protocol.to_string(),
-        "ports": port.number.to_string(),
-        "sources": { "addresses": [address] },
-    })
+fn aim(desired: &Desired) -> String {
+    format!("{}:{}", labels::FIREWALL, label(desired))
 }
 
-fn all_inbound<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Vec<Value> {
-    rules.into_iter().map(|rule| inbound(rule.port, &rule.source)).collect()
+fn mark(desired: &Desired) -> String {
+    format!("geass-rule:{}", label(desired))
+}
+
+/// In the shared firewall, the rules for addresses on its three ports are Geass's without a mark.
+fn needs_mark(desired: &Desired, ports: PortRange) -> bool {
+    desired.name.is_some() || !ports.single().is_some_and(|port| port.is_managed())
+}
+
+/// The ports and networks of an inbound rule, if it is Geass's.
+fn if_ours(desired: &Desired, rule: &Value) -> Option<(PortRange, Vec<String>)> {
+    let ports = rule["ports"].as_str().map(|it| if it == "0" { "1-65535" } else { it })?;
+    let ports = PortRange::parse(rule["protocol"].as_str()?, ports)?;
+    let (sources, mark) = (&rule["sources"], mark(desired));
+    let is_mark = |source: &Value| source.as_str().is_some_and(|it| it.eq_ignore_ascii_case(&mark));
+    let others = sources.as_object()?.iter().filter(|(kind, _)| *kind != "addresses");
+    let others = Vec::from_iter(others.filter_map(|(_, list)| list.as_array()).flatten());
+    let is_ours = match others[..] {
+        [] => !needs_mark(desired, ports),
+        [source] => is_mark(source),
+        _ => false,
+    };
+    let addresses = sources["addresses"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let networks = BTreeSet::from_iter(addresses.map(|it| Rule::for_range(ports, it).source));
+    is_ours.then(|| (ports, networks.into_iter().collect()))
+}
+
+/// Inbound rules as the cloud takes them. It makes the mark if they need it.
+fn inbound(
+    api: &Api,
+    desired: &Desired,
+    rules: impl IntoIterator<Item = (PortRange, Vec<String>)>,
+) -> Result<Vec<Value>> {
+    let written = Vec::from_iter(rules.into_iter().map(|(ports, addresses)| {
+        let tags = needs_mark(desired, ports).then(|| [mark(desired)]);
+        json!({
+            "protocol": ports.protocol.to_string(),
+            "ports": ports.numbers('-'),
+            "sources": { "addresses": addresses, "tags": tags },
+        })
+    }));
+    if written.iter().any(|rule| rule["sources"]["tags"].is_array()) {
+        make_tag(api, &mark(desired))?;
+    }
+    Ok(written)
 }
 
 /// A firewall with no outbound rule lets nothing out. "0" for all ports has been refused at times,
 /// and a range never has.
-fn all_outbound() -> Value {
+fn all_outbound() -> [Value; 3] {
     let anywhere = json!({ "addresses": [firewall::ANYWHERE, "::/0"] });
-    json!([
-        { "protocol": "tcp", "ports": "1-65535", "destinations": anywhere },
-        { "protocol": "udp", "ports": "1-65535", "destinations": anywhere },
-        { "protocol": "icmp", "ports": "0", "destinations": anywhere },
-    ])
+    [("tcp", "1-65535"), ("udp", "1-65535"), ("icmp", "0")].map(
+        |(protocol, ports)| json!({ "protocol": protocol, "ports": ports, "destinations": anywhere }),
+    )
 }
 
-/// Makes the cluster's firewall if it is missing, and gives it the rules that the cluster needs.
-pub fn keep_for_cluster(api: &Api, request: &CreateRequest) -> Result<()> {
-    let name = firewall::name(&request.cluster, NAME_LIMIT);
-    let tag = format!("{CLUSTERS_LABEL}:{}", request.cluster);
-    let wanted = firewall::wanted(request);
-    let find = || {
-        let all = api::every::<Firewall>(api.get("/firewalls"), "firewalls");
-        all.map(|all| all.into_iter().find(|firewall| firewall.name == name))
-    };
-    let _lock = host::lock("firewalls");
-    let found = match find()? {
-        Some(found) => found,
-        None => {
-            make_tag(api, &tag)?;
-            let body = json!({
-                "name": name,
-                "tags": [tag],
-                "inbound_rules": all_inbound(&wanted),
-                "outbound_rules": all_outbound(),
-            });
-            match api.post("/firewalls", &body).send() {
-                Err(taken) if taken.mentions("duplicate name") => {
-                    find()?.ok_or(taken.with_kind(ErrorKind::Unavailable))?
-                }
-                outcome => return outcome.map(drop),
-            }
-        }
-    };
-    if !found.is_aimed_at(&tag) {
-        return Err(Error::conflict(format!(
-            "the firewall {name} is not aimed at the tag {tag}; rename it, or use it with the \
-             setting firewallId"
-        )));
-    }
-    let rules = path!("/firewalls/{}/rules", found.id);
-    let change = firewall::difference(&wanted, found.managed_rules());
-    if found.outbound_rules.is_empty() {
-        api.post(&rules, &json!({ "outbound_rules": all_outbound() })).send()?;
-    }
-    if !change.add.is_empty() {
-        api.post(&rules, &json!({ "inbound_rules": all_inbound(&change.add) })).send()?;
-    }
-    if !change.remove.is_empty() {
-        api.delete(&rules).json_body(&json!({ "inbound_rules": change.remove })).send()?;
-    }
-    Ok(())
+fn is_our_outbound(rule: &Value) -> bool {
+    let addresses = rule["destinations"]["addresses"].as_array();
+    addresses.is_some_and(|it| it.contains(&firewall::ANYWHERE.into()))
+        && matches!(rule["ports"].as_str(), None | Some("0" | "1-65535"))
 }
 
-/// A firewall can be aimed only at a tag that exists.
+/// A firewall can name only a tag that exists.
 fn make_tag(api: &Api, tag: &str) -> Result<()> {
     match api.post("/tags", &json!({ "name": tag })).send() {
         Err(error) if error.status == 409 || error.mentions("already exists") => Ok(()),
@@ -170,80 +99,139 @@ fn make_tag(api: &Api, tag: &str) -> Result<()> {
     }
 }
 
-fn read_own(api: &Api, id: &str) -> Result<Firewall> {
-    let found = api.get(path!("/firewalls/{}", id)).optional_member("firewall")?;
-    found.ok_or_else(|| Error::invalid(format!("there is no firewall {id}; check firewallId")))
-}
-
-/// Asked before the Droplet is made, which would otherwise be left open. The lock keeps its place
-/// until it has been added.
-pub fn reserve_own(api: &Api, id: &str) -> Result<Option<host::Lock>> {
-    let lock = host::lock(format!("firewall/{id}"));
-    Ok(read_own(api, id)?.must_add(None)?.then_some(lock))
-}
-
-/// Adds the machine to the user's firewall, if it was made for one. A create cannot name a firewall.
-pub fn join_own(api: &Api, machine: Machine) -> Result<Machine> {
-    let (Some(id), Ok(droplet)) = (machine.labels.get(OWN_LABEL), machine.id.parse::<u64>()) else {
-        return Ok(machine);
+/// The next write that brings the inbound rules nearer to the desired ones: its method and rules.
+/// A rule cannot be edited, so its successor is added before it goes, wherever there is room.
+fn next_write(
+    api: &Api,
+    firewall: &Firewall,
+    desired: &Desired,
+) -> Result<Option<(&'static str, Vec<Value>)>> {
+    let ours = firewall.inbound_rules.iter().filter_map(|it| Some((if_ours(desired, it)?, it)));
+    let ours = Vec::from_iter(ours.map(|((ports, sources), rule)| (ports, sources, rule)));
+    let present = BTreeSet::from_iter(ours.iter().flat_map(|(ports, sources, _)| {
+        sources.iter().map(|source| Rule::for_range(*ports, source))
+    }));
+    let count = firewall.inbound_rules.len() + firewall.outbound_rules.len();
+    let wanted = firewall::by_range(&desired.resolve(&present, |rules| {
+        let ranges = firewall::by_range(rules);
+        count - ours.len() + ranges.len() <= MOST_RULES
+            && ranges.values().all(|sources| sources.len() < SOURCES_IN_A_RULE)
+    })?);
+    let is_whole = |ports| ours.iter().any(|it| it.0 == ports && wanted.get(&ports) == Some(&it.1));
+    let present = firewall::by_range(&present);
+    let mut missing: BTreeMap<_, _> = wanted.clone();
+    missing.retain(|ports, sources| present.get(ports) != Some(sources) && !is_whole(*ports));
+    if !missing.is_empty() && count < MOST_RULES {
+        let added = inbound(api, desired, missing.into_iter().take(MOST_RULES - count))?;
+        return Ok(Some(("POST", added)));
+    }
+    let is_stale = |(ports, sources, _): &&(PortRange, Vec<String>, &Value)| {
+        wanted.get(ports).is_none_or(|wanted| wanted != sources && is_whole(*ports))
     };
-    let joined = read_own(api, id).and_then(|firewall| {
-        if firewall.must_add(Some(droplet))? {
-            let body = json!({ "droplet_ids": [droplet] });
-            api.post(path!("/firewalls/{}/droplets", id), &body).send()?;
+    let mut stale = Vec::from_iter(ours.iter().filter(is_stale));
+    if stale.is_empty() && !missing.is_empty() {
+        // The firewall is full, so one port is closed for a moment.
+        stale.extend(ours.iter().find(|it| missing.contains_key(&it.0) || !is_whole(it.0)));
+    }
+    Ok((!stale.is_empty()).then(|| ("DELETE", stale.iter().map(|it| it.2.clone()).collect())))
+}
+
+fn update(api: &Api, mut firewall: Firewall, desired: &Desired) -> Result<()> {
+    let (name, aim) = (firewall.name.clone(), aim(desired));
+    if !firewall.is_aimed_at(&aim) {
+        return Err(Error::conflict(format!(
+            "the firewall {name} is not aimed at the tag {aim}; rename it, or use it with the \
+             setting firewallId"
+        )));
+    }
+    let path = path!("/firewalls/{}", firewall.id);
+    let rules = format!("{path}/rules");
+    if firewall.outbound_rules.is_empty() {
+        firewall.outbound_rules = all_outbound().into();
+        api.post(&rules, &json!({ "outbound_rules": firewall.outbound_rules })).send()?;
+    }
+    for _ in 0..MOST_WRITES {
+        let Some((method, changed)) = next_write(api, &firewall, desired)? else { return Ok(()) };
+        api.request(method, &rules).json_body(&json!({ "inbound_rules": changed })).send()?;
+        let before = std::mem::replace(&mut firewall, api.get(&path).member("firewall")?);
+        if before.inbound_rules == firewall.inbound_rules {
+            break;
         }
-        Ok(())
+    }
+    Err(Error::unavailable(format!("the firewall {name} does not show its new rules yet")))
+}
+
+fn lock(desired: &Desired) -> host::Lock {
+    host::lock(aim(desired))
+}
+
+fn find(api: &Api, desired: &Desired) -> Result<Option<Firewall>> {
+    let name = desired.cloud_name(NAME_LIMIT);
+    let all = api::every::<Firewall>(api.get("/firewalls"), "firewalls")?;
+    Ok(all.into_iter().find(|firewall| firewall.name == name))
+}
+
+/// Makes a new machine's firewall if it is missing.
+pub fn ensure(api: &Api, desired: &Desired) -> Result<()> {
+    let _lock = lock(desired);
+    if let Some(found) = find(api, desired)? {
+        return update(api, found, desired);
+    }
+    make_tag(api, &aim(desired))?;
+    let body = json!({
+        "name": desired.cloud_name(NAME_LIMIT),
+        "tags": [aim(desired)],
+        "inbound_rules": inbound(api, desired, firewall::by_range(&desired.rules))?,
+        "outbound_rules": all_outbound(),
     });
-    match joined {
-        // The firewalls learn of a new Droplet late.
-        Err(error) if matches!(error.status, 404 | 422) && machine.state == State::Pending => {
-            Ok(machine.incomplete(true))
+    match api.post("/firewalls", &body).send() {
+        Err(taken) if taken.mentions("duplicate name") => {
+            let found = find(api, desired)?.ok_or(taken.with_kind(ErrorKind::Unavailable))?;
+            update(api, found, desired)
         }
-        joined => machine.incomplete(false).after_step(joined),
+        outcome => outcome.map(drop),
     }
 }
 
-/// Holds a running machine back as pending until its firewall is in force.
-pub fn await_cover(api: &Api, machine: Machine) -> Result<Machine> {
-    if machine.labels.get(OWN_LABEL).is_none() && !machine.is_younger_than(TIME_TO_APPLY) {
-        return Ok(machine);
-    }
-    let listing = api.get(path!("/droplets/{}/firewalls", machine.id));
-    let around: Vec<Firewall> = match api::every(listing, "firewalls") {
-        Err(error) if error.not_found => Vec::new(),
-        around => around?,
-    };
-    Ok(covered_by(&Vec::from_iter(&around), machine))
+pub fn apply(api: &Api, desired: &Desired) -> Result<()> {
+    let _lock = lock(desired);
+    find(api, desired)?.map_or(Ok(()), |found| update(api, found, desired))
 }
 
-/// The same for the new machines of a listing, with one request for all.
-pub fn await_covers(api: &Api, machines: Vec<Machine>) -> Result<Vec<Machine>> {
-    let is_new = |it: &Machine| it.state == State::Running && it.is_younger_than(TIME_TO_APPLY);
-    if !machines.iter().any(is_new) {
-        return Ok(machines);
+pub fn remove(api: &Api, desired: &Desired) -> Result<Removal> {
+    let _lock = lock(desired);
+    let found = find(api, desired)?;
+    if found.as_ref().is_some_and(|it| !it.is_aimed_at(&aim(desired))) {
+        return Ok(Removal::Removed);
     }
-    let all = if_permitted(api::every::<Firewall>(api.get("/firewalls"), "firewalls"))?;
-    let judge = |machine: Machine| {
-        let tags = machine.labels.to_tags(':');
-        let covers = |firewall: &&Firewall| {
-            firewall.droplet_ids.iter().any(|id| id.to_string() == machine.id)
-                || firewall
-                    .tags
-                    .iter()
-                    .any(|aim| tags.iter().any(|it| it.eq_ignore_ascii_case(aim)))
-        };
-        covered_by(&Vec::from_iter(all.iter().flatten().filter(covers)), machine)
-    };
-    Ok(machines.into_iter().map(|it| if is_new(&it) { judge(it) } else { it }).collect())
-}
-
-fn covered_by(around: &[&Firewall], mut machine: Machine) -> Machine {
-    let own = machine.labels.get(OWN_LABEL).map(str::to_owned);
-    let is_new = machine.is_younger_than(TIME_TO_APPLY);
-    let mut changes = around.iter().flat_map(|firewall| &firewall.pending_changes);
-    let applying = changes.any(|change| change.droplet_id.to_string() == machine.id);
-    if is_new && (around.is_empty() || applying) {
-        machine.state = State::Pending;
+    // DigitalOcean deletes a firewall that is in use, and a Droplet that awaits its tags may be
+    // behind any.
+    let label = label(desired);
+    let is_behind =
+        |it: &Machine| it.labels.get(labels::FIREWALL) == Some(&label) || droplets::awaits_tags(it);
+    if droplets::all(api)?.iter().any(is_behind) {
+        return Ok(if found.is_some() { Removal::InUse } else { Removal::Removed });
     }
-    machine.incomplete(own.is_some_and(|own| around.iter().all(|firewall| firewall.id != own)))
+    if let Some(firewall) = found {
+        if !firewall.droplet_ids.is_empty() {
+            return Ok(Removal::InUse);
+        }
+        let is_unchanged = firewall.tags.len() == 1
+            && firewall.inbound_rules.iter().all(|rule| if_ours(desired, rule).is_some())
+            && firewall.outbound_rules.iter().all(is_our_outbound);
+        if !is_unchanged {
+            return Ok(Removal::Removed);
+        }
+        let deleted = api.delete(path!("/firewalls/{}", firewall.id)).send_optional();
+        deleted.map_err(|error| match error.kind {
+            ErrorKind::Permission => error.with_advice("the token needs the scope firewall:delete"),
+            _ => error,
+        })?;
+    }
+    for tag in [aim(desired), mark(desired)].map(|tag| path!("/tags/{}", tag)) {
+        if api.get(&tag).send_optional()?.is_some() {
+            if_permitted(api.delete(&tag).send_optional())?;
+        }
+    }
+    Ok(Removal::Removed)
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod api;
+mod coverage;
 mod droplets;
 mod firewalls;
 
@@ -30,7 +31,7 @@ impl DigitalOcean {
     /// Answers with the request's own Droplet, which may not show its tags yet.
     fn accept(&self, request: &CreateRequest, mut machine: Machine) -> Result<Created> {
         (machine.name, machine.labels) = (request.name.clone(), labels_of(request));
-        Ok(request.made(firewalls::join_own(&self.0, machine)?))
+        Ok(request.made(coverage::join_own(&self.0, machine)?))
     }
 }
 
@@ -44,8 +45,8 @@ enum Claim {
 fn labels_of(request: &CreateRequest) -> Labels {
     let mut labels = request.labels.clone();
     match request.setting("firewallId") {
-        Some(own) => labels.insert(firewalls::OWN_LABEL, own.to_ascii_lowercase()),
-        None => labels.insert(firewalls::CLUSTERS_LABEL, &request.cluster),
+        Some(own) => labels.insert(coverage::OWN_LABEL, own.to_ascii_lowercase()),
+        None => labels.insert(labels::FIREWALL, firewalls::label(&firewall::desired(request))),
     }
     labels
 }
@@ -71,7 +72,7 @@ impl Driver for DigitalOcean {
             // Ownership is settled before the Droplet is added to a firewall.
             let Created { machine, .. } = request.found(machine)?;
             let machine = droplets::explained(&self.0, machine)?;
-            return request.found(firewalls::join_own(&self.0, machine)?);
+            return request.found(coverage::join_own(&self.0, machine)?);
         }
         request.attempt.require_settled()?;
         if account::is_gpu(&request.size) {
@@ -81,9 +82,9 @@ impl Driver for DigitalOcean {
             ));
         }
         let labels = labels_of(request);
-        let _place = match labels.get(firewalls::OWN_LABEL) {
-            Some(own) => firewalls::reserve_own(&self.0, own)?,
-            None => firewalls::keep_for_cluster(&self.0, request).map(|()| None)?,
+        let _place = match labels.get(coverage::OWN_LABEL) {
+            Some(own) => coverage::reserve_own(&self.0, own)?,
+            None => firewalls::ensure(&self.0, &firewall::desired(request)).map(|()| None)?,
         };
         // A slug is text, and the id of a snapshot or a custom image is a number.
         let image = request.image.as_deref().unwrap_or(DEFAULT_IMAGE);
@@ -117,7 +118,7 @@ impl Driver for DigitalOcean {
         let (key, value) = request.label();
         let wanted = request.select(droplets::labelled(&self.0, key, value)?);
         if !request.details {
-            return firewalls::await_covers(&self.0, wanted);
+            return coverage::await_covers(&self.0, wanted);
         }
         wanted.into_iter().map(|machine| droplets::explained(&self.0, machine)).collect()
     }
@@ -132,5 +133,13 @@ impl Driver for DigitalOcean {
             Err(error) if !error.mentions(api::BUSY) => Err(error),
             _ => Ok(Deletion::InProgress),
         }
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        firewalls::apply(&self.0, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        firewalls::remove(&self.0, &request.firewall)
     }
 }

@@ -42,6 +42,7 @@ impl From<Instance> for Machine {
             .size(instance.kind.clone().unwrap_or_default())
             .public_ipv4(address(false))
             .private_ipv4(address(true))
+            .provider_id(format!("linode://{}", instance.id))
             .created_at(&instance.created)
             .expect_started(&instance.status)
     }

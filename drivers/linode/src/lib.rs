@@ -51,7 +51,7 @@ impl Driver for Linode {
         catalogue::require_usable(&self.0, request.region()?)?;
         let firewall = match request.number("firewallId")? {
             Some(own) => own,
-            None => firewalls::keep_for_cluster(&self.0, request)?,
+            None => firewalls::ensure(&self.0, &firewall::desired(request))?,
         };
         let label = names::label(&request.name, LABEL_LIMIT);
         let body = json!({
@@ -110,5 +110,13 @@ impl Driver for Linode {
             Err(error) if !is_busy(&error) => Err(error),
             _ => Ok(Deletion::InProgress),
         }
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        firewalls::apply(&self.0, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        firewalls::remove(&self.0, &request.firewall)
     }
 }

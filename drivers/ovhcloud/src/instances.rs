@@ -64,6 +64,7 @@ impl Instance {
             .region(&self.region)
             .public_ipv4(self.address("public"))
             .private_ipv4(self.address("private"))
+            .provider_id(format!("openstack:///{}", self.id))
             .created_at(&self.created)
             .failure(self.failure())
             .size(self.flavor.map(|flavor| flavor.name).or(self.flavor_id).unwrap_or_default())

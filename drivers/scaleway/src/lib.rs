@@ -51,7 +51,7 @@ fn make(zone: &Zone, request: &CreateRequest) -> Result<Machine> {
     let (image, root) = catalogue::boot(zone, request)?;
     let group = match request.setting("securityGroupId") {
         Some(own) => own.to_owned(),
-        None => groups::keep_for_cluster(zone, request)?,
+        None => groups::ensure(zone, &firewall::desired(request))?,
     };
     let body = json!({
         "name": request.name,
@@ -171,5 +171,13 @@ impl Driver for Scaleway {
             volume.delete(&zone)?;
         }
         Ok(if left.is_empty() { Deletion::NotFound } else { Deletion::InProgress })
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        groups::apply(&Zone::new(request.region()?)?, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        groups::remove(&Zone::new(request.region()?)?, &request.firewall)
     }
 }

@@ -58,6 +58,7 @@ impl Server {
             .region(&zone.name)
             .size(&self.commercial_type)
             .public_ipv4(address.map(|it| it.address.clone()))
+            .provider_id(format!("scaleway://instance/{}/{}", zone.name, self.id))
             .created_at(self.creation_date.as_deref().unwrap_or_default())
     }
 

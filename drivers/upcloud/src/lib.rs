@@ -87,6 +87,7 @@ impl Driver for UpCloud {
             return request.found(server.finish(&self.0, request)?);
         }
         request.attempt.require_settled()?;
+        rules::check(&firewall::desired(request))?;
         Ok(request.made(self.make(request)?.machine().incomplete(true)))
     }
 
@@ -134,5 +135,36 @@ impl Driver for UpCloud {
             )?;
         }
         Ok(if left.is_empty() { Deletion::NotFound } else { Deletion::InProgress })
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        rules::check(&request.firewall)?;
+        let mut listed = servers::labelled(&self.0, labels::CLUSTER, &request.firewall.cluster)?;
+        listed.retain(|server| server.labels().belong_to(&request.firewall.cluster));
+        let update = |server: &Server| match server.is_lost() {
+            true => Ok(()),
+            false => rules::update(&self.0, &server.uuid, &request.firewall),
+        };
+        let mut outcome = Ok(());
+        for machine in &request.machines {
+            let updated = match listed.iter().find(|server| server.uuid == machine.id) {
+                Some(server) => update(server),
+                None => self.claim(machine).and_then(|found| found.iter().try_for_each(update)),
+            };
+            // A server in maintenance must not hold up the others.
+            match updated {
+                Err(error) if error.not_found => {}
+                Err(error) if api::is_busy(&error) || error.kind == ErrorKind::Conflict => {
+                    outcome = Err(error)
+                }
+                updated => updated?,
+            }
+        }
+        outcome
+    }
+
+    fn remove_firewall(&self, _request: &FirewallRequest) -> Result<firewall::Removal> {
+        // The rules go with their server.
+        Ok(firewall::Removal::Removed)
     }
 }

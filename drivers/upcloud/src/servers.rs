@@ -73,6 +73,7 @@ impl Server {
             .size(&self.plan)
             .public_ipv4(ipv4("public"))
             .private_ipv4(ipv4("utility"))
+            .provider_id(format!("upcloud:////{}", self.uuid))
             .failure((self.state == "error").then(broken))
             .incomplete(on_its_way && own.into_iter().any(|disk| !disk.is_marked()));
         machine.created_at = self.created.map(|seconds| seconds.saturating_mul(1000));
@@ -89,11 +90,18 @@ impl Server {
         if self.state != "started" {
             return Ok(self.machine());
         }
-        match rules::keep(api, &self.uuid, request).and_then(|()| self.mark_disk(api)) {
+        match rules::update(api, &self.uuid, &firewall::desired(request))
+            .and_then(|()| self.mark_disk(api))
+        {
             Ok(()) => Ok(self.machine().incomplete(false)),
             Err(error) if api::is_busy(&error) => Ok(self.machine()),
             failed => self.machine().after_step(failed),
         }
+    }
+
+    /// Whether it is past taking rules.
+    pub fn is_lost(&self) -> bool {
+        matches!(self.state.as_str(), "pending_delete" | "error")
     }
 
     /// Stops a started server, and deletes a stopped one. Geass makes no backups, so any stay.

@@ -1,6 +1,6 @@
-//! The cluster's firewall group. Its rules are added and removed one call at a time.
+//! Firewall groups. Their rules are added and removed one call at a time.
 
-use geass_sdk::firewall::{Port, Rule};
+use geass_sdk::firewall::{Desired, PortRange, Removal, Rule, SSH};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
@@ -8,6 +8,9 @@ use crate::api;
 
 const MARK: &str = "geass";
 const DESCRIPTION_LIMIT: usize = 255;
+const MOST_RULES: usize = 50;
+/// An address for documentation, which no packet comes from.
+const NOBODY: &str = "192.0.2.0/32";
 
 #[derive(Deserialize)]
 struct Group {
@@ -30,10 +33,15 @@ struct Listed {
     notes: String,
 }
 
+#[derive(Deserialize)]
+struct Member {
+    firewall_group_id: String,
+}
+
 impl Listed {
     fn rule(&self) -> Option<Rule> {
         let source = format!("{}/{}", self.subnet, self.subnet_size);
-        Some(Rule::new(Port::parse(&self.protocol, &self.port)?, &source))
+        Some(Rule::for_range(PortRange::parse(&self.protocol, &self.port)?, &source))
     }
 }
 
@@ -42,48 +50,86 @@ fn written(rule: &Rule) -> Value {
     json!({
         "ip_type": if rule.is_ipv6() { "v6" } else { "v4" },
         "protocol": rule.port.protocol.to_string(),
-        "port": rule.port.number.to_string(),
+        "port": rule.ports().numbers(':'),
         "subnet": subnet,
         "subnet_size": size.parse::<u8>().ok(),
         "notes": MARK,
     })
 }
 
-/// Descriptions are not unique. If a race made two groups, everyone settles on the older.
-fn find_or_make(api: &Api, description: &str) -> Result<Group> {
-    let groups: Vec<Group> = api::every(api.get("/firewalls"), "firewall_groups")?;
-    let ours = groups.into_iter().filter(|group| group.description == description);
-    match ours.min_by_key(|group| (text::parse_time(&group.date_created), group.id.clone())) {
-        Some(group) => Ok(group),
-        None => {
-            api.post("/firewalls", &json!({ "description": description })).member("firewall_group")
-        }
-    }
+fn lock(desired: &Desired) -> host::Lock {
+    host::lock(desired.cloud_name(DESCRIPTION_LIMIT))
 }
 
-/// The id of the cluster's group, made if it is missing, with the rules that the cluster needs.
-pub fn keep_for_cluster(api: &Api, request: &CreateRequest) -> Result<String> {
-    let _lock = host::lock("firewalls");
-    let group = find_or_make(api, &firewall::name(&request.cluster, DESCRIPTION_LIMIT))?;
-    let rules = path!("/firewalls/{}/rules", group.id);
-    let listed: Vec<Listed> = api::every(api.get(&rules), "firewall_rules")?;
-    let ours = listed.iter().filter(|it| it.notes == MARK);
-    let mut change = firewall::difference(
-        &firewall::wanted(request),
-        ours.filter_map(|it| Some((it.rule()?, it.id))),
-    );
-    // Vultr refuses a rule that a person has already made.
-    change.add.retain(|rule| listed.iter().all(|it| it.rule().as_ref() != Some(rule)));
-    for rule in &change.add {
-        match api.post(&rules, &written(rule)).send() {
-            Err(error) if !error.mentions("already defined") => return Err(error),
-            _ => {}
+/// The ids of the groups, oldest first. Descriptions are not unique, so a race can make two.
+fn find(api: &Api, desired: &Desired) -> Result<Vec<String>> {
+    let description = desired.cloud_name(DESCRIPTION_LIMIT);
+    let mut groups: Vec<Group> = api::every(api.get("/firewalls"), "firewall_groups")?;
+    groups.retain(|group| group.description == description);
+    groups.sort_by_key(|group| (text::parse_time(&group.date_created), group.id.clone()));
+    Ok(groups.into_iter().map(|group| group.id).collect())
+}
+
+/// Geass's rules and the others, each by number.
+fn rules_of(api: &Api, group: &str) -> Result<(Vec<Listed>, Vec<Listed>)> {
+    let listing = api.get(path!("/firewalls/{}/rules", group));
+    let mut listed: Vec<Listed> = api::every(listing, "firewall_rules")?;
+    listed.sort_by_key(|it| it.id);
+    Ok(listed.into_iter().partition(|it| it.notes == MARK && it.rule().is_some()))
+}
+
+fn update(api: &Api, group: &str, desired: &Desired) -> Result<()> {
+    let (ours, others) = rules_of(api, group)?;
+    let mut desired = desired.clone();
+    // A group with no rule filters nothing.
+    if desired.rules.is_empty() {
+        desired.rules.insert(Rule::new(SSH, NOBODY));
+    }
+    let rules = path!("/firewalls/{}/rules", group);
+    let add = |rule: &Rule| match api.post(&rules, &written(rule)).send() {
+        Err(error) if !error.mentions("already defined") => Err(error),
+        _ => Ok(()),
+    };
+    let remove = |number: &u64| api.delete(format!("{rules}/{number}")).send_optional().map(drop);
+    desired.except(others.iter().filter_map(Listed::rule)).converge(
+        ours.iter().filter_map(|it| Some((it.rule()?, it.id))),
+        MOST_RULES.saturating_sub(others.len()),
+        |missing| missing.iter().try_for_each(add),
+        // From the last, in case a removal renumbers the rules after it.
+        |stale| stale.iter().rev().try_for_each(remove),
+    )
+}
+
+/// The id of a new machine's group, made if it is missing.
+pub fn ensure(api: &Api, desired: &Desired) -> Result<String> {
+    let _lock = lock(desired);
+    let group = match find(api, desired)?.into_iter().next() {
+        Some(oldest) => oldest,
+        None => {
+            let body = json!({ "description": desired.cloud_name(DESCRIPTION_LIMIT) });
+            api.post("/firewalls", &body).member::<Group>("firewall_group")?.id
+        }
+    };
+    update(api, &group, desired).map(|()| group)
+}
+
+pub fn apply(api: &Api, desired: &Desired) -> Result<()> {
+    let _lock = lock(desired);
+    find(api, desired)?.iter().try_for_each(|group| update(api, group, desired))
+}
+
+pub fn remove(api: &Api, desired: &Desired) -> Result<Removal> {
+    let _lock = lock(desired);
+    let mut removal = Removal::Removed;
+    for group in find(api, desired)? {
+        // Vultr deletes a group that is in use, and leaves its instances open.
+        let listing = api.get("/instances").query("firewall_group_id", &group);
+        let members: Vec<Member> = api::every(listing, "instances")?;
+        if members.iter().any(|it| it.firewall_group_id == group) {
+            removal = Removal::InUse;
+        } else if rules_of(api, &group)?.1.is_empty() {
+            api.delete(path!("/firewalls/{}", group)).send_optional()?;
         }
     }
-    // From the last, in case a removal renumbers the rules after it.
-    change.remove.sort_unstable();
-    for number in change.remove.iter().rev() {
-        api.delete(format!("{rules}/{number}")).send_optional()?;
-    }
-    Ok(group.id)
+    Ok(removal)
 }

@@ -31,11 +31,12 @@ impl From<Instance> for Machine {
     fn from(instance: Instance) -> Self {
         let (status, power) = (instance.status, instance.power_status);
         let state = state_of(&status, &power, &instance.server_status);
-        Machine::new(instance.id, state, Labels::from_tags(instance.tags, '='))
+        Machine::new(&instance.id, state, Labels::from_tags(instance.tags, '='))
             .region(instance.region)
             .size(instance.plan)
             .public_ipv4(instance.main_ip)
             .private_ipv4(instance.internal_ip)
+            .provider_id(format!("vultr://{}", instance.id))
             .created_at(&instance.date_created)
             .expect_started(&format!("{status}, {power}"))
     }

@@ -65,7 +65,7 @@ impl Driver for Vultr {
         let os = catalogue::os_id(&self.0, request.image.as_deref())?;
         let group = match request.setting("firewallGroupId") {
             Some(own) => own.to_owned(),
-            None => firewalls::keep_for_cluster(&self.0, request)?,
+            None => firewalls::ensure(&self.0, &firewall::desired(request))?,
         };
         let body = json!({
             "label": request.name,
@@ -120,6 +120,14 @@ impl Driver for Vultr {
             Err(error) if error.mentions(api::BEING_DESTROYED) => Ok(Deletion::InProgress),
             outcome => outcome.map(|_| Deletion::InProgress),
         }
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        firewalls::apply(&self.0, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        firewalls::remove(&self.0, &request.firewall)
     }
 }
 

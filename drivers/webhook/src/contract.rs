@@ -35,6 +35,8 @@ pub struct WireMachine {
     #[serde(default)]
     labels: Labels,
     created_at: Option<String>,
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
 }
 
 impl WireMachine {
@@ -57,6 +59,7 @@ impl WireMachine {
             .size(self.size.unwrap_or_default())
             .public_ipv4(self.public_ipv4)
             .private_ipv4(self.private_ipv4)
+            .provider_id(self.provider_id)
             .created_at(&self.created_at.unwrap_or_default()))
     }
 }

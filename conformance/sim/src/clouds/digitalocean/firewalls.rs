@@ -13,6 +13,9 @@ use crate::framework::{
 const RULE_FIELDS: &str = "inbound_rules outbound_rules";
 /// By id. A tag covers any number.
 pub const MOST_DROPLETS: usize = 10;
+/// Inbound and outbound together.
+const MOST_RULES: usize = 50;
+const MOST_SOURCES: usize = 1000;
 
 pub struct Firewall {
     pub id: String,
@@ -57,7 +60,7 @@ impl Firewall {
             || self.tags.iter().any(|tag| droplet.detail.tags.contains(tag))
     }
 
-    fn ledger_id(&self) -> String {
+    pub fn ledger_id(&self) -> String {
         format!("firewall/{}", self.id)
     }
 }
@@ -77,8 +80,10 @@ fn read_rule(rule: &Fields, direction: Direction, side: &str) -> Result<Rule, In
     };
     let ports = ports.ok_or_else(|| Invalid::new("ports", "must be a port, a range or 0"))?;
     let known = "addresses droplet_ids load_balancer_uids kubernetes_ids tags";
-    let addresses: Vec<&str> =
-        rule.required::<Fields>(side)?.only(known)?.or_default("addresses")?;
+    let ends = rule.required::<Fields>(side)?.only(known)?;
+    let (addresses, tags): (Vec<&str>, Vec<&str>) =
+        (ends.or_default("addresses")?, ends.or_default("tags")?);
+    Invalid::unless(addresses.len() + tags.len() <= MOST_SOURCES, side, "are too many")?;
     let peers = addresses.into_iter().map(parse_cidr).collect::<Option<_>>();
     let peers = peers.ok_or_else(|| Invalid::new("addresses", "must be addresses or CIDRs"))?;
     let shown = json!({"protocol": protocol, "ports": text, side: rule.required::<&Value>(side)?});
@@ -95,8 +100,17 @@ fn read_rules(body: &Fields) -> Result<Vec<Rule>, Invalid> {
             rules.push(read_rule(&rule, direction, side)?);
         }
     }
+    check_count(&rules).map(|()| rules)
+}
+
+fn check_count(rules: &[Rule]) -> Result<(), Invalid> {
     Invalid::unless(!rules.is_empty(), "rules", "must have at least one rule")?;
-    Ok(rules)
+    Invalid::unless(rules.len() <= MOST_RULES, "rules", "are too many")
+}
+
+/// The tags whose Droplets a rule admits.
+pub fn source_tags(rule: &Rule) -> impl Iterator<Item = &str> {
+    rule.shown["sources"]["tags"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 /// Adds the items that are missing, or removes those that are there.
@@ -132,13 +146,19 @@ impl DigitalOcean {
     }
 
     fn read_tags(&self, body: &Fields) -> Result<Vec<String>, Error> {
-        let existing = |tag| {
-            self.tags
-                .find(tag)
-                .cloned()
-                .ok_or_else(|| Error::unprocessable(format!("tag {tag} does not exist")))
-        };
-        body.or_default::<Vec<&str>>("tags")?.into_iter().map(existing).collect()
+        body.or_default::<Vec<&str>>("tags")?
+            .into_iter()
+            .map(|tag| self.existing_tag(tag))
+            .collect()
+    }
+
+    fn existing_tag(&self, tag: &str) -> Result<String, Error> {
+        let found = self.tags.find(tag).cloned();
+        found.ok_or_else(|| Error::unprocessable(format!("tag {tag} does not exist")))
+    }
+
+    fn check_source_tags(&self, rules: &[Rule]) -> Result<(), Error> {
+        rules.iter().flat_map(source_tags).try_for_each(|tag| self.existing_tag(tag).map(drop))
     }
 
     fn read_droplet_ids(&self, body: &Fields) -> Result<Vec<u64>, Error> {
@@ -159,6 +179,7 @@ impl DigitalOcean {
         let name: String = body.required("name")?;
         Invalid::unless(is_name(&name) && !name.starts_with(['.', '-']), "name", "is invalid")?;
         let rules = Rules::new(read_rules(&body)?);
+        self.check_source_tags(rules.list())?;
         let mut outbound = body.or_default::<Vec<&Value>>("outbound_rules")?.into_iter();
         let has_port_zero = outbound.any(|it| it["protocol"] != "icmp" && it["ports"] == "0");
         Invalid::unless(
@@ -192,6 +213,32 @@ impl DigitalOcean {
         reply(200, "firewall", self.show_firewall(world, self.firewall(id)?))
     }
 
+    /// The description names no refusal for a firewall that is in use.
+    pub fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
+        let firewall = self.firewall(id)?;
+        world.hazard_if(
+            self.droplets.iter().any(|droplet| firewall.covers(droplet)),
+            "A firewall in use was deleted, which leaves its Droplets open.",
+        );
+        world.foreign.remove(&firewall.ledger_id());
+        self.firewall_mut(id)?.rules.replace(world, Vec::new());
+        self.firewalls.retain(|it| it.id != id);
+        Ok(empty_reply(204))
+    }
+
+    /// Deleting a tag takes it off all that carries it.
+    pub fn delete_tag(&mut self, world: &mut World, name: &str) -> Reply {
+        let tag = self.tags.remove(name).ok_or_else(Error::not_found)?;
+        for droplet in self.droplets.iter_mut().filter(|it| it.detail.tags.contains(&tag)) {
+            droplet.detail.tags.retain(|it| *it != tag);
+            world.hazard("A tag was deleted while a Droplet carried it.");
+        }
+        for firewall in &mut self.firewalls {
+            firewall.tags.retain(|it| *it != tag);
+        }
+        Ok(empty_reply(204))
+    }
+
     pub fn amend_firewall(
         &mut self,
         world: &mut World,
@@ -217,10 +264,12 @@ impl DigitalOcean {
                 amend(&mut self.firewall_mut(id)?.tags, tags, adding);
             }
             "rules" => {
+                let sent = read_rules(&Fields::of(body, RULE_FIELDS)?)?;
+                self.check_source_tags(&sent)?;
                 let rules = &mut self.firewall_mut(id)?.rules;
                 let mut list = rules.list().to_vec();
-                amend(&mut list, read_rules(&Fields::of(body, RULE_FIELDS)?)?, adding);
-                Invalid::unless(!list.is_empty(), "rules", "must have at least one rule")?;
+                amend(&mut list, sent, adding);
+                check_count(&list)?;
                 rules.replace(world, list);
             }
             _ => return Err(Error::not_found()),

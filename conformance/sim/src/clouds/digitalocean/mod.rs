@@ -70,7 +70,7 @@ impl Cloud for DigitalOcean {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-account-scope", "locked", "no-port-zero"]
+        &["no-account-scope", "locked", "no-port-zero", "no-delete-scopes"]
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {

@@ -44,8 +44,12 @@ impl DigitalOcean {
         let ["v2", path @ ..] = segments.as_slice() else { return Err(Error::not_found()) };
         match (request.method.as_str(), path) {
             // These need scopes that the token does not have.
-            (_, ["account", "keys", ..] | ["tags", _, "resources"])
-            | ("DELETE", ["tags" | "firewalls", _]) => Err(Error::forbidden()),
+            (_, ["account", "keys", ..] | ["tags", _, "resources"]) => Err(Error::forbidden()),
+            ("DELETE", ["tags" | "firewalls", _]) if world.has_quirk("no-delete-scopes") => {
+                Err(Error::forbidden())
+            }
+            ("DELETE", ["firewalls", id]) => self.delete_firewall(world, id),
+            ("DELETE", ["tags", name]) => self.delete_tag(world, name),
             ("GET", ["account"]) if world.has_quirk("no-account-scope") => Err(Error::forbidden()),
             ("GET", ["account"]) => reply(200, "account", self.account(world)),
             ("GET", ["droplets"]) => self.list_droplets(world, request),

@@ -35,6 +35,10 @@ impl Tags {
         self.0.get(&tag.to_ascii_lowercase())
     }
 
+    pub fn remove(&mut self, tag: &str) -> Option<String> {
+        self.0.remove(&tag.to_ascii_lowercase())
+    }
+
     pub fn list(&self, world: &World, request: &Request) -> Reply {
         listing(world, request, ("tags", ""), self.0.values(), |name| show(name))
     }

@@ -87,7 +87,7 @@ impl Firewall {
         })
     }
 
-    fn ledger_id(&self) -> String {
+    pub fn ledger_id(&self) -> String {
         format!("firewall/{}", self.id)
     }
 }
@@ -140,7 +140,10 @@ fn read_rules(body: &Fields) -> Result<Vec<Rule>, Invalid> {
     let rules =
         body.objects("rules", "direction protocol port source_ips destination_ips description")?;
     Invalid::unless(rules.len() <= 50, "rules", "must hold at most 50 rules")?;
-    rules.iter().map(read_rule).collect()
+    let rules: Vec<Rule> = rules.iter().map(read_rule).collect::<Result<_, _>>()?;
+    let effective: usize = rules.iter().map(|rule| rule.peers.len()).sum();
+    Invalid::unless(effective <= 500, "rules", "must make at most 500 effective rules")?;
+    Ok(rules)
 }
 
 impl Hetzner {

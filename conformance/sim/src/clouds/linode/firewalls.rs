@@ -62,7 +62,7 @@ impl Firewall {
         })
     }
 
-    fn ledger_id(&self) -> String {
+    pub fn ledger_id(&self) -> String {
         format!("firewall/{}", self.id)
     }
 }
@@ -249,6 +249,10 @@ impl Linode {
     }
 
     pub fn delete_firewall(&mut self, world: &mut World, id: &str) -> Reply {
+        world.hazard_if(
+            self.guarded_by(self.firewall(id)?.id).next().is_some(),
+            "A firewall in use was deleted, which leaves its Linodes open.",
+        );
         let firewall = self.firewall_mut(id)?;
         firewall.rules.replace(world, Vec::new());
         world.foreign.remove(&firewall.ledger_id());

@@ -212,7 +212,7 @@ impl Group {
         Ok(empty_reply(204))
     }
 
-    fn ledger_id(&self) -> String {
+    pub fn ledger_id(&self) -> String {
         format!("firewall/{}", self.id)
     }
 }

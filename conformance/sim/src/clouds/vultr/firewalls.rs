@@ -134,7 +134,7 @@ impl Group {
         rule.ok_or_else(|| Error::new(404, "Firewall rule not found."))
     }
 
-    fn ledger_id(&self) -> String {
+    pub fn ledger_id(&self) -> String {
         format!("firewall/{}", self.id)
     }
 }
