@@ -15,14 +15,16 @@ use crate::output;
 const TOOL: &str = "componentize-py";
 const REQUIREMENTS: &str = "requirements-dev.txt";
 const SOURCES: &str = "src";
-const WIT: &str = "geass/wit/1.0.0";
+const WIT: [&str; 2] = ["geass/wit/1.0.0", "geass/wit/firewall-1.0.0"];
 
 /// The component, and the folder for what is built.
 pub fn build(folder: &Path, manifest: &Manifest) -> Result<(Vec<u8>, PathBuf)> {
-    let world = if manifest.can(Ability::ControlPlaneFirewall) {
-        "driver-with-control-plane-firewall"
-    } else {
-        "driver"
+    let opens_control_plane = manifest.can(Ability::ControlPlaneFirewall);
+    let (packages, world) = match (manifest.firewall.is_some(), opens_control_plane) {
+        (false, false) => (&WIT[..1], "driver"),
+        (false, true) => (&WIT[..1], "driver-with-control-plane-firewall"),
+        (true, false) => (&WIT[..], "geass:firewall/driver-with-firewalls@1.0.0"),
+        (true, true) => (&WIT[..], "geass:firewall/driver-with-all-firewalls@1.0.0"),
     };
     let version = pinned_version(&folder.join(REQUIREMENTS))?;
     let target = folder.join("target");
@@ -30,13 +32,14 @@ pub fn build(folder: &Path, manifest: &Manifest) -> Result<(Vec<u8>, PathBuf)> {
         ["bindings", "python.component", "python.inputs"].map(|name| target.join(name));
 
     // No two builds are the same bytes, and the host takes seconds to compile each new one.
-    let inputs = fingerprint(folder, &format!("{world} {version}"))?;
+    let inputs = fingerprint(folder, packages, &format!("{world} {version}"))?;
     let fresh = fs::read(&stamp).is_ok_and(|known| known == inputs);
     if !(fresh && bindings.is_dir() && component.is_file()) {
         let program = find_or_install(folder, &version)?;
         let tool = || {
             let mut command = Command::new(&program);
-            command.current_dir(folder).args(["--wit-path", WIT, "--world", world]);
+            command.current_dir(folder).args(packages.iter().flat_map(|it| ["--wit-path", it]));
+            command.args(["--world", world]);
             command
         };
         fs::create_dir_all(&target).map_err(cannot_write(&target))?;
@@ -93,10 +96,10 @@ fn run(command: &mut Command) -> Result<String, String> {
     if ran.status.success() { Ok(said) } else { Err(said) }
 }
 
-fn fingerprint(folder: &Path, settings: &str) -> Result<Vec<u8>> {
+fn fingerprint(folder: &Path, packages: &[&str], settings: &str) -> Result<Vec<u8>> {
     let mut hasher = Hasher::new(&SHA256);
     hasher.update(settings.as_bytes());
-    for input in [SOURCES, WIT].map(|input| folder.join(input)) {
+    for input in [SOURCES].iter().chain(packages).map(|input| folder.join(input)) {
         hash_tree(&input, &mut hasher).map_err(|why| unusable(&input, why))?;
     }
     Ok(hasher.finish().as_ref().to_vec())
