@@ -221,6 +221,9 @@ impl Store for LocalStore<'_> {
         }
         if ever_created {
             self.check_unused(name).await?;
+            if !self.app.changes.is_dry_run() {
+                Machines::open(self.app, name)?.remove_unused_firewalls(Duration::ZERO).await;
+            }
         }
         self.files.remove(name)?;
         journal.erase()

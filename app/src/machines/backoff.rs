@@ -8,10 +8,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Observer, Result};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+pub const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How many failures in a row are retried when the cloud does not say that waiting will help.
 const MAX_FAILURES: u32 = 5;
+
+pub fn next_pause(last: Duration) -> Duration {
+    (last * 3 / 2).min(LONGEST_PAUSE)
+}
 
 pub struct Backoff {
     next: Duration,
@@ -28,7 +32,7 @@ impl Backoff {
     /// Pauses before the next step, or gives back the error that is not worth one.
     pub async fn retry(&mut self, wait: Wait, name: &str, observer: &dyn Observer) -> Result<()> {
         let pause = wait.pause(self.next);
-        self.next = (self.next * 3 / 2).min(LONGEST_PAUSE);
+        self.next = next_pause(self.next);
         if let Wait::Error(_, error) = &wait {
             let will_pass = error.kind == ErrorKind::Throttled
                 || (error.kind == ErrorKind::OutcomeUnknown && error.retry_after.is_some());

@@ -4,6 +4,7 @@ mod backoff;
 mod create;
 mod delete;
 mod find;
+mod firewalls;
 mod operations;
 mod order;
 
@@ -17,8 +18,9 @@ use geass_model::{ListRequest, Machine, Name};
 
 pub use self::create::{Outcome, Until};
 pub use self::find::Target;
+pub use self::firewalls::FIREWALL_PATIENCE;
 pub use self::operations::{Create, Created, Delete, Get, List, Scope};
-pub use self::order::Order;
+pub use self::order::{OpenPort, Order};
 use crate::store::{Journal, Slot};
 use crate::{App, Code, Error, Observer, Result};
 

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use super::Machines;
 use super::create::Until;
 use super::find::Target;
-use super::order::Order;
+use super::firewalls::FIREWALL_PATIENCE;
+use super::order::{OpenPort, Order};
 use crate::catalogue::require_ability;
 use crate::changes::Action;
 use crate::consent::Effect;
@@ -92,6 +93,9 @@ pub struct Create {
     pub control_plane: Vec<Cidr>,
     #[serde(default)]
     pub multi_site: bool,
+    /// More ports to let in. A rule for SSH replaces the default, which is from anywhere.
+    #[serde(default)]
+    pub open_ports: Vec<OpenPort>,
     #[serde(default)]
     pub private_address: bool,
     /// Until it runs and has an address.
@@ -134,8 +138,13 @@ impl Operation for Create {
                 if wait { machines.login(&outcome.entry, &outcome.machine).await? } else { None };
             Ok(Created { machine: outcome.machine, login })
         };
+        let created = within(limit, create).await;
+        // A refused create may have made its firewall.
+        if created.as_ref().is_err_and(|error| error.kind != Kind::Timeout) {
+            machines.remove_unused_firewalls(Duration::ZERO).await;
+        }
         // Says what a failure has left at the cloud, from what the journal now holds.
-        within(limit, create).await.map_err(|error| {
+        created.map_err(|error| {
             let entry = machines.journal.entry(&order.request.cluster, &name).ok().flatten();
             match entry.filter(|_| matches!(error.code, Code::General)).map(|entry| entry.record) {
                 Some(record) if record.id().is_some() && error.kind != Kind::Timeout => {
@@ -158,7 +167,9 @@ impl Operation for Create {
 
 async fn preview_create(app: &App, machines: &Machines, order: &Order) -> Result<()> {
     let (request, found) = machines.check_create(order).await?;
-    let CreateRequest { name, cluster, size, region, image, spot, labels, settings, .. } = request;
+    let CreateRequest {
+        name, cluster, size, region, image, spot, labels, settings, firewall, ..
+    } = request;
     if let Some(machine) = found.filter(|machine| !machine.id.is_empty()) {
         app.note(format!("{name} already exists, as {}", machine.id));
         return Ok(());
@@ -172,6 +183,7 @@ async fn preview_create(app: &App, machines: &Machines, order: &Order) -> Result
     let fields = json!({
         "cluster": cluster, "size": listed.map_or(json!({"id": size}), |it| json!(it)),
         "region": region, "image": image, "spot": spot, "labels": labels, "settings": settings,
+        "firewall": firewall,
     });
     app.changes.note(Action::Create, "machine", name, fields);
     Ok(())
@@ -204,7 +216,13 @@ impl Create {
         }
         // The journal is JSON, which cannot hold a path that is not text.
         let identity_file = identity_file.filter(|path| path.to_str().is_some());
-        Ok(Order { request, own_user_data: self.user_data, identity_file, caller_labels: None })
+        Ok(Order {
+            request,
+            open_ports: self.open_ports,
+            own_user_data: self.user_data,
+            identity_file,
+            caller_labels: None,
+        })
     }
 }
 
@@ -318,6 +336,8 @@ impl Operation for Delete {
         let goes_on = |wait: &Wait| !self.no_wait || matches!(wait, Wait::Error(..));
         let deleted = within(limit, machines.delete_while(&mut target, limit, goes_on)).await;
         if deleted.map_err(|error| error.code(left.clone()))? {
+            let patience = if self.no_wait { Duration::ZERO } else { FIREWALL_PATIENCE.min(limit) };
+            machines.remove_unused_firewalls(patience).await;
             return Ok(target.as_machine(State::Gone));
         }
         app.warn_of(left, format!("{target} is not gone yet"));

@@ -1,22 +1,50 @@
 //! From what a user asks for to the request that is stored and sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use geass_host::Connection;
 use geass_machines::Record;
-use geass_model::CreateRequest;
 use geass_model::cloud_init::{FirstBoot, HostKey, with_first_boot_commands};
+use geass_model::firewall::{Firewall, PortRange, Rule, Source};
+use geass_model::{Cidr, CreateRequest, Manifest};
 use ring::digest::{SHA256, digest};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::ssh::new_key_pair;
 use crate::store::Entry;
 use crate::{Error, Result};
 
+/// Ports to let in, written as `PORT[/PROTOCOL][=CIDR]`. With no network, they are open to anywhere.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct OpenPort(Rule);
+
+impl FromStr for OpenPort {
+    type Err = geass_model::Error;
+
+    fn from_str(text: &str) -> geass_model::Result<Self> {
+        let (ports, network) = text.split_once('=').map_or((text, None), |(a, b)| (a, Some(b)));
+        Ok(Self(Rule::new(ports.parse()?, network.map_or(Ok(Cidr::ANYWHERE), str::parse)?)))
+    }
+}
+
+impl TryFrom<String> for OpenPort {
+    type Error = geass_model::Error;
+
+    fn try_from(text: String) -> geass_model::Result<Self> {
+        text.parse()
+    }
+}
+
 /// The machine that a user wants.
 pub struct Order {
     /// Its user data is written here, around a new host key.
     pub request: CreateRequest,
+    pub open_ports: Vec<OpenPort>,
     /// The user's own cloud-config or script.
     pub own_user_data: Option<String>,
     pub identity_file: Option<PathBuf>,
@@ -28,6 +56,7 @@ impl Order {
     /// With its region and settings fixed, so that later defaults cannot change a repeat.
     pub(super) fn entry(&self, connection: &Connection) -> Result<Entry> {
         let (manifest, mut request) = (connection.manifest(), self.request.clone());
+        request.firewall = self.firewall(manifest)?;
         let host_key = self.caller_labels.is_none().then(new_key_pair).transpose()?;
         let mut boot = FirstBoot::new(request.name.clone());
         boot.authorized_keys.clone_from(&request.authorized_keys);
@@ -53,6 +82,31 @@ impl Order {
         })
     }
 
+    /// A firewall that is named after its rules, so that no create changes who reaches another machine.
+    fn firewall(&self, manifest: &Manifest) -> Result<Option<Firewall>> {
+        let is_users = manifest.leaves_firewall_to_user(&self.request.settings);
+        let takes_rules = !is_users && (manifest.firewall.is_some() || manifest.user_data.firewall);
+        if !takes_rules && !self.open_ports.is_empty() {
+            let cause = match is_users {
+                true => "these settings leave the firewall to you".into(),
+                false => format!("the {} driver cannot open ports", manifest.name),
+            };
+            let message = format!("{cause}; leave out `openPorts`, and open them at the cloud");
+            return Err(Error::invalid(message).fields(&["openPorts"]));
+        }
+        if !takes_rules {
+            return Ok(None);
+        }
+        let rules = rules(&self.request, &self.open_ports);
+        let lines = rules.iter().map(|Rule { ports, source }| match source {
+            Source::Network(network) => format!("{ports}={network}\n"),
+            Source::Cluster => format!("{ports}=cluster\n"),
+        });
+        let hash = hex::encode(digest(&SHA256, lines.collect::<String>().as_bytes()));
+        let name = format!("rules-{hash:.12}").parse()?;
+        Ok(Some(Firewall { name: Some(name), rules: rules.into_iter().collect() }))
+    }
+
     /// What this order, as `wanted`, asks for otherwise than the earlier one did. What Geass itself
     /// adds may change with a release or with the connection, and is no difference.
     pub(super) fn differences(&self, wanted: &Entry, earlier: &Entry) -> Vec<&'static str> {
@@ -65,6 +119,10 @@ impl Order {
         let network = |it: &CreateRequest| {
             (it.control_plane_cidrs.clone(), it.multi_site, it.private_address)
         };
+        let admitted = |it: &CreateRequest| match &it.firewall {
+            Some(firewall) => firewall.rules.iter().copied().collect(),
+            None => rules(it, &[]),
+        };
         let differences = [
             ("size", new.size != old.size),
             ("region", self.request.region.is_some() && new.region != old.region),
@@ -76,7 +134,18 @@ impl Order {
             ("SSH keys", new.authorized_keys != old.authorized_keys),
             ("user data", digests.is_some_and(|(old, new)| old != new)),
             ("network", network(new) != network(old)),
+            ("open ports", network(new) == network(old) && admitted(new) != admitted(old)),
         ];
         differences.into_iter().filter_map(|(what, differs)| differs.then_some(what)).collect()
     }
+}
+
+/// SSH is open to anywhere unless some rule says who may reach it.
+fn rules(request: &CreateRequest, open_ports: &[OpenPort]) -> BTreeSet<Rule> {
+    let mut rules = BTreeSet::from_iter(request.implied_rules());
+    rules.extend(open_ports.iter().map(|open| open.0));
+    if !rules.iter().any(|rule| rule.ports.overlaps(PortRange::SSH)) {
+        rules.insert(Rule::new(PortRange::SSH, Cidr::ANYWHERE));
+    }
+    rules
 }

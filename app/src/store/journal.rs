@@ -2,6 +2,7 @@
 //! cluster and region that it ever created in.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -32,6 +33,48 @@ pub struct Entry {
     pub user_data_digest: Option<String>,
 }
 
+/// The firewall of a machine that has gone. It is noted before the machine's entry goes, and stays
+/// until it has been removed.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnusedFirewall {
+    pub cluster: Name,
+    /// `None` is the cluster's shared firewall.
+    pub name: Option<Name>,
+    pub region: Option<String>,
+    pub settings: BTreeMap<String, String>,
+    /// A removal has been waited for in vain.
+    pub retried: bool,
+}
+
+impl UnusedFirewall {
+    fn of(request: &CreateRequest) -> Self {
+        Self {
+            cluster: request.cluster.clone(),
+            name: firewall_name(request).cloned(),
+            region: request.region.clone(),
+            settings: request.settings.clone(),
+            retried: false,
+        }
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        Self { retried: other.retried, ..self.clone() } == *other
+    }
+}
+
+impl fmt::Display for UnusedFirewall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "the firewall {name} of the cluster {}", self.cluster),
+            None => write!(f, "the firewall of the cluster {}", self.cluster),
+        }
+    }
+}
+
+fn firewall_name(request: &CreateRequest) -> Option<&Name> {
+    request.firewall.as_ref()?.name.as_ref()
+}
+
 /// How many names and ids of deleted machines are remembered.
 const MAX_GONE: usize = 400;
 const PLACES_LOCK: &str = "places.lock";
@@ -45,6 +88,8 @@ struct Places {
     /// As `cluster/word`, so that deleting one again is not taken for a typing error.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     gone: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    firewalls: Vec<UnusedFirewall>,
 }
 
 #[derive(Clone)]
@@ -121,6 +166,27 @@ impl Journal {
         self.places().is_ok_and(|places| places.gone.contains(&format!("{cluster}/{word}")))
     }
 
+    pub fn unused_firewalls(&self) -> Vec<UnusedFirewall> {
+        self.places().unwrap_or_default().firewalls
+    }
+
+    /// Forgets the firewall, or keeps it as one whose removal has been waited for.
+    pub fn settle_firewall(&self, firewall: &UnusedFirewall, keep: bool) -> Result<()> {
+        self.change(|places| {
+            places.firewalls.retain(|it| !it.is_same(firewall));
+            places
+                .firewalls
+                .extend(keep.then(|| UnusedFirewall { retried: true, ..firewall.clone() }));
+        })
+    }
+
+    /// Whether an entry names that firewall, or cannot be read.
+    pub fn may_use_firewall(&self, cluster: &Name, firewall: Option<&Name>) -> bool {
+        let Ok(names) = self.names(cluster) else { return true };
+        let mut entries = names.iter().filter_map(|name| self.entry(cluster, name).transpose());
+        entries.any(|entry| entry.ok().is_none_or(|it| firewall_name(&it.request) == firewall))
+    }
+
     fn change(&self, edit: impl FnOnce(&mut Places)) -> Result<()> {
         let lock = self.locks.wait(PLACES_LOCK)?;
         let mut places = self.places()?;
@@ -175,6 +241,13 @@ impl Slot {
     pub fn forget(&self, entry: &Entry) -> Result<()> {
         if entry.record.written || entry.record.machine.is_some() {
             self.journal.remember(&self.cluster, entry.request.region.clone())?;
+        }
+        let firewall = UnusedFirewall::of(&entry.request);
+        if entry.record.may_bill() && !self.journal.unused_firewalls().contains(&firewall) {
+            self.journal.change(|places| {
+                places.firewalls.retain(|it| !it.is_same(&firewall));
+                places.firewalls.push(firewall);
+            })?;
         }
         let id = entry.record.id().unwrap_or_default();
         self.journal.note_gone(&self.cluster, [self.name.to_string(), id.to_owned()])?;

@@ -16,7 +16,7 @@ use geass_model::Name;
 pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
 
-pub use journal::{Entry, Journal, Slot};
+pub use journal::{Entry, Journal, Slot, UnusedFirewall};
 pub use settings::ConnectionStore;
 
 use self::file::Locks;

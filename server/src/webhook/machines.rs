@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use geass_app::machines::{Machines, Order, Target, Until};
+use geass_app::machines::{FIREWALL_PATIENCE, Machines, Order, Target, Until};
 use geass_app::{Error, Kind};
 use geass_machines::Wait;
 use geass_model::{ErrorKind, Machine, Name, State};
@@ -47,7 +47,8 @@ impl Service {
         let work = tokio::spawn(timeout(LONGEST_CREATE, async move {
             let machines = self.current.machines().await;
             let is_wanted = || !self.deletes.any_since(&key, arrived);
-            let outcome = machines.create(&order, Until::Accepted, RETRY_LIMIT, &is_wanted).await?;
+            let outcome = machines.create(&order, Until::Accepted, RETRY_LIMIT, &is_wanted).await;
+            let outcome = outcome.inspect_err(|_| remove_unused_firewalls(&machines))?;
             Ok(as_contract(&machines, &key.0, outcome.machine))
         }));
         match timeout(HOLD, work).await {
@@ -60,7 +61,12 @@ impl Service {
         let machines = self.current.machines().await;
         match self.find(&machines, id, true).await? {
             (target, Some(machine)) => Ok(as_contract(&machines, &target.place.cluster, machine)),
-            _ => Err(Refusal::no_machine()),
+            (target, None) => {
+                if target.is_journaled {
+                    remove_unused_firewalls(&machines);
+                }
+                Err(Refusal::no_machine())
+            }
         }
     }
 
@@ -88,6 +94,8 @@ impl Service {
             let machines = self.current.machines().await;
             let (mut target, machine) = self.find(&machines, &id, false).await?;
             if machine.is_none() && !target.is_journaled {
+                // An earlier delete may have been cut off before it came to the firewall.
+                remove_unused_firewalls(&machines);
                 return Err(Refusal::no_machine());
             }
             // Again afterwards, for the creates that arrive while the step holds the name.
@@ -95,7 +103,10 @@ impl Service {
             let wait = machines.delete_step(&mut target).await;
             self.deletes.note(&target);
             match wait? {
-                None => Ok(()),
+                None => {
+                    remove_unused_firewalls(&machines);
+                    Ok(())
+                }
                 Some(Wait::Error(_, error)) => Err(error.into()),
                 Some(wait) => Err(Refusal::not_yet(format!("{target} is being deleted: {wait}"))),
             }
@@ -140,6 +151,12 @@ impl Service {
         }
         Err(Error::conflict("that machine belongs to no cluster that is served here"))
     }
+}
+
+/// In the background: a caller waits for machines, not for their firewalls.
+fn remove_unused_firewalls(machines: &Arc<Machines>) {
+    let machines = Arc::clone(machines);
+    tokio::spawn(async move { machines.remove_unused_firewalls(FIREWALL_PATIENCE).await });
 }
 
 /// With the caller's own labels, and with a failure shown in the only way that the contract has.

@@ -15,7 +15,7 @@ const MAX_USER_DATA_BYTES: u64 = 1024 * 1024;
 /// Create a machine; run again, it finds the same one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  geass machines create web-1 --connection work --size cx23 --wait
+  geass machines create web-1 --connection work --size cx23 --open-port 443 --wait
   geass machines create db-1 -c work --size cx33 --ssh-key ~/.ssh/id_ed25519.pub --label team=data
   geass machines create ci-1 -c work --size cx23 --user-data setup.yaml --control-plane 192.0.2.7")]
 #[command(arg = crate::dry_run::flag())]
@@ -57,6 +57,9 @@ pub struct Create {
     /// Open the overlay's UDP port
     #[arg(long)]
     multi_site: bool,
+    /// Let in a port or a range, such as 443, 53/udp or 8000-8099=10.0.0.0/8; may be repeated
+    #[arg(long, value_name = "PORT[/PROTO][=CIDR]")]
+    open_port: Vec<machines::OpenPort>,
     /// The machine will be reached on its private address
     #[arg(long)]
     private_address: bool,
@@ -95,11 +98,13 @@ impl Create {
             user_data: user_data.transpose()?,
             control_plane: self.control_plane,
             multi_site: self.multi_site,
+            open_ports: self.open_port,
             private_address: self.private_address,
             wait: self.wait,
         };
-        let context =
-            context.limited(self.timeout, RESUME_CREATE).with_flags(&[("labels", "--label")]);
+        let context = context
+            .limited(self.timeout, RESUME_CREATE)
+            .with_flags(&[("labels", "--label"), ("openPorts", "--open-port")]);
         if context.changes.is_dry_run() {
             return context.show(request, |created| describe(&created.machine)).await;
         }
