@@ -162,6 +162,7 @@ impl Account {
     fn ledger(&self) -> Value {
         json!({
             "billing": self.cloud.billing(&self.world),
+            "firewalls": self.cloud.firewall_ids(&self.world),
             "foreign": self.world.foreign.entries(),
             "requests": self.requests,
             "hazards": self.world.hazards(),

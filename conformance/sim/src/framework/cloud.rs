@@ -89,6 +89,11 @@ pub trait Cloud: Send {
 
     fn billing(&self, world: &World) -> Vec<Bill>;
 
+    /// The ids of the firewalls that are not foreign, and of what serves them, such as tags.
+    fn firewall_ids(&self, _world: &World) -> Option<Vec<String>> {
+        None
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection>;
 
     fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {

@@ -90,10 +90,14 @@ impl Rule {
 
     /// Whether the rule speaks of the packet, at a stateful firewall.
     pub fn matches(&self, packet: &Packet) -> bool {
+        self.covers_port(packet) && self.peers.iter().any(|peer| peer.contains(&packet.address))
+    }
+
+    /// Whether it would speak of the packet if that had one of its peers.
+    pub fn covers_port(&self, packet: &Packet) -> bool {
         self.direction == packet.direction()
             && ["any", packet.protocol].iter().any(|name| self.protocol.eq_ignore_ascii_case(name))
             && self.ports.iter().any(|ports| ports.contains(&packet.port))
-            && self.peers.iter().any(|peer| peer.contains(&packet.address))
     }
 }
 

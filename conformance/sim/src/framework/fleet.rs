@@ -1,6 +1,6 @@
 //! The machines of an account, and what is the same about them at every cloud.
 
-use super::{AnyFleet, Bill, CLUSTER, Inspection, LONG_AGO, Labels, NODE, Outcome, World};
+use super::{AnyFleet, Bill, CLUSTER, Inspection, LONG_AGO, Labels, NODE, Outcome, Packet, World};
 
 pub struct Machine<Detail> {
     pub id: String,
@@ -74,6 +74,12 @@ impl<Detail> Machine<Detail> {
 
     pub fn is_foreign(&self, world: &World) -> bool {
         world.foreign.contains(&self.ledger_id())
+    }
+
+    /// Whether a rule that names a group with this machine in it takes the packet for this
+    /// machine's. Groups stand for private addresses only.
+    pub fn is_peer_in(&self, packet: &Packet) -> bool {
+        packet.private && self.private_ipv4 == Some(packet.address.to_string())
     }
 
     /// The id, at a cloud whose ids are numbers.

@@ -41,6 +41,11 @@ impl Foreign {
         self.0.contains_key(id)
     }
 
+    /// Those of the ids that are not foreign.
+    pub fn without(&self, ids: impl IntoIterator<Item = String>) -> Vec<String> {
+        ids.into_iter().filter(|id| !self.contains(id)).collect()
+    }
+
     pub fn touch(&mut self, id: &str) {
         if let Some(revision) = self.0.get_mut(id) {
             *revision += 1;

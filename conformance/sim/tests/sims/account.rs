@@ -108,6 +108,19 @@ impl Account {
         let packet = json!({"name": "n1", "traffic": traffic, "protocol": "tcp", "port": port, "address": address});
         self.control("probe", packet)["allowed"].as_bool().unwrap()
     }
+
+    /// Whether a TCP packet from the private address of `n1` passes to its private address, and to
+    /// its public one.
+    pub fn passes_from_itself(&self, port: u16) -> [bool; 2] {
+        let address = &self.control("inspect", json!({"name": "n1"}))["privateIPv4"];
+        [true, false].map(|private| {
+            let packet = json!({
+                "name": "n1", "traffic": "inbound", "protocol": "tcp", "port": port,
+                "address": address, "private": private,
+            });
+            self.control("probe", packet)["allowed"] == true
+        })
+    }
 }
 
 /// A string or a number, as it goes into a path.

@@ -121,18 +121,53 @@ fn a_late_failure_leaves_only_its_reason() {
     assert!(aws.billing().is_empty());
 }
 
-#[test]
-fn groups_lag_and_keep_canonical_ranges() {
-    let aws = Signer::new("aws");
+fn create_group(aws: &Signer, name: &str) -> Reply {
     let group = [
-        ("GroupName", "geass-c1"),
+        ("GroupName", name),
         ("GroupDescription", "nodes"),
         ("TagSpecification.1.ResourceType", "security-group"),
         ("TagSpecification.1.Tag.1.Key", "geass-managed"),
         ("TagSpecification.1.Tag.1.Value", "true"),
     ];
-    let id = elements(ec2(&aws, "CreateSecurityGroup", &group), "groupId").remove(0);
-    ec2(&aws, "CreateSecurityGroup", &group).refused(400, "InvalidGroup.Duplicate");
+    ec2(aws, "CreateSecurityGroup", &group)
+}
+
+#[test]
+fn a_group_that_a_rule_names_stands_for_private_addresses_and_cannot_be_deleted() {
+    let aws = Signer::new("aws");
+    let [web, all] = ["web", "all"].map(|it| elements(create_group(&aws, it), "groupId").remove(0));
+    aws.wait(2);
+    let authorize = |port: u16| {
+        let port = port.to_string();
+        let pairs = [
+            ("GroupId", &*web),
+            ("IpPermissions.1.IpProtocol", "tcp"),
+            ("IpPermissions.1.FromPort", &port),
+            ("IpPermissions.1.ToPort", &port),
+            ("IpPermissions.1.Groups.1.GroupId", &all),
+        ];
+        aws.wait(1);
+        ec2(&aws, "AuthorizeSecurityGroupIngress", &pairs)
+    };
+    (1..=60).for_each(|port| drop(authorize(port).is(200)));
+    authorize(61).refused(400, "RulesPerSecurityGroupLimitExceeded");
+    launch(&aws, &[("SecurityGroupId.1", &web), ("SecurityGroupId.2", &all)]).is(200);
+    assert_eq!([60, 61].map(|port| aws.passes_from_itself(port)), [[true, false], [false; 2]]);
+
+    let delete = |id: &str| ec2(&aws, "DeleteSecurityGroup", &[("GroupId", id)]);
+    delete(&web).refused(400, "DependencyViolation");
+    aws.control("reclaim", json!({"name": "n1"}));
+    delete(&all).refused(400, "DependencyViolation");
+    delete(&web).is(200);
+    delete(&all).is(200);
+    assert!(aws.ledger("firewalls").is_empty());
+}
+
+#[test]
+fn groups_lag_and_keep_canonical_ranges() {
+    let aws = Signer::new("aws");
+    let id = elements(create_group(&aws, "geass-c1"), "groupId").remove(0);
+    create_group(&aws, "geass-c1").refused(400, "InvalidGroup.Duplicate");
     let rule = |action: &str, group: &str, range: &str| {
         let pairs = [
             ("GroupId", group),

@@ -166,8 +166,20 @@ fn parts_made_first_are_joined_and_a_group_put_replaces_every_rule() {
     azure.wait(2);
     put("networkSecurityGroups/g", json!({})).is(200);
     assert!(azure.ledger("foreign") != foreign && !azure.passes("inbound", 8443, "198.51.100.1"));
+    assert!(azure.passes_from_itself(10_250)[0], "a default rule lets the virtual network in");
+    azure.wait(2);
+    let overlapping = json!({"name": "r", "properties": {
+        "priority": 100, "protocol": "Tcp", "access": "Allow", "direction": "Inbound",
+        "sourcePortRange": "*", "destinationPortRange": "22", "destinationAddressPrefix": "*",
+        "sourceAddressPrefixes": ["192.0.2.7/32", "192.0.2.0/24"],
+    }});
+    put("networkSecurityGroups/g", json!({"securityRules": [overlapping]})).refused(400, "overlap");
+    azure.remove(&network(&azure, "networkSecurityGroups/g")).refused(400, "InUseNetworkSecurity");
     azure.control("reclaim", json!({"name": "n1"}));
     assert!(azure.billing().is_empty());
+    azure.remove(&network(&azure, "networkSecurityGroups/g")).is(202);
+    azure.wait(5);
+    assert!(azure.ledger("firewalls").is_empty());
 }
 
 #[test]

@@ -100,14 +100,15 @@ fn an_empty_source_means_everyone() {
         "allowed": [{"IPProtocol": "tcp", "ports": ["10250"]}],
     });
     gcp.call("POST", &url("global/firewalls"), &rule).is(200);
+    let patch =
+        || gcp.call("PATCH", &url("global/firewalls/geass-c1"), &json!({"sourceRanges": []}));
+    patch().refused(400, "resourceNotReady");
+    assert!(!gcp.passes("inbound", 10_250, "192.0.2.1"), "the insert has not ended");
+    gcp.wait(4);
     assert!(
         gcp.passes("inbound", 10_250, "192.0.2.1") && !gcp.passes("inbound", 10_250, "192.0.2.2")
     );
     assert!(gcp.passes("inbound", 22, "192.0.2.2"), "the default network lets everyone's SSH in");
-    let patch =
-        || gcp.call("PATCH", &url("global/firewalls/geass-c1"), &json!({"sourceRanges": []}));
-    patch().refused(400, "resourceNotReady");
-    gcp.wait(4);
     patch().is(200);
     assert!(gcp.passes("inbound", 10_250, "192.0.2.2") && gcp.has_hazard("everyone"));
 }
@@ -128,4 +129,21 @@ fn listings_are_filtered_and_paged() {
     assert_eq!(last["items"]["zones/europe-west4-a"]["instances"].as_array().unwrap().len(), 1);
     assert_eq!(last["items"]["zones/us-central1-b"]["warning"]["code"], "NO_RESULTS_ON_PAGE");
     list("(name = a) (name eq b)", "").refused(400, "filter");
+}
+
+#[test]
+fn a_source_tag_stands_for_private_addresses_and_the_default_network_trusts_itself() {
+    let gcp = Signer::new("gcp");
+    gcp.call("POST", &url(INSTANCES), &instance()).is(200);
+    assert!(gcp.passes_from_itself(9100)[0]);
+    for rule in [
+        json!({"name": "a", "priority": 65_000, "denied": [{"IPProtocol": "all"}]}),
+        json!({"name": "b", "sourceTags": ["geass-c1"], "allowed": [{"IPProtocol": "tcp", "ports": ["80"]}]}),
+    ] {
+        gcp.call("POST", &url("global/firewalls"), &rule).is(200);
+    }
+    gcp.wait(4);
+    assert_eq!([80, 9100].map(|port| gcp.passes_from_itself(port)), [[true, false], [false; 2]]);
+    gcp.remove(&url("global/firewalls/a")).is(200);
+    assert_eq!(gcp.ledger("firewalls"), ["global/firewalls/b"]);
 }

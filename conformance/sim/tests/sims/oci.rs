@@ -93,3 +93,35 @@ fn launches_are_checked_and_can_fail_late() {
     oci.read(&url(&format!("workRequests/{work}/errors"))).refused(200, "capacity");
     assert!(oci.billing().is_empty());
 }
+
+#[test]
+fn a_group_adds_to_the_security_list_and_stays_while_it_has_a_member() {
+    let oci = Signer::new("oci");
+    let subnet = &oci.info["settings"]["subnetId"];
+    let vcn = &oci.read(&url(&format!("subnets/{}", text(subnet)))).is(200)["vcnId"];
+    let body = json!({"compartmentId": oci.field("compartmentOcid"), "vcnId": vcn});
+    let id = text(&oci.call("POST", &url("networkSecurityGroups"), &body).is(200)["id"]);
+    let group = url(&format!("networkSecurityGroups/{id}"));
+    let add = |count: usize| {
+        let rule = json!({
+            "direction": "INGRESS", "protocol": "6", "source": id,
+            "sourceType": "NETWORK_SECURITY_GROUP",
+            "tcpOptions": {"destinationPortRange": {"min": 80, "max": 89}},
+        });
+        let body = json!({"securityRules": vec![rule; count]});
+        oci.call("POST", &format!("{group}/actions/addSecurityRules"), &body)
+    };
+    add(1).refused(409, "IncorrectState");
+    oci.wait(2);
+    add(26).refused(400, "1 to 25");
+    (0..5).for_each(|_| drop(add(24).is(200)));
+    add(1).refused(400, "LimitExceeded");
+
+    launch(&oci, "t1", json!({"createVnicDetails": {"subnetId": subnet, "nsgIds": [id]}})).is(200);
+    let passing = [22, 89, 90].map(|port| oci.passes_from_itself(port));
+    assert_eq!(passing, [[true; 2], [true, false], [false; 2]]);
+    oci.remove(&group).refused(412, "vnics attached");
+    oci.control("reclaim", json!({"name": "n1"}));
+    oci.remove(&group).is(204);
+    assert!(oci.ledger("firewalls").is_empty());
+}

@@ -1,23 +1,28 @@
 //! Security groups.
 
+use std::fmt;
+
 use ipnet::IpNet;
 
 use super::api::{Call, is_managed, tag_set};
 use super::catalogue::{check_id, default_vpc, fixed_id, users_vpc};
 use super::error::{Answer, Fault};
+use super::instances::Instance;
 use super::query::Params;
 use super::xml::Xml;
 use super::{ACCOUNT, Aws, CONTROL_PLANE_GROUP};
 use crate::clouds::cursor::numbered;
-use crate::framework::{Labels, PLANTED_SOURCE, Packet, Rules, SECOND, World};
+use crate::framework::{Labels, Machine, PLANTED_SOURCE, Packet, Rules, SECOND, World};
 
 /// How long a new group is unknown to every other call.
 const LAG: u64 = 2 * SECOND;
+/// For IPv4 and for IPv6. A rule that names a group counts for both.
 const MAX_RULES: usize = 60;
 const RULE_PARAMETERS: &str = "GroupId IpProtocol FromPort ToPort CidrIp \
     IpPermissions.N.IpProtocol IpPermissions.N.FromPort IpPermissions.N.ToPort \
     IpPermissions.N.IpRanges.N.CidrIp IpPermissions.N.IpRanges.N.Description \
-    IpPermissions.N.Ipv6Ranges.N.CidrIpv6 IpPermissions.N.Ipv6Ranges.N.Description";
+    IpPermissions.N.Ipv6Ranges.N.CidrIpv6 IpPermissions.N.Ipv6Ranges.N.Description \
+    IpPermissions.N.Groups.N.GroupId IpPermissions.N.Groups.N.Description";
 
 pub struct Group {
     pub id: String,
@@ -35,26 +40,63 @@ pub struct Ingress {
     protocol: &'static str,
     /// Absent when every protocol is meant.
     ports: Option<(i32, i32)>,
-    source: IpNet,
+    source: Source,
     description: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Source {
+    Network(IpNet),
+    /// The id of a group, which stands for its instances' private addresses.
+    Group(String),
+}
+
+impl Source {
+    /// The element of a reply that holds it.
+    fn element(&self) -> &'static str {
+        match self {
+            Source::Network(IpNet::V4(_)) => "cidrIp",
+            Source::Network(IpNet::V6(_)) => "cidrIpv6",
+            Source::Group(_) => "groupId",
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Source::Network(network) => network.fmt(f),
+            Source::Group(id) => id.fmt(f),
+        }
+    }
 }
 
 impl Ingress {
     pub fn planted(port: u16) -> Ingress {
-        let source = PLANTED_SOURCE.parse().unwrap_or_default();
+        let source = Source::Network(PLANTED_SOURCE.parse().unwrap_or_default());
         let description = Some("the office".to_owned());
         Ingress { protocol: "tcp", ports: Some((port.into(), port.into())), source, description }
     }
 
-    pub fn admits(&self, packet: &Packet) -> bool {
+    fn named_group(&self) -> Option<&str> {
+        match &self.source {
+            Source::Network(_) => None,
+            Source::Group(id) => Some(id),
+        }
+    }
+
+    pub fn admits(&self, aws: &Aws, packet: &Packet) -> bool {
         ["-1", packet.protocol].contains(&self.protocol)
             && self.ports.is_none_or(|(from, to)| (from..=to).contains(&packet.port.into()))
-            && self.source.contains(&packet.address)
+            && match &self.source {
+                Source::Network(network) => network.contains(&packet.address),
+                Source::Group(id) => aws.members(id).any(|it| it.is_peer_in(packet)),
+            }
     }
 
     /// The description is no part of a rule's identity.
     fn is(&self, other: &Ingress) -> bool {
-        (self.protocol, self.ports, self.source) == (other.protocol, other.ports, other.source)
+        (self.protocol, self.ports, &self.source) == (other.protocol, other.ports, &other.source)
     }
 
     fn show_ports(&self) -> Xml {
@@ -84,8 +126,12 @@ impl Group {
         format!("firewall/{}", self.id)
     }
 
+    fn named_groups(&self) -> impl Iterator<Item = &str> {
+        self.rules.list().iter().filter_map(Ingress::named_group)
+    }
+
     fn show(&self) -> Xml {
-        let everywhere = IpNet::default();
+        let everywhere = Source::Network(IpNet::default());
         let egress = Ingress { protocol: "-1", ports: None, source: everywhere, description: None };
         Xml::new()
             .text("ownerId", ACCOUNT)
@@ -104,18 +150,20 @@ fn permissions(rules: &[Ingress]) -> Vec<Xml> {
     let mut sorted: Vec<&Ingress> = rules.iter().collect();
     sorted.sort_by_key(|rule| (rule.protocol, rule.ports));
     let show = |rules: &[&Ingress]| {
-        let ranges = |element: &str, ipv4: bool| -> Vec<Xml> {
-            let rules = rules.iter().filter(|rule| rule.source.addr().is_ipv4() == ipv4);
-            let range = |rule: &&Ingress| {
-                let range = Xml::new().text(element, rule.source);
-                range.optional("description", rule.description.as_ref())
+        let sources = |element: &str| -> Vec<Xml> {
+            let rules = rules.iter().filter(|rule| rule.source.element() == element);
+            let source = |rule: &&Ingress| {
+                Xml::new()
+                    .optional("userId", rule.named_group().map(|_| ACCOUNT))
+                    .text(element, &rule.source)
+                    .optional("description", rule.description.as_ref())
             };
-            rules.map(range).collect()
+            rules.map(source).collect()
         };
         (rules.first().map(|rule| rule.show_ports()).unwrap_or_default())
-            .items("groups", [])
-            .items("ipRanges", ranges("cidrIp", true))
-            .items("ipv6Ranges", ranges("cidrIpv6", false))
+            .items("groups", sources("groupId"))
+            .items("ipRanges", sources("cidrIp"))
+            .items("ipv6Ranges", sources("cidrIpv6"))
             .items("prefixListIds", [])
     };
     sorted.chunk_by(|a, b| (a.protocol, a.ports) == (b.protocol, b.ports)).map(show).collect()
@@ -129,6 +177,11 @@ impl Aws {
         })
     }
 
+    /// The instances in a group, until they are terminated.
+    fn members<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Machine<Instance>> {
+        self.instances.iter().filter(move |it| it.detail.groups.iter().any(|(own, _)| own == id))
+    }
+
     fn visible_groups(&self, call: &Call) -> impl Iterator<Item = &Group> + use<'_> {
         let (region, now) = (call.region, call.world.now);
         self.groups.iter().filter(move |group| group.region == region && group.visible_at <= now)
@@ -137,7 +190,9 @@ impl Aws {
     pub fn describe_groups(&self, call: &Call) -> Answer {
         call.params
             .only("GroupId.N GroupName.N Filter.N.Name Filter.N.Value.N MaxResults NextToken")?;
-        let filters = call.params.filters("group-id group-name vpc-id description tag: tag-key")?;
+        let filters = call.params.filters(
+            "group-id group-name vpc-id description ip-permission.group-id tag: tag-key",
+        )?;
         let mut ids = call.params.strings("GroupId");
         for id in &ids {
             self.group(call, id)?;
@@ -150,14 +205,15 @@ impl Aws {
             ids.push(&group.ok_or_else(|| Fault::bad("InvalidGroup.NotFound", message))?.id);
         }
         let field = |group: &Group, filter: &str| match filter {
-            "group-id" => group.id.clone(),
-            "group-name" => group.name.clone(),
-            "vpc-id" => group.vpc.clone(),
-            _ => group.description.clone(),
+            "group-id" => vec![group.id.clone()],
+            "group-name" => vec![group.name.clone()],
+            "vpc-id" => vec![group.vpc.clone()],
+            "description" => vec![group.description.clone()],
+            _ => group.named_groups().map(String::from).collect(),
         };
         let groups = numbered(self.visible_groups(call))
             .filter(|(_, it)| ids.is_empty() || ids.contains(&it.id.as_str()))
-            .filter(|(_, it)| filters.pass(&it.tags, |name| vec![field(it, name)]));
+            .filter(|(_, it)| filters.pass(&it.tags, |name| field(it, name)));
         call.page("securityGroupInfo", groups, (1000, None), Group::show)
     }
 
@@ -194,6 +250,28 @@ impl Aws {
         Ok(reply)
     }
 
+    pub fn delete_group(&mut self, call: &mut Call) -> Answer {
+        call.params.only("GroupId")?;
+        let id = call.params.require("GroupId")?;
+        let group = self.group(call, id)?;
+        let is_foreign = call.world.foreign.contains(&group.ledger_id());
+        call.world
+            .hazard_if(is_foreign, "A request tried to delete somebody else's security group.");
+        call.authorize_write(
+            is_managed(&group.tags) && !call.world.has_quirk("no-group-deletion"),
+        )?;
+        let names_it = |other: &Group| other.id != id && other.named_groups().any(|it| it == id);
+        if self.members(id).next().is_some() || self.groups.iter().any(names_it) {
+            let message = format!("resource {id} has a dependent object");
+            return Err(Fault::bad("DependencyViolation", message));
+        }
+        for mut group in self.groups.extract_if(.., |group| group.id == id) {
+            group.rules.replace(call.world, Vec::new());
+            call.world.foreign.remove(&group.ledger_id());
+        }
+        Ok(Xml::new().text("return", true).text("groupId", id))
+    }
+
     pub fn authorize_ingress(&mut self, call: &mut Call) -> Answer {
         let (group, asked) = self.rule_change(call)?;
         let mut rules = group.rules.list().to_vec();
@@ -210,19 +288,26 @@ impl Aws {
             }
             rules.push(rule.clone());
         }
-        if rules.len() > MAX_RULES {
+        let without = |element| rules.iter().filter(|it| it.source.element() != element).count();
+        if without("cidrIp").max(without("cidrIpv6")) > MAX_RULES {
             let message = "The maximum number of rules per security group has been reached.";
             return Err(Fault::bad("RulesPerSecurityGroupLimitExceeded", message));
         }
         change_rules(call.world, group, rules);
         let made = asked.iter().map(|rule| {
-            let element = if rule.source.addr().is_ipv4() { "cidrIpv4" } else { "cidrIpv6" };
+            let source = match &rule.source {
+                Source::Network(IpNet::V4(network)) => Xml::new().text("cidrIpv4", network),
+                Source::Network(IpNet::V6(network)) => Xml::new().text("cidrIpv6", network),
+                Source::Group(id) => {
+                    Xml::new().child("referencedGroupInfo", Xml::new().text("groupId", id))
+                }
+            };
             Xml::new()
                 .text("securityGroupRuleId", format!("sgr-0{}", call.world.ids.hex(16)))
                 .text("groupId", &group.id)
                 .text("isEgress", false)
                 .append(rule.show_ports())
-                .text(element, rule.source)
+                .append(source)
                 .optional("description", rule.description.as_ref())
         });
         Ok(Xml::new().text("return", true).items("securityGroupRuleSet", made))
@@ -252,6 +337,12 @@ impl Aws {
         let id = call.params.require("GroupId")?;
         let group = self.group(call, id)?;
         let rules = read_rules(call.params)?;
+        for named in rules.iter().filter_map(Ingress::named_group) {
+            if self.group(call, named)?.vpc != group.vpc {
+                let message = "You have specified two resources that belong to different networks.";
+                return Err(Fault::bad("InvalidGroup.NotFound", message));
+            }
+        }
         let is_foreign = call.world.foreign.contains(&group.ledger_id());
         call.world
             .hazard_if(is_foreign, "A request tried to change somebody else's security group.");
@@ -272,7 +363,9 @@ fn read_rules(params: &Params) -> Answer<Vec<Ingress>> {
         rules.push(read_rule(params, params, "CidrIp")?);
     }
     for permission in params.structures("IpPermissions") {
-        for (list, element) in [("IpRanges", "CidrIp"), ("Ipv6Ranges", "CidrIpv6")] {
+        for (list, element) in
+            [("IpRanges", "CidrIp"), ("Ipv6Ranges", "CidrIpv6"), ("Groups", "GroupId")]
+        {
             for range in permission.structures(list) {
                 rules.push(read_rule(&permission, &range, element)?);
             }
@@ -304,13 +397,18 @@ fn read_rule(permission: &Params, range: &Params, element: &str) -> Answer<Ingre
         _ => return Err(Fault::value("portRange", protocol)),
     };
     let text = range.require(element)?;
-    let source = text.parse::<IpNet>().ok();
-    let source = source.filter(|source| source.addr().is_ipv4() == (element == "CidrIp"));
-    let source = source.ok_or_else(|| {
-        Fault::bad("InvalidParameterValue", format!("CIDR block {text} is malformed"))
-    })?;
+    let source = match text.parse::<IpNet>() {
+        _ if element == "GroupId" => Source::Group(text.to_owned()),
+        Ok(network) if network.addr().is_ipv4() == (element == "CidrIp") => {
+            Source::Network(network.trunc())
+        }
+        _ => {
+            let message = format!("CIDR block {text} is malformed");
+            return Err(Fault::bad("InvalidParameterValue", message));
+        }
+    };
     let description = range.get("Description").map(|text| plain_text("Description", text));
-    Ok(Ingress { protocol, ports, source: source.trunc(), description: description.transpose()? })
+    Ok(Ingress { protocol, ports, source, description: description.transpose()? })
 }
 
 /// Names and descriptions have 255 characters at most, from a set without the apostrophe.

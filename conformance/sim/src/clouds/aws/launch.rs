@@ -142,6 +142,10 @@ impl Aws {
             }
             groups.push((group.id.clone(), group.name.clone()));
         }
+        if groups.len() > 5 {
+            let message = "The maximum number of security groups per interface has been reached.";
+            return Err(Fault::bad("SecurityGroupsPerInterfaceLimitExceeded", message));
+        }
         Ok(Placement {
             is_zonal: zone.or(network.get("SubnetId")).is_some(),
             public: network

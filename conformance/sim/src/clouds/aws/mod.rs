@@ -138,7 +138,7 @@ impl Cloud for Aws {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-spot-role"]
+        &["no-spot-role", "no-group-deletion"]
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {
@@ -169,6 +169,11 @@ impl Cloud for Aws {
 
     fn billing(&self, world: &World) -> Vec<Bill> {
         self.instances.billing(world).into_iter().chain(self.volume_bills()).collect()
+    }
+
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        let groups = self.groups.iter().filter(|group| group.name != CONTROL_PLANE_GROUP);
+        Some(world.foreign.without(groups.map(Group::ledger_id)))
     }
 
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
@@ -210,7 +215,8 @@ impl Cloud for Aws {
     fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {
         let ids = self.group_ids(world, subject)?;
         let group = (self.groups.iter_mut())
-            .find(|group| ids.contains(&group.id) && !world.foreign.contains(&group.ledger_id()))
+            .find(|group| ids.first() == Some(&group.id))
+            .filter(|group| !world.foreign.contains(&group.ledger_id()))
             .ok_or("the instance has no security group that Geass made")?;
         group.rules.plant(world, Ingress::planted(PLANTED_PORT));
         Ok(())
@@ -220,7 +226,7 @@ impl Cloud for Aws {
         let ids = self.group_ids(world, subject)?;
         let groups = self.groups.iter().filter(|group| ids.contains(&group.id));
         let mut rules = groups.flat_map(|group| group.rules.list());
-        Ok(packet.direction() == Direction::Out || rules.any(|rule| rule.admits(packet)))
+        Ok(packet.direction() == Direction::Out || rules.any(|rule| rule.admits(self, packet)))
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

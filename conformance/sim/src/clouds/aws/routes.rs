@@ -14,7 +14,7 @@ const EC2_NAMESPACE: &str = "http://ec2.amazonaws.com/doc/2016-11-15/";
 
 /// Actions that EC2 has and the documented policy does not allow.
 const NOT_ALLOWED: &str = "DescribeVpcs DescribeInstanceTypeOfferings DescribeSecurityGroupRules \
-    DescribeVolumes DescribeRegions DescribeAvailabilityZones DeleteSecurityGroup DeleteVolume \
+    DescribeVolumes DescribeRegions DescribeAvailabilityZones DeleteVolume \
     CreateTags AuthorizeSecurityGroupEgress RevokeSecurityGroupEgress";
 
 /// The service and the region that a host name stands for.
@@ -79,6 +79,7 @@ impl Aws {
             "DescribeSubnets" => catalogue::describe_subnets(call),
             "DescribeSecurityGroups" => self.describe_groups(call),
             "CreateSecurityGroup" => self.create_group(call),
+            "DeleteSecurityGroup" => self.delete_group(call),
             "AuthorizeSecurityGroupIngress" => self.authorize_ingress(call),
             "RevokeSecurityGroupIngress" => self.revoke_ingress(call),
             _ => Err(invalid_action(action)),

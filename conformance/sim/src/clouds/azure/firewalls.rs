@@ -14,6 +14,9 @@ use crate::framework::{
     empty_reply, json_reply, ok, parse_cidr, parse_ports,
 };
 
+const MAX_RULES: usize = 1000;
+/// In all of a group's rules together.
+const MAX_PREFIXES: usize = 4000;
 const RULE_PROPERTIES: &str = "description protocol access priority direction provisioningState \
     sourcePortRange sourcePortRanges destinationPortRange destinationPortRanges \
     sourceAddressPrefix sourceAddressPrefixes destinationAddressPrefix destinationAddressPrefixes";
@@ -168,10 +171,21 @@ fn networks(texts: &[&str]) -> Answer<Vec<IpNet>> {
         let code = "ResourceCannotContainAddressPrefixesFromDifferentAddressFamilies";
         return Err(Fault::bad(code, "A rule cannot have both IPv4 and IPv6 prefixes."));
     }
+    let mut sorted = networks.clone();
+    sorted.sort();
+    if let Some([wide, narrow]) = sorted.array_windows().find(|[a, b]| a.contains(b)) {
+        let message = format!("The address prefixes {wide} and {narrow} of one rule overlap.");
+        return Err(Fault::bad("OverlappingSubnetsNotPermittedInSecurityRule", message));
+    }
     Ok(networks)
 }
 
-fn check_distinct(rules: &[Rule]) -> Answer<()> {
+fn check_together(rules: &[Rule]) -> Answer<()> {
+    let prefixes: usize = rules.iter().map(|rule| rule.peers.len()).sum();
+    if rules.len() > MAX_RULES || prefixes > MAX_PREFIXES {
+        let message = "The network security group has too many rules or address prefixes.";
+        return Err(Fault::bad("SecurityRulesPerNsgLimitReached", message));
+    }
     for (index, rule) in rules.iter().enumerate() {
         let clashes = |other: &&Rule| {
             other.direction == rule.direction && priority(other) == priority(rule)
@@ -195,13 +209,14 @@ impl Azure {
         let body = call.request.fields(ENVELOPE)?;
         let common = self.read_put(call, Kind::Firewall, name, &body)?;
         let mut rules = Vec::new();
-        let known = "securityRules defaultSecurityRules provisioningState flushConnection";
+        let known = "securityRules defaultSecurityRules provisioningState flushConnection \
+            networkInterfaces";
         if let Some(properties) = body.object("properties", known)? {
             for rule in properties.objects("securityRules", ENVELOPE)? {
                 rules.push(read_rule(rule.required("name")?, rule.required("properties")?)?);
             }
         }
-        check_distinct(&rules)?;
+        check_together(&rules)?;
         self.upsert(call, (Kind::Firewall, name), common, |world, it| {
             it.rules.replace(world, rules)
         })
@@ -243,7 +258,7 @@ impl Azure {
         call.check_preconditions(existing.as_ref().map(|_| firewall.etag()))?;
         firewall.check_idle(call.world)?;
         rules.extend(written.clone());
-        check_distinct(&rules)?;
+        check_together(&rules)?;
         firewall.rules.replace(call.world, rules);
         firewall.touch(call.world);
         firewall.updating_until = call.world.after(UPDATE);

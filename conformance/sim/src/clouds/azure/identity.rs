@@ -19,6 +19,7 @@ const ESSENTIAL: [&str; 8] = [
     "Microsoft.*/locations/operations/read",
 ];
 pub const JOIN: &str = "Microsoft.Network/virtualNetworks/subnets/join/action";
+const DELETE_FIREWALL: &str = "Microsoft.Network/networkSecurityGroups/delete";
 const NOT_ACTION: &str = "Microsoft.Compute/virtualMachines/runCommand/action";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,16 +27,22 @@ pub enum Role {
     Full,
     /// May not read Resource SKUs, the resource group or its own permissions.
     Narrow,
+    /// May not delete a security group.
+    KeepsFirewalls,
     Reader,
 }
 
 impl Role {
     fn actions(self) -> Vec<&'static str> {
         match self {
-            Role::Full => [&ESSENTIAL[..], &["*/read"]].concat(),
+            Role::Full | Role::KeepsFirewalls => [&ESSENTIAL[..], &["*/read"]].concat(),
             Role::Narrow => ESSENTIAL.to_vec(),
             Role::Reader => vec!["*/read"],
         }
+    }
+
+    fn not_action(self) -> &'static str {
+        if self == Role::KeepsFirewalls { DELETE_FIREWALL } else { NOT_ACTION }
     }
 
     pub fn authorize(self, action: &str, scope: &str) -> Answer<()> {
@@ -43,12 +50,16 @@ impl Role {
             Some((start, end)) => action.starts_with(start) && action.ends_with(end),
             None => *pattern == action,
         };
-        if self.actions().iter().any(covers) { Ok(()) } else { Err(unauthorized(action, scope)) }
+        if self.actions().iter().any(covers) && action != self.not_action() {
+            Ok(())
+        } else {
+            Err(unauthorized(action, scope))
+        }
     }
 
     pub fn permissions(self, without_join: bool) -> Value {
         let not_actions: Vec<_> =
-            [NOT_ACTION].into_iter().chain(without_join.then_some(JOIN)).collect();
+            [self.not_action()].into_iter().chain(without_join.then_some(JOIN)).collect();
         json!({"value": [{
             "actions": self.actions(), "notActions": not_actions,
             "dataActions": [], "notDataActions": [],
@@ -112,6 +123,7 @@ impl Azure {
         let (code, message) = match self.tokens.check(world, request) {
             Ok(_) if world.switches.read_only => return Ok(Role::Reader),
             Ok(_) if world.has_quirk("narrow-role") => return Ok(Role::Narrow),
+            Ok(_) if world.has_quirk("no-group-deletion") => return Ok(Role::KeepsFirewalls),
             Ok(_) => return Ok(Role::Full),
             Err(Refusal::Missing) => (
                 "AuthenticationFailed",

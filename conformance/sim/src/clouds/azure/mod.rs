@@ -123,7 +123,13 @@ impl Cloud for Azure {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["narrow-role", "no-subnet-join", "provider-unregistered", "group-deleted"]
+        &[
+            "narrow-role",
+            "no-subnet-join",
+            "provider-unregistered",
+            "group-deleted",
+            "no-group-deletion",
+        ]
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {
@@ -159,6 +165,10 @@ impl Cloud for Azure {
 
     fn billing(&self, world: &World) -> Vec<Bill> {
         self.machines.billing(world).into_iter().chain(self.resources.billing(world)).collect()
+    }
+
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.resources.firewall_ids()))
     }
 
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {

@@ -200,6 +200,15 @@ impl Resources {
         self.0.get_mut(&id.to_lowercase())
     }
 
+    pub fn firewall_ids(&self) -> impl Iterator<Item = String> {
+        self.0.values().filter(|it| it.kind == Kind::Firewall).map(|it| it.id.clone())
+    }
+
+    /// The interfaces that are behind a security group.
+    fn behind<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Resource> {
+        self.0.values().filter(move |it| it.links.firewall.as_deref() == Some(id))
+    }
+
     /// A resource that a request's body refers to.
     pub fn referenced(
         &self,
@@ -295,13 +304,17 @@ impl Azure {
             let configuration = &mut shown["properties"]["ipConfigurations"][0]["properties"];
             configuration["publicIPAddress"] = address.show(call.world);
         }
+        let users: Vec<_> =
+            self.resources.behind(&resource.id).map(|it| json!({"id": it.id})).collect();
+        if !users.is_empty() {
+            shown["properties"]["networkInterfaces"] = json!(users);
+        }
         Ok(json_reply(200, &shown).with_header("etag", resource.etag()))
     }
 
     pub fn delete_resource(&mut self, call: &mut Call, id: &str) -> Answer {
         let Some(resource) = self.resources.get(id) else { return Ok(empty_reply(204)) };
-        let uses_it = |it: &&Resource| it.links.firewall.as_ref() == Some(&resource.id);
-        let user = self.resources.0.values().find(uses_it).map(|it| &it.id);
+        let user = self.resources.behind(&resource.id).next().map(|it| &it.id);
         if let Some(user) = resource.holder.as_ref().or(user) {
             let (status, code) = match resource.kind {
                 Kind::Interface => (400, "NicInUse"),

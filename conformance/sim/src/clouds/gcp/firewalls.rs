@@ -14,6 +14,10 @@ use crate::framework::{
 };
 
 const CHANGE: u64 = 4 * SECOND;
+/// The project's quota, for all of its networks.
+const MAX_RULES: usize = 100;
+const MAX_RANGES: usize = 5000;
+const MAX_SOURCE_TAGS: usize = 30;
 const MEMBERS: &str = "name description network priority direction disabled allowed denied \
     sourceRanges sourceTags destinationRanges targetTags logConfig kind id creationTimestamp selfLink";
 
@@ -23,9 +27,12 @@ pub struct Firewall {
     network: &'static str,
     priority: u16,
     target_tags: Vec<String>,
+    source_tags: Vec<String>,
     /// Empty while it is disabled.
     rules: Vec<Rule>,
     shown: Value,
+    /// A new rule is listed at once, and filters only when its insert has ended.
+    enforced_at: u64,
     busy_until: u64,
 }
 
@@ -34,6 +41,10 @@ fn target(name: &str) -> String {
 }
 
 impl Firewall {
+    pub fn ledger_id(&self) -> String {
+        target(&self.name)
+    }
+
     fn read(world: &mut World, body: &Value) -> Answer<Firewall> {
         let fields = Fields::of(body, MEMBERS)?;
         let name: String = fields.required("name")?;
@@ -61,7 +72,10 @@ impl Firewall {
         let is_ingress = direction == "INGRESS";
         let member = if is_ingress { "sourceRanges" } else { "destinationRanges" };
         let mut ranges: Vec<&str> = fields.or_default(member)?;
-        if ranges.is_empty() && fields.or_default::<Vec<&str>>("sourceTags")?.is_empty() {
+        let source_tags: Vec<String> = fields.or_default("sourceTags")?;
+        Invalid::unless(ranges.len() <= MAX_RANGES, member, "has too many ranges")?;
+        Invalid::unless(source_tags.len() <= MAX_SOURCE_TAGS, "sourceTags", "has too many tags")?;
+        if ranges.is_empty() && source_tags.is_empty() {
             world.hazard_if(
                 is_ingress && accept && !disabled,
                 "A firewall rule has no source range, which means everyone.",
@@ -96,7 +110,18 @@ impl Firewall {
                 "priority": priority, "direction": direction, "disabled": disabled, member: ranges,
             }),
         );
-        Ok(Firewall { id, name, network, priority, target_tags, rules, shown, busy_until: 0 })
+        Ok(Firewall {
+            id,
+            name,
+            network,
+            priority,
+            target_tags,
+            source_tags,
+            rules,
+            shown,
+            enforced_at: 0,
+            busy_until: 0,
+        })
     }
 }
 
@@ -148,14 +173,20 @@ impl Gcp {
     }
 
     /// The lowest priority decides, and a denial wins a tie. With no rule, only egress passes.
-    pub fn allows(&self, instance: &Instance, packet: &Packet) -> bool {
+    pub fn allows(&self, world: &World, instance: &Instance, packet: &Packet) -> bool {
         let aimed = self.firewalls.iter().filter(|firewall| {
             let tags = &firewall.target_tags;
             firewall.network == instance.network
+                && firewall.enforced_at <= world.now
                 && (tags.is_empty() || tags.iter().any(|tag| instance.tags.contains(tag)))
         });
+        let sender = (self.instances.iter())
+            .find(|it| it.detail.network == instance.network && it.is_peer_in(packet));
+        let senders_tags = sender.map_or(&[][..], |sender| &sender.detail.tags);
         let verdicts = aimed.flat_map(|firewall| {
-            let matching = firewall.rules.iter().filter(|rule| rule.matches(packet));
+            let by_tag = firewall.source_tags.iter().any(|tag| senders_tags.contains(tag));
+            let matching = (firewall.rules.iter())
+                .filter(move |rule| rule.matches(packet) || by_tag && rule.covers_port(packet));
             matching.map(|rule| (firewall.priority, rule.accept))
         });
         verdicts.min().map_or(packet.direction() == Direction::Out, |(_, accept)| accept)
@@ -185,8 +216,12 @@ impl Gcp {
         if self.firewalls.iter().any(|known| known.name == firewall.name) {
             return Err(Fault::already_exists(&path(&target)));
         }
+        if self.firewalls.len() >= MAX_RULES {
+            let message = format!("Quota 'FIREWALLS' exceeded.  Limit: {MAX_RULES}.0 globally.");
+            return Err(Fault::new(403, "quotaExceeded", message));
+        }
         let (target_id, ends_at) = (firewall.id, call.world.after(CHANGE));
-        firewall.busy_until = ends_at;
+        (firewall.enforced_at, firewall.busy_until) = (ends_at, ends_at);
         self.firewalls.push(firewall);
         Ok(Change { kind: "insert", zone: None, target, target_id, ends_at, failure: None })
     }

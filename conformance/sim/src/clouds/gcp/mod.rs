@@ -45,9 +45,10 @@ struct Gcp {
 
 pub fn new(world: &mut World) -> Box<dyn Cloud> {
     let mut gcp = Gcp::default();
-    // The default network comes open to SSH from everywhere, and to itself.
+    // The default network comes open to SSH and RDP from everywhere, and to itself.
     let rules = [
         tcp_rule("default-allow-ssh", "default", None, 22, "0.0.0.0/0"),
+        tcp_rule("default-allow-rdp", "default", None, 3389, "0.0.0.0/0"),
         json!({
             "name": "default-allow-internal", "priority": 65_534, "sourceRanges": ["10.128.0.0/9"],
             "allowed": [{"IPProtocol": "tcp", "ports": ["0-65535"]}, {"IPProtocol": "udp", "ports": ["0-65535"]}],
@@ -156,6 +157,10 @@ impl Cloud for Gcp {
         self.instances.billing(world).into_iter().chain(disks).collect()
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.firewalls.iter().map(firewalls::Firewall::ledger_id)))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let machine = self.instances.node(world, name)?;
         let (instance, disk) = (&machine.detail, &machine.detail.disk);
@@ -227,7 +232,7 @@ impl Cloud for Gcp {
     }
 
     fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
-        Ok(self.allows(&self.instances.node(world, subject.node()?)?.detail, packet))
+        Ok(self.allows(world, &self.instances.node(world, subject.node()?)?.detail, packet))
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

@@ -6,7 +6,9 @@ use super::COMPARTMENT;
 use super::error::{Answer, Fault};
 use super::regions::Region;
 use crate::clouds::cursor;
-use crate::framework::{Invalid, Request, WithHeader, World, format_time, json_reply};
+use crate::framework::{
+    Fields, Invalid, Labels, Request, WithHeader, World, format_time, json_reply,
+};
 
 pub struct Call<'a> {
     pub world: &'a mut World,
@@ -47,4 +49,19 @@ pub fn check_compartment(id: &str) -> Answer<()> {
 
 pub fn timestamp(ms: u64) -> String {
     format_time(ms, "%Y-%m-%dT%H:%M:%S.%3fZ")
+}
+
+pub fn read_tags(parent: Fields) -> Result<Labels, Invalid> {
+    let tags: Labels = parent.or_default("freeformTags")?;
+    Invalid::unless(tags.len() <= 10, "freeformTags", "may be at most 10")?;
+    for (key, value) in &tags {
+        let is_key =
+            (1..=100).contains(&key.len()) && key.chars().all(|c| c.is_ascii_graphic() && c != '.');
+        Invalid::unless(
+            is_key && value.chars().count() <= 256,
+            "freeformTags",
+            &format!("has the invalid tag {key}"),
+        )?;
+    }
+    Ok(tags)
 }

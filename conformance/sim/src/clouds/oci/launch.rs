@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use super::api::{Call, check_compartment};
+use super::api::{Call, check_compartment, read_tags};
 use super::catalogue::{Image, Shape};
 use super::error::{Answer, Fault};
 use super::instances::{self, Instance};
-use super::network::{PRIVATE, find_subnet, security_groups};
+use super::network::{PRIVATE, find_subnet};
 use super::regions::Region;
 use super::{Oci, SHAPE};
 use crate::clouds::fixtures::decode_user_data;
 use crate::framework::{
-    Fields, Invalid, Labels, MINUTE, Machine, SECOND, WithHeader, World, is_hostname, json_reply,
+    Fields, Invalid, MINUTE, Machine, SECOND, WithHeader, World, is_hostname, json_reply,
 };
 
 const BOOT: u64 = 110 * SECOND;
@@ -62,6 +62,10 @@ impl Oci {
             }
         }
         let mut machine = read_machine(call, Fields::of(body, MEMBERS)?)?;
+        for id in &machine.detail.security_groups {
+            let group = self.group(call.region, id).ok_or_else(|| Fault::related(id))?;
+            group.check_available(call.world)?;
+        }
         let room = self.check_room(call.world, &machine.detail);
         if let Some(key) = key {
             let instance = room.is_ok().then(|| machine.id.clone());
@@ -71,11 +75,8 @@ impl Oci {
         room?;
         call.world.hazard_if(token.is_none(), "A launch had no retry token.");
         call.world.hazard_if(
-            !["iptables", "10250", "51820", "8472", "FORWARD"]
-                .iter()
-                .all(|word| machine.user_data.contains(word)),
-            "An instance's user data does not open tcp 10250, udp 51820, udp 8472 and forwarding \
-             in the image's iptables.",
+            !["iptables", "INPUT", "FORWARD"].iter().all(|word| machine.user_data.contains(word)),
+            "An instance's user data does not open input and forwarding in the image's iptables.",
         );
         machine.boot(call.world, BOOT);
         let reply = accepted(call.world, &machine);
@@ -223,30 +224,11 @@ fn read_vnic(region: &Region, vnic: Fields, instance: &mut Instance) -> Answer<b
         )));
     }
     instance.security_groups = vnic.or_default("nsgIds")?;
-    if let Some(id) =
-        instance.security_groups.iter().find(|id| !security_groups(region).contains(id))
-    {
-        return Err(Fault::related(id));
-    }
+    Invalid::unless(instance.security_groups.len() <= 5, "nsgIds", "may be at most 5")?;
     instance.hostname = vnic.optional("hostnameLabel")?;
     let is_label =
         instance.hostname.as_deref().is_none_or(|it| is_hostname(it) && !it.contains('.'));
     Invalid::unless(is_label, "hostnameLabel", "is not a host name")?;
     read_tags(vnic)?;
     Ok(public)
-}
-
-fn read_tags(parent: Fields) -> Result<Labels, Invalid> {
-    let tags: Labels = parent.or_default("freeformTags")?;
-    Invalid::unless(tags.len() <= 10, "freeformTags", "may be at most 10")?;
-    for (key, value) in &tags {
-        let is_key =
-            (1..=100).contains(&key.len()) && key.chars().all(|c| c.is_ascii_graphic() && c != '.');
-        Invalid::unless(
-            is_key && value.chars().count() <= 256,
-            "freeformTags",
-            &format!("has the invalid tag {key}"),
-        )?;
-    }
-    Ok(tags)
 }

@@ -4,6 +4,7 @@ mod api;
 mod attachments;
 mod catalogue;
 mod error;
+mod groups;
 mod instances;
 mod launch;
 mod network;
@@ -16,20 +17,22 @@ use serde_json::{Value, json};
 
 use super::fixtures::{architecture, settings};
 use crate::framework::{
-    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, Request, Response,
-    WithHeader, World, lookalikes,
+    AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome, PLANTED_PORT,
+    PLANTED_SOURCE, Packet, Request, Response, Subject, WithHeader, World, lookalikes,
 };
 use crate::signing::{dated, key};
 use attachments::BootVolume;
 use catalogue::{OTHER_IMAGE, Shape};
+use groups::Group;
 use instances::Instance;
-use network::{PUBLIC, security_groups};
+use network::{PUBLIC, security_list_admits};
 use regions::REGIONS;
 
 const TENANCY: &str = "ocid1.tenancy.oc1..aaaaaaaasimulatedtenancy";
 const COMPARTMENT: &str = "ocid1.compartment.oc1..aaaaaaaasimulatedcompartment";
 const USER: &str = "ocid1.user.oc1..aaaaaaaasimulateduser";
 const SHAPE: &str = "VM.Standard.E4.Flex";
+const USERS_GROUPS: [&str; 2] = ["first", "second"];
 const LISTED_WHEN_TERMINATED: u64 = 12 * 60 * MINUTE;
 
 #[derive(Default)]
@@ -37,6 +40,7 @@ struct Oci {
     instances: Fleet<Instance>,
     terminated: Vec<Machine<Instance>>,
     loose_volumes: Vec<BootVolume>,
+    groups: Vec<Group>,
     /// By region and token.
     retry_tokens: BTreeMap<(&'static str, String), launch::TokenUse>,
     /// When launches last ran into a stock-out.
@@ -44,11 +48,25 @@ struct Oci {
 }
 
 pub fn new(world: &mut World) -> Box<dyn Cloud> {
-    let region = &REGIONS[0];
-    for id in security_groups(region).into_iter().chain([region.ocid("subnet", PUBLIC)]) {
-        world.foreign.add(&id);
+    let mut oci = Oci::default();
+    for name in USERS_GROUPS {
+        oci.add_foreign_group(world, name, Labels::new());
     }
-    Box::new(Oci::default())
+    for group in &mut oci.groups {
+        group.plant_rule(world, 10_250, "0.0.0.0/0");
+    }
+    world.foreign.add(&REGIONS[0].ocid("subnet", PUBLIC));
+    Box::new(oci)
+}
+
+impl Oci {
+    fn add_foreign_group(&mut self, world: &mut World, name: &str, tags: Labels) {
+        let group = Group::established(world, &REGIONS[0], name, tags);
+        if !world.foreign.contains(&group.id) {
+            world.foreign.add(&group.id);
+            self.groups.push(group);
+        }
+    }
 }
 
 fn established(world: &mut World, name: &str, labels: Labels) -> Outcome<Machine<Instance>> {
@@ -76,18 +94,17 @@ impl Cloud for Oci {
             "otherSize": "VM.Standard2.2", "arm64Size": "VM.Standard.A1.Flex:2:8", "image": image,
             "sampleSettings": {
                 "availabilityDomain": region.domains()[1], "imageId": image,
-                "nsgId": security_groups(region).join(","), "diskSizeGb": "64",
+                "nsgId": USERS_GROUPS.map(|name| region.ocid("networksecuritygroup", name)).join(","), "diskSizeGb": "64",
+                "skipFirewall": "true",
             },
+            "firewallSettings": ["nsgId", "skipFirewall"],
             "privateSettings": {},
+            "openPorts": ["22/tcp"],
         })
     }
 
-    fn missing_controls(&self) -> &'static [&'static str] {
-        &["expire-tokens", "plant-rule", "probe"]
-    }
-
     fn quirks(&self) -> &'static [&'static str] {
-        &["policy-lost", "no-inspect"]
+        &["policy-lost", "no-inspect", "no-group-policy"]
     }
 
     fn other_not_found(&self) -> Option<Response> {
@@ -131,9 +148,14 @@ impl Cloud for Oci {
         self.instances.billing(world).into_iter().chain(volumes).collect()
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.groups.iter().map(|group| group.id.clone())))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let machine = self.instances.node(world, name)?;
         let instance = &machine.detail;
+        let only_foreign = instance.security_groups.iter().all(|id| world.foreign.contains(id));
         Ok(Inspection {
             arch: architecture(instance.shape.is_arm()),
             image_arch: architecture(instance.image.is_arm()),
@@ -144,6 +166,7 @@ impl Cloud for Oci {
                 ("availabilityDomain", Some(instance.domain.clone())),
                 ("imageId", Some(machine.image.clone())),
                 ("nsgId", Some(instance.security_groups.join(",")).filter(|ids| !ids.is_empty())),
+                ("skipFirewall", Some(only_foreign.to_string())),
                 ("diskSizeGb", Some(instance.boot_volume_gb.to_string())),
             ]),
             ..machine.inspection(world)
@@ -166,7 +189,24 @@ impl Cloud for Oci {
             world.foreign.add(&volume.id);
             self.loose_volumes.push(volume);
         }
+        for like in lookalikes(cluster, &format!("geass-{cluster}"), 3) {
+            self.add_foreign_group(world, &like.name, like.labels);
+        }
         Ok(())
+    }
+
+    fn plant_rule(&mut self, world: &mut World, subject: Subject) -> Outcome {
+        let ids = &self.instances.node(world, subject.node()?)?.detail.security_groups;
+        let group = (self.groups.iter_mut())
+            .find(|group| ids.contains(&group.id) && !world.foreign.contains(&group.id))
+            .ok_or("the instance has no network security group that Geass made")?;
+        group.plant_rule(world, PLANTED_PORT, PLANTED_SOURCE);
+        Ok(())
+    }
+
+    fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
+        let instance = &self.instances.node(world, subject.node()?)?.detail;
+        Ok(security_list_admits(packet) || self.groups_admit(instance, packet))
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

@@ -6,14 +6,20 @@ use super::COMPARTMENT;
 use super::api::timestamp;
 use super::error::{Answer, Fault};
 use super::regions::Region;
-use crate::framework::{LONG_AGO, ok};
+use crate::framework::{Direction, LONG_AGO, Packet, ok};
 
 /// The two subnets of each region. The second allows no public address.
 pub const PUBLIC: &str = "public";
 pub const PRIVATE: &str = "private";
 
-pub fn security_groups(region: &Region) -> [String; 2] {
-    ["first", "second"].map(|name| region.ocid("networksecuritygroup", name))
+pub fn vcn(region: &Region) -> String {
+    region.ocid("vcn", "user's")
+}
+
+/// What both subnets' security list lets through, whatever an instance's groups say.
+pub fn security_list_admits(packet: &Packet) -> bool {
+    packet.address.is_ipv4()
+        && (packet.direction() == Direction::Out || (packet.protocol, packet.port) == ("tcp", 22))
 }
 
 pub fn find_subnet(region: &Region, id: &str) -> Option<&'static str> {
@@ -22,7 +28,6 @@ pub fn find_subnet(region: &Region, id: &str) -> Option<&'static str> {
 
 pub fn get(region: &Region, route: &[&str]) -> Answer {
     let list = region.ocid("securitylist", "default");
-    let is_group = |id: &str| security_groups(region).iter().any(|known| known == id);
     let tcp = |port: u16| json!({"destinationPortRange": {"min": port, "max": port}});
     let mut shown = match route {
         ["subnets", id] => {
@@ -40,17 +45,11 @@ pub fn get(region: &Region, route: &[&str]) -> Answer {
             "ingressSecurityRules": [{"protocol": "6", "source": "0.0.0.0/0", "tcpOptions": tcp(22)}],
             "egressSecurityRules": [{"protocol": "all", "destination": "0.0.0.0/0"}],
         }),
-        ["networkSecurityGroups", id] if is_group(id) => json!({"displayName": "my-nsg"}),
-        ["networkSecurityGroups", id, "securityRules"] if is_group(id) => {
-            return ok(json!([
-                {"direction": "INGRESS", "protocol": "6", "source": "0.0.0.0/0", "tcpOptions": tcp(10_250)},
-            ]));
-        }
         _ => return Err(Fault::unknown()),
     };
     shown["id"] = json!(route.get(1));
     shown["compartmentId"] = json!(COMPARTMENT);
-    shown["vcnId"] = json!(region.ocid("vcn", "user's"));
+    shown["vcnId"] = json!(vcn(region));
     shown["lifecycleState"] = json!("AVAILABLE");
     shown["timeCreated"] = json!(timestamp(LONG_AGO));
     ok(shown)

@@ -97,6 +97,7 @@ impl Oci {
             ("GET", ["images"]) => catalogue::list_images(call),
             ("GET", ["images", id]) => catalogue::get_image(call, id),
             ("POST", ["computeCapacityReports"]) => catalogue::capacity_report(call),
+            (_, ["networkSecurityGroups", rest @ ..]) => self.security_groups(call, rest),
             ("GET", route) => network::get(call.region, route),
             _ => Err(Fault::unknown()),
         }
