@@ -3,24 +3,28 @@
 
 use std::collections::BTreeSet;
 
-use geass_sdk::firewall::{Port, Rule};
+use geass_sdk::firewall::{PortRange, Rule};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
-use crate::api::{self, Tag, ec2};
+use crate::api::{Call, Tag, ec2};
 
-const MARK: &str = "geass";
-const NAME_LIMIT: usize = 255;
+/// The description of a rule for the control plane, and of one from a create that names no firewall.
+pub const MARK: &str = "geass";
 const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Group {
-    group_id: String,
+pub struct Group {
+    pub group_id: String,
+    #[serde(default)]
+    pub group_name: String,
+    #[serde(default)]
+    pub tag_set: Vec<Tag>,
     #[serde(default)]
     ip_permissions: Vec<Permission>,
     #[serde(default)]
-    tag_set: Vec<Tag>,
+    ip_permissions_egress: Vec<Permission>,
 }
 
 #[derive(Default, Deserialize)]
@@ -29,36 +33,88 @@ struct Permission {
     ip_protocol: String,
     from_port: String,
     to_port: String,
-    ip_ranges: Vec<Range>,
-    ipv6_ranges: Vec<Range>,
+    ip_ranges: Vec<Peer>,
+    ipv6_ranges: Vec<Peer>,
+    groups: Vec<Peer>,
+    prefix_list_ids: Vec<Peer>,
 }
 
 #[derive(Deserialize)]
-struct Range {
-    #[serde(rename = "cidrIp", alias = "cidrIpv6")]
+struct Peer {
+    #[serde(default, rename = "cidrIp", alias = "cidrIpv6", alias = "groupId")]
+    #[serde(alias = "prefixListId")]
     source: String,
-    description: Option<String>,
+    #[serde(default)]
+    description: String,
+}
+
+impl Permission {
+    fn peers(&self) -> impl Iterator<Item = &Peer> {
+        [&self.ip_ranges, &self.ipv6_ranges, &self.groups, &self.prefix_list_ids]
+            .into_iter()
+            .flatten()
+    }
+}
+
+/// A rule whose source is spelt as EC2 does: a network, or the id of a group.
+pub fn rule(ports: PortRange, source: &str) -> Rule {
+    let mut rule = Rule::for_range(ports, firewall::ANYWHERE);
+    source.clone_into(&mut rule.source);
+    rule
+}
+
+/// The request for the groups of one VPC.
+pub fn listing(region: &str, vpc: &str, name: Option<&str>) -> Call {
+    let call = ec2(region, "DescribeSecurityGroups");
+    name.into_iter().fold(call, |call, name| call.filter("group-name", name)).filter("vpc-id", vpc)
+}
+
+pub fn described(call: &Call) -> Result<Vec<Group>> {
+    call.every("securityGroupInfo")
 }
 
 impl Group {
-    /// The rules for one port each that `keep` picks, by their port and whether they have the mark.
-    fn rules(&self, keep: impl Fn(Port, bool) -> bool) -> BTreeSet<Rule> {
+    /// The inbound TCP and UDP rules that `keep` picks, by the rule and its description.
+    pub fn rules(&self, keep: impl Fn(&Rule, &str) -> bool) -> BTreeSet<Rule> {
         let mut rules = BTreeSet::new();
         for permission in &self.ip_permissions {
             let ports = format!("{}-{}", permission.from_port, permission.to_port);
-            let Some(port) = Port::parse(&permission.ip_protocol, &ports) else { continue };
-            let ranges = permission.ip_ranges.iter().chain(&permission.ipv6_ranges);
-            let kept = ranges.filter(|it| keep(port, it.description.as_deref() == Some(MARK)));
-            rules.extend(kept.map(|range| Rule::new(port, &range.source)));
+            let Some(ports) = PortRange::parse(&permission.ip_protocol, &ports) else { continue };
+            let all = permission.peers().map(|it| (rule(ports, &it.source), &it.description));
+            rules.extend(all.filter(|(rule, mark)| keep(rule, mark)).map(|(rule, _)| rule));
         }
         rules
     }
 
-    fn add(&self, region: &str, rules: &BTreeSet<Rule>) -> Result<()> {
-        self.change(region, "AuthorizeSecurityGroupIngress", rules, Some(MARK))
+    /// How many inbound rules it has, of any protocol.
+    pub fn rule_count(&self) -> usize {
+        self.ip_permissions.iter().flat_map(Permission::peers).count()
     }
 
-    fn remove(&self, region: &str, rules: &BTreeSet<Rule>) -> Result<()> {
+    /// How many of its rules, in either direction, name that group.
+    pub fn references_to(&self, id: &str) -> usize {
+        let permissions = self.ip_permissions.iter().chain(&self.ip_permissions_egress);
+        permissions.flat_map(Permission::peers).filter(|peer| peer.source == id).count()
+    }
+
+    /// Whether it has an outbound rule besides a new group's, which let everything out.
+    pub fn has_added_egress(&self) -> bool {
+        self.ip_permissions_egress.iter().any(|permission| {
+            permission.ip_protocol != "-1"
+                || permission.peers().any(|it| !it.source.ends_with("/0"))
+        })
+    }
+
+    pub fn add(
+        &self,
+        region: &str,
+        rules: impl IntoIterator<Item = Rule>,
+        mark: &str,
+    ) -> Result<()> {
+        self.change(region, "AuthorizeSecurityGroupIngress", rules, Some(mark))
+    }
+
+    pub fn remove(&self, region: &str, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
         self.change(region, "RevokeSecurityGroupIngress", rules, None)
     }
 
@@ -66,22 +122,26 @@ impl Group {
         &self,
         region: &str,
         action: &'static str,
-        rules: &BTreeSet<Rule>,
+        rules: impl IntoIterator<Item = Rule>,
         mark: Option<&str>,
     ) -> Result<()> {
-        if rules.is_empty() {
+        let mut rules = rules.into_iter().peekable();
+        if rules.peek().is_none() {
             return Ok(());
         }
         let mut call = ec2(region, action).with("GroupId", &self.group_id);
-        for (rule, n) in rules.iter().zip(1..) {
-            let (ranges, cidr) =
-                if rule.is_ipv6() { ("Ipv6Ranges", "CidrIpv6") } else { ("IpRanges", "CidrIp") };
+        for (rule, n) in rules.zip(1..) {
+            let (list, member) = match rule.is_ipv6() {
+                true => ("Ipv6Ranges", "CidrIpv6"),
+                false if rule.source.starts_with("sg-") => ("Groups", "GroupId"),
+                false => ("IpRanges", "CidrIp"),
+            };
             call = call
                 .with(format!("IpPermissions.{n}.IpProtocol"), rule.port.protocol)
                 .with(format!("IpPermissions.{n}.FromPort"), rule.port.number)
-                .with(format!("IpPermissions.{n}.ToPort"), rule.port.number)
-                .with(format!("IpPermissions.{n}.{ranges}.1.{cidr}"), &rule.source)
-                .with_if(&format!("IpPermissions.{n}.{ranges}.1.Description"), mark);
+                .with(format!("IpPermissions.{n}.ToPort"), rule.last)
+                .with(format!("IpPermissions.{n}.{list}.1.{member}"), &rule.source)
+                .with_if(&format!("IpPermissions.{n}.{list}.1.Description"), mark);
         }
         call.send::<Value>().map(drop)
     }
@@ -100,42 +160,10 @@ pub fn once_visible<T>(step: impl FnMut() -> Result<T>) -> Result<T> {
 }
 
 /// Repeats a read and its change while somebody else's change comes between them.
-fn despite_races<T>(step: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn despite_races<T>(step: impl FnMut() -> Result<T>) -> Result<T> {
     let races =
         ["InvalidGroup.Duplicate", "InvalidPermission.Duplicate", "InvalidPermission.NotFound"];
     retrying(&races, step)
-}
-
-/// The id of the cluster's group in that VPC, made if it is missing. On Geass's three ports it has
-/// the rules that the cluster needs and no others.
-pub fn keep_for_cluster(region: &str, vpc: &str, request: &CreateRequest) -> Result<String> {
-    let name = firewall::name(&request.cluster, NAME_LIMIT);
-    let wanted = firewall::wanted(request);
-    let find = ec2(region, "DescribeSecurityGroups").filter("group-name", &name);
-    let find = find.filter("vpc-id", vpc);
-    let _lock = host::lock(format!("group/{vpc}/{name}"));
-    despite_races(|| {
-        let group = match find.every::<Group>("securityGroupInfo")?.pop() {
-            Some(group) if api::labels_of(&group.tag_set).belong_to(&request.cluster) => group,
-            Some(group) => {
-                return Err(Error::conflict(format!(
-                    "the security group {name} ({}) lacks this cluster's tags; delete it, or use \
-                     it with the setting securityGroupId",
-                    group.group_id
-                )));
-            }
-            None => ec2(region, "CreateSecurityGroup")
-                .with("GroupName", &name)
-                .with("GroupDescription", format!("Machines of Geass cluster {}", request.cluster))
-                .with("VpcId", vpc)
-                .tag("security-group", &Labels::of_cluster(&request.cluster))
-                .send()?,
-        };
-        let present = group.rules(|port, _| port.is_managed());
-        once_visible(|| group.add(region, &(&wanted - &present)))?;
-        group.remove(region, &(&present - &wanted))?;
-        Ok(group.group_id)
-    })
 }
 
 /// A rule that a person made serves for opening, and stays at closing.
@@ -145,13 +173,13 @@ pub fn set_access(request: &AccessRequest, open: bool) -> Result<()> {
         request.ports.iter().map(|port| Rule::new(*port, &request.source)).collect();
     let find = ec2(region, "DescribeSecurityGroups").with("GroupId.1", &request.target);
     let outcome = despite_races(|| {
-        let group = find.every::<Group>("securityGroupInfo")?.pop().ok_or_else(|| {
+        let group = described(&find)?.pop().ok_or_else(|| {
             Error::invalid(format!("{region} has no security group {}", request.target))
         })?;
         if open {
-            group.add(region, &(&access - &group.rules(|_, _| true)))
+            group.add(region, &access - &group.rules(|_, _| true), MARK)
         } else {
-            group.remove(region, &(&access & &group.rules(|_, marked| marked)))
+            group.remove(region, &access & &group.rules(|_, mark| mark == MARK))
         }
     });
     match outcome {

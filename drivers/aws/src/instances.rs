@@ -22,6 +22,7 @@ pub struct Instance {
     launch_time: String,
     ip_address: Option<String>,
     private_ip_address: Option<String>,
+    placement: Option<Placement>,
     state_reason: Option<Reason>,
     #[serde(default)]
     tag_set: Vec<Tag>,
@@ -30,6 +31,12 @@ pub struct Instance {
 #[derive(Deserialize)]
 struct Named {
     name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Placement {
+    availability_zone: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,11 +67,13 @@ impl Instance {
         };
         let reason =
             self.state_reason.filter(|_| !matches!(state, State::Pending | State::Running));
+        let zone = self.placement.and_then(|placement| placement.availability_zone);
         Machine::new(format!("{region}/{}", self.instance_id), state, api::labels_of(&self.tag_set))
             .region(region)
             .size(self.instance_type)
             .public_ipv4(self.ip_address)
             .private_ipv4(self.private_ip_address)
+            .provider_id(zone.map(|zone| format!("aws:///{zone}/{}", self.instance_id)))
             .created_at(&self.launch_time)
             .failure(reason.and_then(|reason| reason.failure()))
     }
@@ -80,6 +89,12 @@ fn described(region: &str, call: &Call) -> Result<Vec<Machine>> {
 pub fn tagged(region: &str, labels: &Labels) -> Result<Vec<Machine>> {
     let call = ec2(region, "DescribeInstances").with("MaxResults", PAGE_SIZE);
     described(region, &call.filter_by_tags(labels))
+}
+
+pub fn any_in_group(region: &str, group: &str) -> Result<bool> {
+    let call = ec2(region, "DescribeInstances").with("MaxResults", PAGE_SIZE);
+    let machines = described(region, &call.filter("instance.group-id", group))?;
+    Ok(machines.iter().any(|machine| machine.state != State::Gone))
 }
 
 pub fn by_id(region: &str, id: &str) -> Result<Option<Machine>> {

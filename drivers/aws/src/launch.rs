@@ -2,6 +2,7 @@ use geass_sdk::prelude::*;
 
 use crate::api::{Call, ec2};
 use crate::catalogue::{self, Image, Subnet};
+use crate::firewalls::Vpc;
 use crate::groups;
 use crate::instances::Reservation;
 
@@ -38,8 +39,8 @@ pub fn launch(region: &str, request: &CreateRequest) -> Result<Machine> {
     let traits = catalogue::traits_of(region, &request.size)?;
     let image = catalogue::image(region, request.image.as_deref(), traits.arch)?;
     let subnets = catalogue::subnets(region, request.setting("subnetId"), request.private_address)?;
-    let mut group = request.setting("securityGroupId").map(str::to_owned);
-    let group_is_ours = group.is_none();
+    let mut group_ids = Vec::from_iter(request.setting("securityGroupId").map(str::to_owned));
+    let group_is_ours = group_ids.is_empty();
 
     let mut tags = request.labels.clone();
     tags.insert("Name", &request.name);
@@ -51,13 +52,12 @@ pub fn launch(region: &str, request: &CreateRequest) -> Result<Machine> {
     let call = with_volumes(call, &image, request.number("diskGb")?);
 
     let launch_in = |subnet: &Subnet| {
-        if group.is_none() {
-            group = Some(groups::keep_for_cluster(region, &subnet.vpc_id, request)?);
+        if group_ids.is_empty() {
+            group_ids = Vpc::lock(region, &subnet.vpc_id, &request.cluster).ensure(request)?;
         }
-        let call = call
-            .clone()
-            .with("SubnetId", &subnet.subnet_id)
-            .with_if("SecurityGroupId.1", group.as_ref())
+        let call = call.clone().with("SubnetId", &subnet.subnet_id);
+        let call = (group_ids.iter().zip(1..))
+            .fold(call, |call, (id, n)| call.with(format!("SecurityGroupId.{n}"), id))
             .with("ClientToken", request.attempt.token(&subnet.subnet_id));
         let send = || call.send::<Reservation>();
         if group_is_ours { groups::once_visible(send) } else { send() }

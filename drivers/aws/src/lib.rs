@@ -2,6 +2,7 @@
 
 mod api;
 mod catalogue;
+mod firewalls;
 mod groups;
 mod instances;
 mod launch;
@@ -9,6 +10,8 @@ mod xml;
 
 use geass_sdk::prelude::*;
 use serde::Deserialize;
+
+use crate::firewalls::Vpc;
 
 struct Aws;
 
@@ -116,5 +119,13 @@ impl Driver for Aws {
 
     fn close_control_plane(&self, request: &AccessRequest) -> Result<()> {
         groups::set_access(request, false)
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        Vpc::of(request)?.apply(&request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        Vpc::of(request)?.remove(&request.firewall)
     }
 }

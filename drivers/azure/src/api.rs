@@ -45,14 +45,25 @@ impl Resource {
 pub struct Group {
     pub subscription: Api,
     pub path: String,
+    /// As Kubernetes spells it. The letter case in replies varies.
+    id: String,
 }
 
 impl Group {
     pub fn new() -> Result<Self> {
-        let id = host::required_field("subscriptionId")?;
-        let base = path!("https://management.azure.com/subscriptions/{}", id);
-        let path = path!("/resourceGroups/{}", host::required_field("resourceGroup")?);
-        Ok(Self { subscription: Api::new(base, explain), path })
+        let subscription = host::required_field("subscriptionId")?;
+        let name = host::required_field("resourceGroup")?;
+        let base = path!("https://management.azure.com/subscriptions/{}", subscription);
+        let [lower_subscription, lower_name] = [&subscription, &name].map(|it| it.to_lowercase());
+        Ok(Self {
+            subscription: Api::new(base, explain),
+            path: path!("/resourceGroups/{}", name),
+            id: format!("/subscriptions/{lower_subscription}/resourceGroups/{lower_name}"),
+        })
+    }
+
+    pub fn provider_id(&self, machine: &str) -> String {
+        format!("azure://{}/providers/{}/{machine}", self.id, MACHINE.0)
     }
 
     pub fn request(&self, method: &str, Kind(kind, version): Kind, name: &str) -> Request {

@@ -4,7 +4,8 @@
 use geass_sdk::prelude::*;
 
 use crate::api::{ADDRESS, DISK, Group, INTERFACE, Kind, MACHINE, Resource};
-use crate::{firewalls, machines, parts, sizes};
+use crate::firewalls::Firewall;
+use crate::{machines, parts, sizes};
 
 const ADMIN: &str = "geass";
 
@@ -149,10 +150,10 @@ pub fn create(group: &Group, request: &CreateRequest) -> Result<Created> {
     let old = reusable(group, request)?;
     let firewall = match request.setting("nsgId") {
         Some(own) => own.to_owned(),
-        None => firewalls::keep_for_cluster(group, request)?,
+        None => Firewall::lock(group, request.region()?, &firewall::desired(request)).ensure()?,
     };
     match make(group, request, &image, &firewall, old) {
-        Ok(vm) => Ok(request.made(machines::bare(&vm))),
+        Ok(vm) => Ok(request.made(machines::bare(group, &vm))),
         // Somebody else wrote between the look and the write.
         Err(raced) if raced.status == 412 => find()?.ok_or(raced.with_kind(ErrorKind::Unavailable)),
         Err(error) if error.is_temporary() => Err(error),

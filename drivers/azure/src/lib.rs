@@ -12,6 +12,7 @@ mod verify;
 use geass_sdk::prelude::*;
 
 use crate::api::{Group, MACHINE};
+use crate::firewalls::Firewall;
 
 const NAME_LIMIT: usize = 64;
 
@@ -62,5 +63,13 @@ impl Driver for Azure {
         };
         let Some((kind, resource)) = next else { return Ok(Deletion::NotFound) };
         parts::start_deleting(&self.0, kind, &resource).map(|()| Deletion::InProgress)
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        Firewall::lock(&self.0, request.region()?, &request.firewall).apply()
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        Firewall::lock(&self.0, request.region()?, &request.firewall).remove()
     }
 }

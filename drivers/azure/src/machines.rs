@@ -29,7 +29,7 @@ fn failure(vm: &Resource) -> Option<Error> {
 }
 
 /// The machine without its addresses.
-pub fn bare(vm: &Resource) -> Machine {
+pub fn bare(group: &Group, vm: &Resource) -> Machine {
     let state = match (vm.provisioning(), status(vm, "PowerState/")) {
         ("Deleting", _) => State::Terminating,
         ("Failed", _) => State::Stopped,
@@ -39,7 +39,9 @@ pub fn bare(vm: &Resource) -> Machine {
         (_, Some(("stopping" | "stopped" | "deallocating" | "deallocated", _))) => State::Stopped,
         _ => State::Pending,
     };
-    Machine::new(vm.name.to_ascii_lowercase(), state, vm.tags.clone())
+    let name = vm.name.to_ascii_lowercase();
+    Machine::new(&name, state, vm.tags.clone())
+        .provider_id(group.provider_id(&name))
         .region(&vm.location)
         .size(vm.text("/hardwareProfile/vmSize").unwrap_or_default())
         .created_at(vm.text("/timeCreated").unwrap_or_default())
@@ -54,11 +56,11 @@ pub fn with_addresses(group: &Group, vm: &Resource) -> Result<Machine> {
     };
     let Some(interface) = follow(INTERFACE, vm.text("/networkProfile/networkInterfaces/0/id"))?
     else {
-        return Ok(bare(vm));
+        return Ok(bare(group, vm));
     };
     let configured = |key| interface.text(&format!("/ipConfigurations/0/properties/{key}"));
     let address = follow(ADDRESS, configured("publicIPAddress/id"))?;
-    Ok(bare(vm)
+    Ok(bare(group, vm)
         .private_ipv4(configured("privateIPAddress").map(str::to_owned))
         .public_ipv4(address.and_then(|it| it.text("/ipAddress").map(str::to_owned))))
 }
@@ -79,7 +81,7 @@ pub fn list(group: &Group, request: &ListRequest) -> Result<Vec<Machine>> {
     let mut machines = Vec::new();
     for vm in vms.iter().filter(|vm| request.wants(&vm.tags)) {
         if !request.details {
-            machines.push(bare(vm));
+            machines.push(bare(group, vm));
         } else if let Some(vm) = read(group, &vm.name)? {
             machines.push(with_addresses(group, &vm)?);
         } else {

@@ -10,7 +10,7 @@ const NEEDED: [(&str, &[&str]); 5] = [
     ("Microsoft.Compute/disks", &["read", "write", "delete"]),
     ("Microsoft.Network/networkInterfaces", &["read", "write", "delete", "join/action"]),
     ("Microsoft.Network/publicIPAddresses", &["read", "write", "delete", "join/action"]),
-    ("Microsoft.Network/networkSecurityGroups", &["read", "write", "join/action"]),
+    ("Microsoft.Network/networkSecurityGroups", &["read", "write", "delete", "join/action"]),
 ];
 
 #[derive(Default, Deserialize)]
@@ -87,6 +87,6 @@ mod tests {
         let no_disks = || grant("*", "microsoft.compute/d*/Delete");
         assert_eq!(missing(&[no_disks()]), ["Microsoft.Compute/disks/delete"]);
         assert!(missing(&[no_disks(), grant("Microsoft.Compute/*", "")]).is_empty());
-        assert_eq!(missing(&[grant("*/read", "")]).len(), 12);
+        assert_eq!(missing(&[grant("*/read", "")]).len(), 13);
     }
 }

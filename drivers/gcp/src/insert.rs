@@ -1,7 +1,8 @@
 use geass_sdk::prelude::*;
 
-use crate::api::{self, Project};
+use crate::api::Project;
 use crate::operations::Operation;
+use crate::placement::Placement;
 use crate::{firewalls, instances, sizes};
 
 /// Most refusals for quota or stock come within this. `get` tells of the later ones.
@@ -12,28 +13,6 @@ const HARD_DISK_SERIES: [&str; 15] = [
     "a2", "c2", "c2d", "custom", "e2", "f1", "g1", "g2", "m1", "m2", "n1", "n2", "n2d", "t2a",
     "t2d",
 ];
-
-/// The paths of the network and of the subnetwork. Another project's subnetwork cannot be read, so
-/// its network stays unknown.
-fn placement(
-    project: &Project,
-    request: &CreateRequest,
-) -> Result<(Option<String>, Option<String>)> {
-    let region = api::region_of(request.region()?);
-    let subnetwork = request.setting("subnetwork");
-    let subnetwork =
-        subnetwork.map(|it| project.path_of(&format!("regions/{region}/subnetworks"), it));
-    let network = match (request.setting("network"), &subnetwork) {
-        (Some(network), _) => Some(network.to_owned()),
-        (None, Some(path)) if project.holds(path) => {
-            let path = path!("/regions/{}/subnetworks/{}", region, text::last_segment(path));
-            Some(project.api.get(path).member("network")?)
-        }
-        (None, Some(_)) => None,
-        (None, None) => Some("default".to_owned()),
-    };
-    Ok((network.map(|it| project.path_of("global/networks", &it)), subnetwork))
-}
 
 fn image(project: &Project, request: &CreateRequest, arch: Arch) -> String {
     let arch = if arch == Arch::Arm64 { "arm64" } else { "amd64" };
@@ -52,14 +31,11 @@ fn disk_type(request: &CreateRequest) -> Option<&str> {
 fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value> {
     let zone = request.region()?;
     let arch = sizes::arch_of(project, zone, &request.size)?;
-    let (network, subnetwork) = placement(project, request)?;
+    let placement = Placement::of(project, zone, &request.settings)?;
     let tag = match request.setting("firewallTag") {
         _ if request.flag("skipFirewall") => None,
         Some(own) => Some(own.to_owned()),
-        None => {
-            let network = network.as_ref().or(subnetwork.as_ref()).map_or("", String::as_str);
-            Some(firewalls::keep_for_cluster(project, request, network)?)
-        }
+        None => Some(firewalls::ensure(project, placement.firewall_network(), request)?),
     };
     let disk_types = format!("zones/{zone}/diskTypes");
     // No `serviceAccounts`, so the machine can reach no Google API.
@@ -75,8 +51,8 @@ fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value>
             "labels": request.labels,
         }}],
         "networkInterfaces": [{
-            "network": network,
-            "subnetwork": subnetwork,
+            "network": placement.network,
+            "subnetwork": placement.subnetwork,
             "accessConfigs": [{ "type": "ONE_TO_ONE_NAT" }],
         }],
         "metadata": { "items": [
@@ -100,8 +76,7 @@ pub fn insert(project: &Project, request: &CreateRequest) -> Result<Created> {
         project.api.post(path!("/zones/{}/instances", zone), &body(project, request, &name)?);
     let accepted = insert.query("requestId", request.attempt.token(zone)).json::<Operation>();
     let machine = |state| {
-        let id = format!("{zone}/{name}");
-        Machine::new(id, state, request.labels.clone()).region(zone).size(&request.size)
+        instances::machine(project, zone, &name, state, request.labels.clone()).size(&request.size)
     };
     // Once the insert is accepted, a failure to watch it is no refusal.
     let failure = accepted.map(|it| it.watch(project, WATCH).ok().and_then(|it| it.failure()));

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::api::{self, Project};
 use crate::operations;
+use crate::rules::Scope;
 
 const NAME_LIMIT: usize = 63;
 
@@ -21,6 +22,8 @@ pub struct Instance {
     pub labels: Labels,
     #[serde(default)]
     network_interfaces: Value,
+    #[serde(default)]
+    tags: Value,
 }
 
 /// An instance's name must start with a letter, and a node's need not.
@@ -37,8 +40,22 @@ pub fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
+pub fn machine(project: &Project, zone: &str, name: &str, state: State, labels: Labels) -> Machine {
+    Machine::new(format!("{zone}/{name}"), state, labels)
+        .region(zone)
+        .provider_id(format!("gce://{}/{zone}/{name}", project.id))
+}
+
 impl Instance {
-    pub fn machine(&self) -> Machine {
+    pub fn is_behind(&self, firewall: &Scope) -> bool {
+        let any = |list: &Value, test: &dyn Fn(&Value) -> bool| {
+            list.as_array().is_some_and(|items| items.iter().any(test))
+        };
+        any(&self.tags["items"], &|tag| *tag == firewall.tag)
+            && any(&self.network_interfaces, &|interface| firewall.contains(interface))
+    }
+
+    pub fn machine(&self, project: &Project) -> Machine {
         let state = match self.status.as_str() {
             "RUNNING" => State::Running,
             // TERMINATED is stopped, with its disk.
@@ -48,8 +65,7 @@ impl Instance {
         };
         let zone = text::last_segment(&self.zone);
         let address = |at| self.network_interfaces.pointer(at)?.as_str().map(str::to_owned);
-        Machine::new(format!("{zone}/{}", self.name), state, self.labels.clone())
-            .region(zone)
+        machine(project, zone, &self.name, state, self.labels.clone())
             .size(text::last_segment(&self.machine_type))
             .public_ipv4(address("/0/accessConfigs/0/natIP"))
             .private_ipv4(address("/0/networkIP"))
@@ -58,7 +74,7 @@ impl Instance {
 
     /// A stop, a delete and the undoing of a failed insert look alike, except by their operation.
     pub fn explained(&self, project: &Project) -> Result<Machine> {
-        let mut machine = self.machine();
+        let mut machine = self.machine(project);
         if machine.state == State::Stopped
             && let Some(operation) = operations::latest(project, &machine.region, &self.name)?
         {
@@ -88,9 +104,14 @@ pub fn labelled(project: &Project, labels: &Labels) -> Result<Vec<Instance>> {
 
     let terms: Vec<String> =
         labels.iter().map(|(key, value)| format!("(labels.{key} = \"{value}\")")).collect();
-    let listing = project.api.get("/aggregated/instances").query("filter", terms.join(" "));
+    let filter = (!terms.is_empty()).then(|| terms.join(" "));
+    let listing = project.api.get("/aggregated/instances").query_if("filter", filter);
     let zones = api::pages::<BTreeMap<String, Zone>>(listing)?.into_iter().flatten();
     Ok(zones.flat_map(|(_, zone)| zone.instances).collect())
+}
+
+pub fn all(project: &Project) -> Result<Vec<Instance>> {
+    labelled(project, &Labels::default())
 }
 
 #[cfg(test)]

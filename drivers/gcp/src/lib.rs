@@ -5,14 +5,17 @@ mod firewalls;
 mod insert;
 mod instances;
 mod operations;
+mod placement;
+mod rules;
 mod sizes;
 mod verify;
 
 use geass_sdk::prelude::*;
 
 use crate::api::Project;
-use crate::instances::Instance;
 use crate::operations::Operation;
+use crate::placement::Placement;
+use crate::rules::Scope;
 
 struct Gcp(Project);
 
@@ -39,7 +42,7 @@ impl Driver for Gcp {
         // A name is unique only in its zone, so the look-up goes by labels through all of them.
         let mut node = Labels::of_cluster(&request.cluster);
         node.insert(labels::NODE, &request.name);
-        match request.pick(instances::labelled(&self.0, &node)?, Instance::machine) {
+        match request.pick(instances::labelled(&self.0, &node)?, |it| it.machine(&self.0)) {
             Some(instance) => request.found(instance.explained(&self.0)?),
             None => insert::insert(&self.0, request),
         }
@@ -67,7 +70,7 @@ impl Driver for Gcp {
         let instances = instances::labelled(&self.0, &request.selector())?;
         let wanted = instances.iter().filter(|instance| request.wants(&instance.labels));
         wanted
-            .map(|it| if request.details { it.explained(&self.0) } else { Ok(it.machine()) })
+            .map(|it| if request.details { it.explained(&self.0) } else { Ok(it.machine(&self.0)) })
             .collect()
     }
 
@@ -87,5 +90,17 @@ impl Driver for Gcp {
             Err(error) | Ok(Some(error)) if error.code != "resourceNotReady" => Err(error),
             _ => Ok(Deletion::InProgress),
         }
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        let placement = Placement::of(&self.0, request.region()?, &request.settings)?;
+        let scope = Scope::lock(&self.0, placement.firewall_network(), &request.firewall);
+        firewalls::apply(&scope, &request.firewall)
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        let placement = Placement::of(&self.0, request.region()?, &request.settings)?;
+        let scope = Scope::lock(&self.0, placement.firewall_network(), &request.firewall);
+        firewalls::remove(&scope)
     }
 }

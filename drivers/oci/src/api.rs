@@ -16,6 +16,15 @@ pub struct Compartment {
     pub api: Api,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subnet {
+    pub vcn_id: String,
+    /// Only an old kind of subnet is in one domain.
+    pub availability_domain: Option<String>,
+    pub prohibit_public_ip_on_vnic: Option<bool>,
+}
+
 impl Compartment {
     pub fn in_region(region: &str) -> Result<Self> {
         Ok(Self {
@@ -27,6 +36,10 @@ impl Compartment {
 
     pub fn listing(&self, path: &str) -> Request {
         self.api.get(path).query("compartmentId", &self.id)
+    }
+
+    pub fn subnet(&self, id: &str) -> Result<Subnet> {
+        self.api.get(path!("/subnets/{}", id)).json()
     }
 
     /// The tenancy's availability domains, in order.

@@ -50,6 +50,7 @@ impl Instance {
         Machine::new(format!("{}/{}", compartment.region, self.id), state, self.freeform_tags)
             .region(&compartment.region)
             .size(SizeId { shape: &self.shape, config }.to_string())
+            .provider_id(self.id)
             .created_at(&self.time_created)
     }
 }

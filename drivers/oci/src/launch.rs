@@ -2,18 +2,11 @@ use geass_sdk::prelude::*;
 use serde::Deserialize;
 
 use crate::api::{self, Compartment};
+use crate::groups::Firewall;
 use crate::instances::{self, Instance};
 use crate::shapes::{self, SizeId};
 
 const MAX_TAGS: usize = 10;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Subnet {
-    /// Only an old kind of subnet is in one domain.
-    availability_domain: Option<String>,
-    prohibit_public_ip_on_vnic: Option<bool>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,7 +69,7 @@ pub fn launch(compartment: &Compartment, request: &CreateRequest) -> Result<Mach
     }
     let size = SizeId::parse(&request.size)?;
     let subnet_id = request.required_setting("subnetId")?;
-    let subnet: Subnet = compartment.api.get(path!("/subnets/{}", subnet_id)).json()?;
+    let subnet = compartment.subnet(subnet_id)?;
     let public = subnet.prohibit_public_ip_on_vnic != Some(true);
     if !public && !request.private_address {
         return Err(Error::invalid(format!(
@@ -89,10 +82,16 @@ pub fn launch(compartment: &Compartment, request: &CreateRequest) -> Result<Mach
         Some(image) => image.to_owned(),
         None => newest_ubuntu(compartment, size.shape)?,
     };
-    let groups: Option<Vec<&str>> = request
-        .setting("nsgId")
-        .map(|ids| ids.split(',').map(str::trim).filter(|id| !id.is_empty()).collect());
     let disk_gb: Option<u32> = request.number("diskSizeGb")?;
+    let groups: Option<Vec<String>> = match (request.setting("nsgId"), &request.firewall) {
+        (Some(own), _) => Some(
+            own.split(',').map(str::trim).filter(|id| !id.is_empty()).map(Into::into).collect(),
+        ),
+        (None, Some(desired)) if !request.flag("skipFirewall") => {
+            Some(vec![Firewall::lock(compartment, &subnet.vcn_id, desired).ensure()?])
+        }
+        (None, _) => None,
+    };
 
     let launch_in = |domain: &String| {
         let body = json!({

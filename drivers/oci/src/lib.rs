@@ -1,6 +1,7 @@
 //! The Geass driver for Oracle Cloud. A machine's id is `region/ocid`.
 
 mod api;
+mod groups;
 mod instances;
 mod launch;
 mod shapes;
@@ -8,6 +9,7 @@ mod shapes;
 use geass_sdk::prelude::*;
 
 use crate::api::{ALLOW_DOMAINS, Compartment};
+use crate::groups::{ALLOW_GROUPS, Firewall};
 
 /// Where `verify` asks when the connection has no default region.
 const FALLBACK_REGION: &str = "us-ashburn-1";
@@ -22,6 +24,12 @@ fn claim(machine: &MachineRef) -> Result<Option<(Compartment, Machine)>> {
     let compartment = Compartment::in_region(region)?;
     let found = instances::by_id(&compartment, id)?;
     found.map(|found| Ok((compartment, machine.claim(found)?))).transpose()
+}
+
+fn with_firewall<T>(request: &FirewallRequest, call: fn(&Firewall) -> Result<T>) -> Result<T> {
+    let compartment = Compartment::in_region(request.region()?)?;
+    let subnet = compartment.subnet(request.setting("subnetId").unwrap_or_default())?;
+    call(&Firewall::lock(&compartment, &subnet.vcn_id, &request.firewall))
 }
 
 impl Driver for Oci {
@@ -47,12 +55,10 @@ impl Driver for Oci {
             domains => domains.map(|_| true)?,
         };
         Ok(Account::new(compartment.id)
-            .warn(
-                "Geass does not touch the network. The subnet's security list, or a group in \
-                 nsgId, must let in tcp 22 and 10250 from the control plane, and udp 51820 in a \
-                 multi-site cluster. In any other, let in udp 8472 from the nodes' private network \
-                 alone.",
-            )
+            .warn(format!(
+                "Geass puts each machine in a network security group, and cannot check that it may \
+                 make one. Unless the user may already, {ALLOW_GROUPS}."
+            ))
             .warn(
                 "A user that may only read passes this check and fails at the first machine: \
                  Oracle has no dry run.",
@@ -114,5 +120,13 @@ impl Driver for Oci {
                 }
             }
         }
+    }
+
+    fn apply_firewall(&self, request: &FirewallRequest) -> Result<()> {
+        with_firewall(request, |firewall| firewall.apply())
+    }
+
+    fn remove_firewall(&self, request: &FirewallRequest) -> Result<firewall::Removal> {
+        with_firewall(request, |firewall| firewall.remove())
     }
 }

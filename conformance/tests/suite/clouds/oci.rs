@@ -9,7 +9,7 @@ use super::{Cloud, assert_says};
 #[tokio::test(start_paused = true)]
 async fn a_lost_policy_is_not_a_machine_that_is_gone() {
     let cloud = Cloud::new("oci");
-    assert_says(&cloud.warnings().await, "does not touch the network");
+    assert_says(&cloud.warnings().await, "manage network-security-groups");
     let made = cloud.create(|_| {}).await.unwrap();
     tokio::time::sleep(Duration::from_secs(300)).await;
     let (connection, cluster) = (&cloud.quirk("policy-lost").connection, "prod".parse().unwrap());
