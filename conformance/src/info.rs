@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use geass_model::firewall::PortRange;
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Settings = BTreeMap<String, String>;
@@ -29,6 +30,8 @@ pub(crate) struct Info {
     pub private_settings: Settings,
     pub control_plane_firewall: Option<ControlPlaneFirewall>,
     #[serde(skip_serializing)]
+    pub open_ports: Vec<PortRange>,
+    #[serde(skip_serializing)]
     pub quirks: Vec<String>,
 }
 
@@ -51,6 +54,7 @@ pub(crate) struct Ledger {
     pub foreign: Vec<Foreign>,
     #[serde(default)]
     pub hazards: Vec<String>,
+    pub firewalls: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]

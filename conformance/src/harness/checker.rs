@@ -85,6 +85,27 @@ impl Harness {
         Ok(())
     }
 
+    /// The firewalls that the driver made and what serves them, where the ledger tells.
+    pub(crate) async fn firewalls(&self) -> Verdict<Option<Vec<String>>> {
+        let mut ids = self.ledger().await?.and_then(|ledger| ledger.firewalls);
+        ids.iter_mut().for_each(|ids| ids.sort());
+        Ok(ids)
+    }
+
+    pub(crate) async fn expect_firewalls(
+        &self,
+        wanted: Option<Vec<String>>,
+        when: &str,
+    ) -> Verdict {
+        let Some((wanted, left)) = wanted.zip(self.firewalls().await?) else { return Ok(()) };
+        ensure!(
+            left == wanted,
+            "{when}, the cloud's firewalls are {wanted:?}",
+            "they are {left:?}"
+        );
+        Ok(())
+    }
+
     /// What bills under that name; `None` where there is no ledger.
     pub(crate) async fn billing(&self, name: &str) -> Verdict<Option<Vec<String>>> {
         Ok(self.ledger().await?.map(|ledger| billed(&ledger, Some(name))))

@@ -1,5 +1,6 @@
 //! The simulation's controls, and what a scenario needs before it starts.
 
+use geass_model::firewall::PortRange;
 use geass_model::manifest::Ability;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,6 +39,20 @@ impl Harness {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether the account's network opens ports to everyone, and the machine closes them itself.
+    fn relies_on_own_filter(&self) -> bool {
+        self.manifest().user_data.firewall && !self.info.open_ports.is_empty()
+    }
+
+    /// For a scenario whose requests name no firewall.
+    pub(crate) fn needs_unnamed_firewall(&self) -> Verdict {
+        self.needs_ability(Ability::Firewall)?;
+        if self.relies_on_own_filter() {
+            return skipped("its guard is the machine's own filter, which `probe` does not see");
+        }
+        self.needs(&["probe"])
     }
 
     /// Faults are injected only where a ledger shows their effect, and no money is at stake.
@@ -108,6 +123,12 @@ impl Harness {
         packets: &[(&str, &str, u16, &str, bool)],
     ) -> Verdict {
         for (traffic, protocol, port, address, wanted) in packets {
+            let covers = |open: &PortRange| {
+                open.protocol.to_string() == *protocol && (open.first..=open.last).contains(port)
+            };
+            if !wanted && self.relies_on_own_filter() && self.info.open_ports.iter().any(covers) {
+                continue;
+            }
             let mut probe = json!({ "traffic": traffic, "protocol": protocol, "port": port, "address": address });
             probe
                 .as_object_mut()

@@ -4,6 +4,7 @@ mod calls;
 mod checker;
 mod controls;
 mod fault;
+mod firewall;
 mod life_cycle;
 mod node;
 mod output;
@@ -23,6 +24,7 @@ use serde_json::json;
 
 pub(crate) use self::calls::names_and_ids;
 pub(crate) use self::fault::Fault;
+pub(crate) use self::firewall::{Flow, rules};
 pub(crate) use self::node::Node;
 pub(crate) use self::wire::Wire;
 use crate::cloud::{BuiltIn, Cloud, DocumentationAddress, Remote};

@@ -76,7 +76,7 @@ impl Harness {
         self.write_user_data(node);
     }
 
-    fn write_user_data(&self, Node { request, secret, .. }: &mut Node) {
+    pub(super) fn write_user_data(&self, Node { request, secret, .. }: &mut Node) {
         let mut boot = FirstBoot::new(request.name.clone());
         boot.authorized_keys.clone_from(&request.authorized_keys);
         let text = boot.render(&self.manifest().user_data_for(request));

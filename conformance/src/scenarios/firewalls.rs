@@ -1,8 +1,7 @@
 //! Firewalls, judged by which packets the cloud would pass.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
+use geass_model::firewall::Firewall;
 use geass_model::manifest::Ability;
 use geass_model::{AccessRequest, ErrorKind, Port, Protocol};
 use serde_json::json;
@@ -10,33 +9,27 @@ use serde_json::json;
 use crate::harness::{Harness, Node};
 use crate::verdict::{Expect, Verdict, ensure, skipped};
 
-const CONTROL_PLANE: &str = "192.0.2.10";
-const NEW_CONTROL_PLANE: &str = "192.0.2.130";
-const STRANGER: &str = "203.0.113.99";
+pub(crate) const CONTROL_PLANE: &str = "192.0.2.10";
+pub(crate) const NEW_CONTROL_PLANE: &str = "192.0.2.130";
+pub(crate) const STRANGER: &str = "203.0.113.99";
 /// The network of the rules that a simulation plants.
-const OFFICE: &str = "198.51.100.7";
-
-/// Clouds take up to a few minutes to apply rules.
-async fn let_rules_apply(harness: &Harness) {
-    harness.pause(Duration::from_secs(180)).await;
-}
+pub(crate) const OFFICE: &str = "198.51.100.7";
 
 /// Where the driver keeps a firewall, a running machine is behind it.
 pub(crate) async fn expect_guarded(harness: &Harness, node: &Node) -> Verdict {
-    if !(harness.manifest().can(Ability::Firewall) && harness.has("probe")) {
+    if harness.needs_unnamed_firewall().is_err() {
         return Ok(());
     }
-    let_rules_apply(harness).await;
+    harness.let_rules_apply().await;
     let packets =
         [("inbound", "tcp", 22, CONTROL_PLANE, true), ("inbound", "tcp", 22, STRANGER, false)];
     harness.expect_traffic(&json!({ "name": node.name() }), &packets).await
 }
 
 async fn launch_behind_firewall(harness: &Harness, node: &Node) -> Verdict<serde_json::Value> {
-    harness.needs_ability(Ability::Firewall)?;
-    harness.needs(&["probe"])?;
+    harness.needs_unnamed_firewall()?;
     harness.launch(node).await?;
-    let_rules_apply(harness).await;
+    harness.let_rules_apply().await;
     Ok(json!({ "name": node.name() }))
 }
 
@@ -153,8 +146,14 @@ pub async fn named(harness: &Harness) -> Verdict {
     for (number, (name, value)) in firewall_settings(harness)?.into_iter().enumerate() {
         let mut node = harness.node(&format!("web{number}"))?;
         node.request.multi_site = true;
+        let rules = crate::harness::rules(&[("443", STRANGER)])?;
+        node.request.firewall = Some(Firewall { name: None, rules: rules.clone() });
         harness.set(&mut node, name, value);
-        harness.launch(&node).await?;
+        let machine = harness.launch(&node).await?;
+        if harness.manifest().firewall.is_some() {
+            harness.apply(&node.firewall(rules, &[&machine])).await?;
+            harness.remove_firewall(&node.firewall(Vec::new(), &[&machine])).await?;
+        }
         expect_behind(harness, &node, name, value).await?;
     }
     Ok(())
@@ -209,7 +208,7 @@ pub async fn control_plane(harness: &Harness) -> Verdict {
         harness.patiently(call).await
     };
     let expect_open = async |open: [bool; 3]| {
-        let_rules_apply(harness).await;
+        harness.let_rules_apply().await;
         for (address, open) in addresses.into_iter().zip(open) {
             let packets = [
                 ("inbound", "tcp", 6443, address, open),

@@ -217,3 +217,37 @@ pub async fn unusual_accounts(harness: &Harness) -> Verdict {
     }
     Ok(())
 }
+
+pub async fn provider_id(harness: &Harness) -> Verdict {
+    harness.needs_machines(2)?;
+    let mut seen = Vec::new();
+    for role in ["first", "second"] {
+        let node = harness.node(role)?;
+        let made = harness.create(&node).await.must("create")?.machine;
+        let mut answers = vec![("create", made.provider_id.clone())];
+        let running = harness.await_running(&node, made).await?;
+        harness.let_lag_pass().await;
+        let read = harness.get(&harness.reference(&node, &running)).await.must("get")?;
+        let repeated = harness.create(&node).await.must("create, repeated")?.machine;
+        let listed = harness.list(&harness.listing(&harness.cluster)).await?;
+        let listed = listed.into_iter().find(|machine| machine.id == running.id);
+        answers.extend([
+            ("get", read.provider_id.clone()),
+            ("a repeated create", repeated.provider_id),
+            ("list", listed.and_then(|machine| machine.provider_id)),
+        ]);
+        if answers.iter().all(|(_, id)| id.is_none()) {
+            return skipped("the driver reports no provider id");
+        }
+        let agree = answers.iter().all(|(_, id)| *id == read.provider_id);
+        ensure!(agree, "every call gives the same provider id", "they gave {answers:?}");
+        let id = read.provider_id;
+        ensure!(
+            !seen.contains(&id),
+            "each machine has a provider id of its own",
+            "two have {id:?}"
+        );
+        seen.push(id);
+    }
+    Ok(())
+}

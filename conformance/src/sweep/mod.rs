@@ -1,5 +1,7 @@
 //! A fault at every request in turn, and several at random.
 
+mod firewalls;
+
 use std::cell::{Cell, RefCell};
 
 use geass_machines::{Goal, Place, Step, Twins};
@@ -17,10 +19,11 @@ pub(crate) enum Sweep {
     Get,
     List,
     Delete,
+    Firewall,
     Random,
 }
 
-pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
+pub(crate) const ALL: [(Sweep, &str, &str); 6] = [
     (
         Sweep::Create,
         "faults-create",
@@ -36,6 +39,11 @@ pub(crate) const ALL: [(Sweep, &str, &str); 5] = [
         Sweep::Delete,
         "faults-delete",
         "Whichever request of a delete fails or lands late, `gone` means that nothing bills, and what is left stays listed.",
+    ),
+    (
+        Sweep::Firewall,
+        "faults-firewall",
+        "Whichever request to make, change or remove a firewall fails, a retry finishes the job, and no port that stays wanted is ever closed.",
     ),
     (
         Sweep::Random,
@@ -64,6 +72,7 @@ impl Sweep {
     pub(crate) fn run(self, setup: Setup) -> (Run, u64) {
         let (requests, cases) = (RefCell::default(), Cell::new(0));
         let script = match self {
+            Self::Firewall => return firewalls::run(setup),
             Self::Random => return random_runs(setup),
             // Reads change nothing, so all their cases share one cloud.
             Self::Get => {
