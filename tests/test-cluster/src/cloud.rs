@@ -1,7 +1,6 @@
 //! A simulated cloud whose machines really boot, each from the user data that it was sent.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, to_bytes};
@@ -13,9 +12,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::cloud_config::set_up_script;
-use crate::kubelet::Hardware;
 use crate::wait::{keep_doing, wait_for};
-use crate::{K3s, Machine, lock, text};
+use crate::{Machine, lock, text};
 
 /// A request to the cloud's API.
 pub struct Call<'a> {
@@ -32,14 +30,25 @@ pub enum Moment {
     After,
 }
 
+/// A machine that the cloud has started.
+pub(crate) struct Boot<'a> {
+    pub name: &'a str,
+    pub size: &'a str,
+    pub public: &'a str,
+    pub private: Option<&'a str>,
+    /// Its user data, as shell text.
+    pub set_up: &'a str,
+    pub simulation: &'a Simulation,
+}
+
+type Booter = Box<dyn Fn(&Boot) -> Arc<Machine> + Send + Sync>;
 type Interceptor = Arc<dyn Fn(&Call) -> Option<u16> + Send + Sync>;
 
 pub struct Cloud {
     pub provider: String,
     pub url: String,
     simulation: Simulation,
-    folder: PathBuf,
-    k3s: Arc<K3s>,
+    boot: Booter,
     /// By the cloud's id: the node's name, and the machine.
     booted: Mutex<BTreeMap<String, (String, Arc<Machine>)>>,
     history: Mutex<History>,
@@ -59,9 +68,8 @@ struct History {
 impl Cloud {
     pub(crate) fn start(
         provider: &str,
-        folder: &Path,
-        k3s: Arc<K3s>,
         runtime: &Runtime,
+        boot: impl Fn(&Boot) -> Arc<Machine> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let listener =
             runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a port");
@@ -69,8 +77,7 @@ impl Cloud {
             provider: provider.to_owned(),
             url: format!("http://{}", listener.local_addr().expect("an address")),
             simulation: Simulation::new(provider, 0, Pace::Quick).expect("a simulated provider"),
-            folder: folder.to_owned(),
-            k3s,
+            boot: Box::new(boot),
             booted: Mutex::default(),
             history: Mutex::default(),
             interceptor: Mutex::default(),
@@ -113,7 +120,7 @@ impl Cloud {
     /// `POST /_sim/<name>`.
     #[track_caller]
     pub fn control(&self, name: &str, body: Value) -> Value {
-        self.try_control(name, &body).expect("a control that the simulation can do")
+        try_control(&self.simulation, name, &body).expect("a control that the simulation can do")
     }
 
     /// Waits for the machine of that node to boot.
@@ -164,13 +171,6 @@ impl Cloud {
         format!("{secret_manifest}\n{connection}")
     }
 
-    fn try_control(&self, name: &str, body: &Value) -> Result<Value, Value> {
-        let request = http::Request::post(format!("/_sim/{name}")).body(body.to_string().into());
-        let reply = self.simulation.handle(now_ms(), request.expect("a request"));
-        let answer = serde_json::from_slice(reply.body()).expect("JSON");
-        if reply.status().is_success() { Ok(answer) } else { Err(answer) }
-    }
-
     fn bills(&self) -> Vec<Value> {
         serde_json::from_value(self.ledger()["billing"].take()).expect("a ledger")
     }
@@ -185,15 +185,23 @@ impl Cloud {
         let machines = self.machines();
         lock(&self.booted).retain(|booted, _| machines.iter().any(|(_, id)| id == booted));
         for (name, id) in machines {
-            let Ok(held) = self.try_control("inspect", &json!({"name": name})) else { continue };
+            let Ok(held) = try_control(&self.simulation, "inspect", &json!({"name": name})) else {
+                continue;
+            };
             let (address, user_data) = (text(&held, "/publicIPv4"), text(&held, "/userData"));
             let can_boot = held["running"] == true && !address.is_empty() && !user_data.is_empty();
             if can_boot && self.booted(&name).is_none() {
                 let set_up = set_up_script(user_data).expect("user data that cloud-init can use");
                 let set_up = format!("{set_up}\n{}", lock(&self.boot_command));
-                self.k3s.set_hardware(address, hardware(text(&held, "/size")));
-                let machine = Machine::boot(&self.folder, address, 22, &set_up);
-                lock(&self.booted).insert(id, (name, Arc::new(machine)));
+                let machine = (self.boot)(&Boot {
+                    name: &name,
+                    size: text(&held, "/size"),
+                    public: address,
+                    private: held["privateIPv4"].as_str(),
+                    set_up: &set_up,
+                    simulation: &self.simulation,
+                });
+                lock(&self.booted).insert(id, (name, machine));
             }
         }
     }
@@ -239,13 +247,15 @@ async fn answer(State(cloud): State<Arc<Cloud>>, request: Request) -> Response {
     reply.expect("a reply").map(Body::from)
 }
 
-/// The sizes that tests use at Hetzner. Any other has 2 CPUs and 4 GiB, as most clouds' usual one has.
-fn hardware(size: &str) -> Hardware {
-    match size {
-        "cx33" => Hardware { cpus: 4, memory_gib: 8 },
-        "cx43" => Hardware { cpus: 8, memory_gib: 16 },
-        _ => Hardware::SMALL,
-    }
+pub(crate) fn try_control(
+    simulation: &Simulation,
+    name: &str,
+    body: &Value,
+) -> Result<Value, Value> {
+    let request = http::Request::post(format!("/_sim/{name}")).body(body.to_string().into());
+    let reply = simulation.handle(now_ms(), request.expect("a request"));
+    let answer = serde_json::from_slice(reply.body()).expect("JSON");
+    if reply.status().is_success() { Ok(answer) } else { Err(answer) }
 }
 
 fn now_ms() -> u64 {

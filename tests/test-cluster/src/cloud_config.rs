@@ -5,8 +5,8 @@ use std::process::Command;
 use serde::Deserialize;
 
 use crate::isolation::installed;
-use crate::machine::quote;
 use crate::process::{outcome, write};
+use crate::shell::quote;
 
 const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
 

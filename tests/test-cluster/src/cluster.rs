@@ -9,12 +9,15 @@ use std::thread;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::control_plane::{self, AUDIT_LOG, ControlPlane};
+use crate::control_plane::{self, AUDIT_LOG, ControlPlane, FOR_LIGHT_NODES};
 use crate::isolation::set_up_namespaces;
-use crate::kubelet::is_ready;
-use crate::machine::quote;
+use crate::kubelet::{Hardware, is_ready};
 use crate::process::{last_lines, read, run, write};
-use crate::{Api, CONTROL_PLANE, Cloud, K3s, Machine, is_isolated, isolated_command, kind, text};
+use crate::shell::quote;
+use crate::{
+    Api, CONTROL_PLANE, Cloud, Distribution, K3s, Machine, is_isolated, isolated_command, kind,
+    text,
+};
 
 pub struct TestCluster {
     pub api: Api,
@@ -29,9 +32,13 @@ pub struct TestCluster {
 
 /// The whole body of a `#[test]`. It runs that test again in new namespaces, with its own cluster.
 pub fn test(body: impl FnOnce(&TestCluster)) {
+    run_isolated(|| body(&TestCluster::start()));
+}
+
+pub(crate) fn run_isolated(body: impl FnOnce()) {
     const DONE: &str = "the test cluster's scenario is done";
     if is_isolated() {
-        body(&TestCluster::start());
+        body();
         return println!("{DONE}");
     }
     let mut command = match isolated_command() {
@@ -49,10 +56,18 @@ pub fn test(body: impl FnOnce(&TestCluster)) {
 impl TestCluster {
     /// Once, in a process that [`isolated_command`] started.
     pub fn start() -> Self {
-        let folder = set_up_namespaces();
+        Self::start_in(set_up_namespaces(), Distribution::K3S_WIREGUARD, FOR_LIGHT_NODES)
+    }
+
+    pub(crate) fn start_in(
+        folder: PathBuf,
+        distribution: Distribution,
+        controller_flags: &str,
+    ) -> Self {
         let runtime = Arc::new(Runtime::new().expect("a runtime"));
-        let (api, control_plane) = control_plane::start(&folder, runtime.clone());
-        let k3s = K3s::start(api.clone());
+        let (api, control_plane) =
+            control_plane::start(&folder, distribution, controller_flags, runtime.clone());
+        let k3s = K3s::start(api.clone(), distribution);
         api.wait(kind::NODE, CONTROL_PLANE, |node| {
             is_ready(node) && node["spec"]["podCIDR"].is_string()
         });
@@ -93,7 +108,11 @@ for kind in ed25519 ecdsa; do ssh-keygen -q -t $kind -N '' -f /etc/ssh/ssh_host_
 
     /// Every cloud hands out the same addresses, from the same first one.
     pub fn cloud(&self, provider: &str) -> Arc<Cloud> {
-        Cloud::start(provider, &self.folder, self.k3s.clone(), &self.runtime)
+        let (folder, k3s) = (self.folder.clone(), self.k3s.clone());
+        Cloud::start(provider, &self.runtime, move |boot| {
+            k3s.set_hardware(boot.public, Hardware::of_size(boot.size));
+            Arc::new(Machine::boot(&folder, boot.public, 22, boot.set_up))
+        })
     }
 
     /// Writes a file in the folder where commands run.

@@ -1,7 +1,7 @@
 //! The cluster's certificate authority, and just enough of an HTTPS server for curl and a webhook.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{IpAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
@@ -9,14 +9,21 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
+use crate::{CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS};
+
 pub const INSTALLER_HOST: &str = "get.k3s.io";
+pub const API_SERVER_NAME: &str = "kubernetes.default";
 
 /// A process has one cluster.
-pub static IDENTITY: LazyLock<Identity> =
-    LazyLock::new(|| Identity::new(&["127.0.0.1", INSTALLER_HOST]).expect("certificates"));
+pub static IDENTITY: LazyLock<Identity> = LazyLock::new(|| {
+    let addresses = ["127.0.0.1", CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS];
+    Identity::new(&[&addresses[..], &[INSTALLER_HOST, API_SERVER_NAME]].concat())
+        .expect("certificates")
+});
 
 /// One certificate for all of the cluster's servers.
 pub struct Identity {
+    pub authority: CertifiedIssuer<'static, KeyPair>,
     pub authority_pem: String,
     pub certificate: rcgen::Certificate,
     pub key: KeyPair,
@@ -38,13 +45,32 @@ impl Identity {
         let key = KeyPair::generate()?;
         let names: Vec<_> = names.iter().map(ToString::to_string).collect();
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
-        Ok(Self { authority_pem: authority.pem(), certificate, key })
+        Ok(Self { authority_pem: authority.pem(), authority, certificate, key })
+    }
+
+    /// A Kubernetes user's certificate and then its key, as PEM.
+    pub fn client(&self, user: &str, group: &str) -> String {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        let key = KeyPair::generate().expect("a key");
+        params.signed_by(&key, &self.authority).expect("a certificate").pem() + &key.serialize_pem()
     }
 
     /// Answers each connection on a thread of its own, until the cluster ends.
     pub fn serve(
         &self,
         address: (&str, u16),
+        answer: impl Fn(&mut Exchange) -> io::Result<()> + Send + Sync + 'static,
+    ) {
+        self.serve_some(address, Some, answer);
+    }
+
+    /// The same for the connections that `divert` hands back.
+    pub fn serve_some(
+        &self,
+        address: (&str, u16),
+        divert: impl Fn(TcpStream) -> Option<TcpStream> + Send + Sync + 'static,
         answer: impl Fn(&mut Exchange) -> io::Result<()> + Send + Sync + 'static,
     ) {
         let key = PrivatePkcs8KeyDer::from(self.key.serialize_der());
@@ -55,13 +81,14 @@ impl Identity {
             .expect("TLS versions")
             .with_no_client_auth()
             .with_single_cert(vec![self.certificate.der().clone()], key.into());
-        let shared = Arc::new((Arc::new(config.expect("a TLS set-up")), answer));
+        let shared = Arc::new((Arc::new(config.expect("a TLS set-up")), divert, answer));
         let listener = TcpListener::bind(address).expect("a free port in the cluster");
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let shared = shared.clone();
                 thread::spawn(move || {
-                    let (config, answer) = &*shared;
+                    let (config, divert, answer) = &*shared;
+                    let Some(socket) = divert(socket) else { return Ok(()) };
                     let mut exchange = Exchange::read(socket, config.clone())?;
                     answer(&mut exchange)?;
                     exchange.stream.conn.send_close_notify();
@@ -70,6 +97,27 @@ impl Identity {
             }
         });
     }
+}
+
+/// Whether the client's first message, which is left unread, asks for that host.
+pub fn asks_for(socket: &TcpStream, host: &str) -> bool {
+    let mut hello = [0; 2048];
+    let length = socket.peek(&mut hello).unwrap_or(0);
+    hello[..length].windows(host.len()).any(|bytes| bytes == host.as_bytes())
+}
+
+/// Passes bytes both ways until the connection ends.
+pub fn forward(client: &TcpStream, address: &str) -> io::Result<()> {
+    let server = TcpStream::connect(address)?;
+    let copy = |mut from: &TcpStream, mut to: &TcpStream| {
+        to.set_nodelay(true)?;
+        io::copy(&mut from, &mut to).ok();
+        to.shutdown(Shutdown::Both)
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| copy(client, &server));
+        copy(&server, client)
+    })
 }
 
 impl Exchange {

@@ -1,20 +1,20 @@
 //! Stands in for the K3s server, and for the site that serves its installer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::https::{Exchange, IDENTITY};
+use crate::control_plane::API_SERVER_ADDRESS;
+use crate::https::{API_SERVER_NAME, Exchange, IDENTITY, asks_for, forward};
 use crate::isolation::add_address;
+use crate::k3s_config::Config;
 use crate::kubelet::{Hardware, Kubelet, Kubelets, Registration};
-use crate::{Api, CONTROL_PLANE, CONTROL_PLANE_ADDRESS, kind, lock, text};
+use crate::{Api, CONTROL_PLANE, CONTROL_PLANE_ADDRESS, Distribution, kind, lock, text};
 
 pub const SERVER_URL: &str = "https://192.0.2.1:6443";
-pub const K3S_VERSION: &str = "v1.34.3+k3s1";
 const SERVER_LOGIN: &str = "server:FakeJoinSecretOfTheTestCluster";
 pub(crate) const INSTALLER_ADDRESS: &str = "192.0.2.2";
 
@@ -36,102 +36,68 @@ type Hook<T> = Mutex<Option<Arc<dyn Fn(&str) -> T + Send + Sync>>>;
 pub struct K3s {
     api: Api,
     kubelets: Arc<Kubelets>,
-    _control_plane: Arc<Kubelet>,
+    pub(crate) distribution: Distribution,
+    control_planes: Mutex<Vec<Arc<Kubelet>>>,
+    /// By node name.
+    real_agents: Mutex<BTreeMap<String, Config>>,
     /// By address.
     hardware: Mutex<BTreeMap<String, Hardware>>,
-    /// By node name: its password, and the Node that it lasts as long as.
-    passwords: Mutex<BTreeMap<String, (String, String)>>,
+    /// By node name: its password, and the Node that it lasts as long as. A real kubelet makes its
+    /// Node later, so there any Node of that name will do.
+    passwords: Mutex<BTreeMap<String, (String, Option<String>)>>,
     refusals: Mutex<Vec<String>>,
     firewall: Hook<bool>,
     observer: Hook<()>,
 }
 
-/// An agent's settings. A setting that K3s would ignore is refused.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Config {
-    #[serde(rename = "server")]
-    _server: String,
-    #[serde(rename = "token-file")]
-    _token_file: String,
-    #[serde(default)]
-    kubelet_arg: Vec<String>,
-    node_name: String,
-    #[serde(default)]
-    node_label: Vec<String>,
-    #[serde(default)]
-    node_taint: Vec<String>,
-    node_external_ip: Option<std::net::IpAddr>,
-    node_ip: Option<std::net::IpAddr>,
-    #[serde(rename = "flannel-iface")]
-    _flannel_iface: Option<String>,
-}
-
-impl Config {
-    /// From `config.yaml` and its drop-ins. A later value wins, unless its key ends in `+`.
-    fn merge(files: &str) -> Result<Self, String> {
-        let mut merged = serde_json::Map::new();
-        for file in files.split_terminator("\n---\n") {
-            let settings: BTreeMap<String, Value> =
-                serde_saphyr::from_str(file).map_err(|error| error.to_string())?;
-            for (key, value) in settings {
-                let name = key.trim_end_matches('+');
-                match (merged.get_mut(name), value) {
-                    (Some(Value::Array(list)), Value::Array(more)) if name != key => {
-                        list.extend(more)
-                    }
-                    (_, value) => drop(merged.insert(name.to_owned(), value)),
-                }
-            }
-        }
-        serde_json::from_value(merged.into()).map_err(|error| error.to_string())
-    }
-}
-
 impl K3s {
-    pub(crate) fn start(api: Api) -> Arc<Self> {
-        const ROLE: &str = "node-role.kubernetes.io/control-plane";
+    pub(crate) fn start(api: Api, distribution: Distribution) -> Arc<Self> {
         let kubelets = Kubelets::new(api.clone());
-        let arguments = json!([
-            "server",
-            "--flannel-backend",
-            "wireguard-native",
-            "--flannel-external-ip",
-            "--node-external-ip",
-            CONTROL_PLANE_ADDRESS,
-        ]);
-        let control_plane = kubelets.start(Registration {
-            name: CONTROL_PLANE.to_owned(),
-            labels: [(ROLE.to_owned(), "true".to_owned())].into(),
-            annotations: json!({
-                "k3s.io/node-args": arguments.to_string(),
-                "flannel.alpha.coreos.com/backend-type": "wireguard",
-                "flannel.alpha.coreos.com/public-ip": CONTROL_PLANE_ADDRESS,
-                "flannel.alpha.coreos.com/public-ip-overwrite": CONTROL_PLANE_ADDRESS,
-            }),
-            taints: vec![json!({"key": ROLE, "effect": "NoSchedule"})],
-            address: CONTROL_PLANE_ADDRESS.to_owned(),
-            external_address: Some(CONTROL_PLANE_ADDRESS.to_owned()),
-            version: K3S_VERSION.to_owned(),
-            hardware: Hardware::SMALL,
-            flags: Vec::new(),
-        });
+        let (internal, external) =
+            (distribution.internal_address(), distribution.flag("node-external-ip"));
+        let control_plane =
+            kubelets.start(control_plane_node(CONTROL_PLANE, distribution, internal, external));
         let k3s = Arc::new(Self {
             api,
             kubelets,
-            _control_plane: control_plane.expect("the control plane's Node"),
+            distribution,
+            control_planes: Mutex::new(vec![control_plane.expect("the control plane's Node")]),
+            real_agents: Mutex::default(),
             hardware: Mutex::default(),
             passwords: Mutex::default(),
             refusals: Mutex::default(),
             firewall: Mutex::default(),
             observer: Mutex::default(),
         });
-        for address in [(CONTROL_PLANE_ADDRESS, 6443), (INSTALLER_ADDRESS, 443)] {
+        for address in BTreeSet::from([CONTROL_PLANE_ADDRESS, internal]) {
+            // As with K3s, the supervisor and the API server share a port.
+            let divert = move |socket| {
+                if distribution.is_k3s() && !asks_for(&socket, API_SERVER_NAME) {
+                    return Some(socket);
+                }
+                forward(&socket, API_SERVER_ADDRESS).ok();
+                None
+            };
             let k3s = k3s.clone();
-            add_address(address.0);
-            IDENTITY.serve(address, move |exchange| k3s.answer(exchange));
+            add_address(address);
+            IDENTITY.serve_some((address, 6443), divert, move |exchange| k3s.answer(exchange));
         }
+        let installer = k3s.clone();
+        add_address(INSTALLER_ADDRESS);
+        IDENTITY.serve((INSTALLER_ADDRESS, 443), move |exchange| installer.answer(exchange));
         k3s
+    }
+
+    /// Registers one more control plane Node, which has only that public address.
+    pub fn add_control_plane(&self, name: &str, address: &str) {
+        let external = self.distribution.flag("node-external-ip").map(|_| address);
+        let node = control_plane_node(name, self.distribution, address, external);
+        lock(&self.control_planes).push(self.kubelets.start(node).expect("a Node"));
+    }
+
+    /// The settings with which the agent of a real node last started.
+    pub(crate) fn real_agent(&self, node: &str) -> Option<Config> {
+        lock(&self.real_agents).get(node).cloned()
     }
 
     /// Why agents were turned away, each reason once.
@@ -164,22 +130,32 @@ impl K3s {
             "/" => exchange.reply(200, include_str!("../scripts/k3s-installer")),
             _ if firewall.is_some_and(|admits| !admits(&caller)) => Ok(()),
             "/ping" => exchange.reply(200, "pong"),
-            "/v1-k3s/agent" => match self.admit(&caller, &exchange.body) {
+            "/cacerts" => exchange.reply(200, &IDENTITY.authority_pem),
+            "/v1-k3s/agent" => match self.start_light_kubelet(&caller, &exchange.body) {
                 Ok(_kubelet) => {
                     exchange.reply(200, "Running kubelet\n")?;
                     exchange.wait_for_hang_up();
                     Ok(())
                 }
-                Err(why) => {
-                    let mut refusals = lock(&self.refusals);
-                    if !refusals.contains(&why) {
-                        refusals.push(why.clone());
-                    }
-                    exchange.reply(403, &format!("{why}\n"))
+                Err(why) => self.refuse(exchange, &why),
+            },
+            "/v1-k3s/config" => match self.admit(&exchange.body) {
+                Ok((config, _)) => {
+                    lock(&self.real_agents).insert(config.node_name.clone(), config.clone());
+                    exchange.reply(200, &config.for_real_agent())
                 }
+                Err(why) => self.refuse(exchange, &why),
             },
             _ => exchange.reply(404, "not found"),
         }
+    }
+
+    fn refuse(&self, exchange: &mut Exchange, why: &str) -> io::Result<()> {
+        let mut refusals = lock(&self.refusals);
+        if !refusals.iter().any(|known| known == why) {
+            refusals.push(why.to_owned());
+        }
+        exchange.reply(403, &format!("{why}\n"))
     }
 
     /// The real API server judges a bootstrap token.
@@ -192,17 +168,21 @@ impl K3s {
             || groups.as_array().is_some_and(|it| it.contains(&json!("system:bootstrappers")))
     }
 
-    fn admit(&self, address: &str, request: &str) -> Result<Arc<Kubelet>, String> {
+    /// Gives the agent's settings and its version.
+    fn admit(&self, request: &str) -> Result<(Config, String), String> {
         let [token, password, version, config] = request.splitn(4, '\n').collect::<Vec<_>>()[..]
         else {
             return Err("the agent has no token file or no config.yaml".to_owned());
         };
-
         let config = Config::merge(config)?;
-        let name = config.node_name;
+        let name = &config.node_name;
         let mut passwords = lock(&self.passwords);
-        let node = self.api.get(kind::NODE, &name).unwrap_or_default();
-        let known = passwords.get(&name).filter(|(_, uid)| text(&node, "/metadata/uid") == uid);
+        let node = self.api.get(kind::NODE, name);
+        let known = passwords.get(name).filter(|(_, uid)| {
+            node.is_some_and(|node| {
+                uid.as_ref().is_none_or(|uid| text(&node, "/metadata/uid") == uid)
+            })
+        });
         // While its Node exists, an agent that has joined shows its kubelet's certificate.
         if known.is_none_or(|(known, _)| known != password) && !self.accepts(token) {
             return Err(format!("not authorized with the token {token}"));
@@ -210,29 +190,50 @@ impl K3s {
         if known.is_some_and(|(known, _)| known != password) {
             return Err(format!("Node password rejected, duplicate hostname {name}"));
         }
+        passwords.insert(name.clone(), (password.to_owned(), None));
+        Ok((config, version.to_owned()))
+    }
+
+    fn start_light_kubelet(&self, address: &str, request: &str) -> Result<Arc<Kubelet>, String> {
+        let (config, version) = self.admit(request)?;
         let kubelet = self.kubelets.start(Registration {
-            name: name.clone(),
-            labels: config.node_label.iter().map(|label| key_and_value(label)).collect(),
+            name: config.node_name.clone(),
+            labels: config.labels(),
             annotations: json!({}),
-            taints: config.node_taint.iter().map(|text| taint(text)).collect(),
+            taints: config.taints(),
             address: config.node_ip.map_or(address.to_owned(), |address| address.to_string()),
             external_address: config.node_external_ip.map(|address| address.to_string()),
-            version: version.to_owned(),
+            version,
             hardware: lock(&self.hardware).get(address).copied().unwrap_or(Hardware::SMALL),
             flags: config.kubelet_arg,
         })?;
-        passwords.insert(name, (password.to_owned(), kubelet.node_uid.clone()));
+        let mut passwords = lock(&self.passwords);
+        passwords.entry(config.node_name).and_modify(|it| it.1 = Some(kubelet.node_uid.clone()));
         Ok(kubelet)
     }
 }
 
-fn key_and_value(text: &str) -> (String, String) {
-    let (key, value) = text.split_once('=').unwrap_or((text, ""));
-    (key.to_owned(), value.to_owned())
-}
-
-fn taint(text: &str) -> Value {
-    let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
-    let (key, value) = key_and_value(pair);
-    json!({"key": key, "value": value, "effect": effect})
+fn control_plane_node(
+    name: &str,
+    distribution: Distribution,
+    internal: &str,
+    external: Option<&str>,
+) -> Registration {
+    const ROLE: &str = "node-role.kubernetes.io/control-plane";
+    let mut annotations = distribution.flannel_annotations(internal, external);
+    if let Some(arguments) = distribution.node_args() {
+        annotations["k3s.io/node-args"] = arguments.into();
+    }
+    let role = if distribution.is_k3s() { "true" } else { "" };
+    Registration {
+        name: name.to_owned(),
+        labels: [(ROLE.to_owned(), role.to_owned())].into(),
+        annotations,
+        taints: vec![json!({"key": ROLE, "effect": "NoSchedule"})],
+        address: internal.to_owned(),
+        external_address: external.map(str::to_owned),
+        version: distribution.kubelet_version().to_owned(),
+        hardware: Hardware::SMALL,
+        flags: Vec::new(),
+    }
 }

@@ -21,6 +21,15 @@ pub struct Hardware {
 
 impl Hardware {
     pub const SMALL: Self = Self { cpus: 2, memory_gib: 4 };
+
+    /// The sizes that tests use at Hetzner. Any other is small, as most clouds' usual one is.
+    pub fn of_size(size: &str) -> Self {
+        match size {
+            "cx33" => Self { cpus: 4, memory_gib: 8 },
+            "cx43" => Self { cpus: 8, memory_gib: 16 },
+            _ => Self::SMALL,
+        }
+    }
 }
 
 pub struct Registration {

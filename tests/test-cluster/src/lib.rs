@@ -17,28 +17,37 @@ mod cloud;
 mod cloud_config;
 mod cluster;
 mod control_plane;
+mod distribution;
 mod https;
 mod isolation;
 mod k3s;
+mod k3s_config;
 mod kubelet;
 mod machine;
 mod operator;
 mod process;
+mod real;
+mod shell;
 mod wait;
 
 pub use api::{Api, Kind, kind, text};
 pub use cloud::{Call, Cloud, Moment};
 pub use cloud_config::validate_cloud_config;
 pub use cluster::{TestCluster, test};
+pub use distribution::{Distribution, K3S_VERSION};
 pub use isolation::{is_isolated, isolated_command};
-pub use k3s::{K3S_VERSION, K3s, SERVER_URL, join_token, token_prefix};
+pub use k3s::{K3s, SERVER_URL, join_token, token_prefix};
 pub use kubelet::is_ready;
 pub use machine::Machine;
 pub use operator::{Geass, Operator, Ran};
+pub use real::{IMAGE, Packet, RealNodes, test_with_real_nodes};
+pub use shell::Shell;
 pub use wait::{holds_for, wait_for, wait_until};
 
 /// The address of the control plane's node.
 pub const CONTROL_PLANE_ADDRESS: &str = "192.0.2.1";
+/// Its address on the private network, among [`RealNodes`].
+pub const CONTROL_PLANE_PRIVATE_ADDRESS: &str = "10.0.0.2";
 /// The name of that node. It is tainted, so that pods wait for other nodes.
 pub const CONTROL_PLANE: &str = "control-plane-1";
 

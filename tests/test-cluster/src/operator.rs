@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use crate::control_plane::kubeconfig;
-use crate::process::{Process, outcome, output, read, run, write};
+use crate::process::{Process, outcome, output, run, write};
 use crate::{Api, Kind, SERVER_URL, TestCluster, join_token, text, wait_for};
 
 /// A user of the test cluster, with a `GEASS_HOME` of their own.
@@ -75,8 +75,7 @@ impl Geass {
         let path = "/api/v1/namespaces/geass-system/serviceaccounts/geass-operator/token";
         let request = json!({"spec": {"expirationSeconds": 7200}});
         let reply = self.api.request("POST", path, Some(request)).expect("a token");
-        let authority = read(&self.folder.join("ca.crt")).expect("the authority");
-        let config = kubeconfig(&authority, text(&reply, "/status/token"));
+        let config = kubeconfig(text(&reply, "/status/token"));
         write(&self.folder.join("operator.kubeconfig"), &config);
     }
 
