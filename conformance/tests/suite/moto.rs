@@ -8,6 +8,7 @@ use std::{env, fs, thread};
 
 use geass_host::{Connection, ConnectionConfig};
 use geass_machines::{Goal, InMemory, Place, Record, Step, Twins, Wait, step};
+use geass_model::firewall::{Firewall, FirewallRequest, PortRange, Rule, Source};
 use geass_model::{
     AccessRequest, Arch, CreateRequest, Deletion, ErrorKind, ListRequest, Machine, MachineRef,
     Port, Protocol, State,
@@ -239,4 +240,40 @@ async fn the_aws_driver_lives_a_whole_life_against_moto() {
     }
     assert!(aws.list(&listing).await.unwrap().is_empty());
     assert!(texts(&moto.as_owner("ec2", "DescribeVolumes", &[]), "volumeId").is_empty());
+
+    change_and_remove_a_named_firewall(&moto, || moto.connect(&id, &secret)).await;
+}
+
+async fn change_and_remove_a_named_firewall(moto: &Moto, connect: impl Fn() -> Connection) {
+    let aws = connect();
+    let firewall = |ports: &str| {
+        let members = Rule { ports: PortRange::udp(8472), source: Source::Cluster };
+        let rule = Rule::new(ports.parse().unwrap(), "192.0.2.0/24".parse().unwrap());
+        Firewall { name: Some("web".parse().unwrap()), rules: vec![rule, members] }
+    };
+    let groups = |element| {
+        let filter = [("Filter.1.Name", "group-name"), ("Filter.1.Value.1", "geass-test-*")];
+        texts(&moto.as_owner("ec2", "DescribeSecurityGroups", &filter), element)
+    };
+    let mut request =
+        CreateRequest::new("web".parse().unwrap(), "test".parse().unwrap(), "t3.medium");
+    request.firewall = Some(firewall("22"));
+    let mut record = Record::new(aws.new_attempt());
+    let machine = reach(&aws, &mut record, Goal::Run(&request)).await;
+    assert!(machine.provider_id.unwrap().starts_with(&format!("aws:///{REGION}")));
+
+    let change = FirewallRequest::new(request.cluster.clone(), firewall("8080-8089"));
+    for _twice in 0..2 {
+        aws.apply_firewall(&change).await.unwrap();
+        assert_eq!(moto.rules("geass-test-web-*"), ["8080 192.0.2.0/24"]);
+        let mut last_ports = groups("toPort");
+        last_ports.retain(|port| port != "-1");
+        last_ports.sort();
+        assert_eq!(last_ports, ["8089", "8472"]);
+    }
+    // A new connection does not wait out the create's visibility lag.
+    assert_eq!(connect().remove_firewall(&change).await, Ok(Deletion::InProgress));
+    reach(&aws, &mut record, Goal::Gone(&Place::from(&request), Twins::Delete)).await;
+    assert_eq!(connect().remove_firewall(&change).await, Ok(Deletion::Gone));
+    assert!(groups("groupId").is_empty());
 }

@@ -50,3 +50,16 @@ async fn a_refusal_says_what_to_change() {
     assert_eq!(error.kind, ErrorKind::Permission);
     assert_says(&error.message, "create-service-linked-role");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_cannot_delete_a_group_fails_only_the_removal() {
+    let message = Cloud::new("aws").quirk("no-group-deletion").refused_removal().await;
+    assert_says(&message, "allow ec2:DeleteSecurityGroup");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_provider_id_has_the_zone() {
+    let machine = Cloud::new("aws").create(|_| {}).await.unwrap();
+    let id = machine.id.strip_prefix("eu-north-1/").unwrap();
+    assert_eq!(machine.provider_id, Some(format!("aws:///eu-north-1a/{id}")));
+}

@@ -68,3 +68,25 @@ async fn what_a_refused_create_leaves_is_listed_and_then_used() {
 async fn a_machine_needs_no_ssh_key() {
     Cloud::new("azure").create(|request| request.authorized_keys.clear()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_role_that_cannot_delete_a_group_is_told_and_fails_only_the_removal() {
+    const ACTION: &str = "Microsoft.Network/networkSecurityGroups/delete";
+    let cloud = Cloud::new("azure");
+    assert_says(&cloud.quirk("no-group-deletion").warnings().await, ACTION);
+    assert_says(&cloud.refused_removal().await, ACTION);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_provider_id_has_the_resource_group_in_lower_case() {
+    let cloud = Cloud::with_credentials("azure", |info| {
+        let mut credentials = info["credentials"].clone();
+        credentials["resourceGroup"] = "Geass-Machines".into();
+        credentials
+    });
+    assert_eq!(
+        cloud.create(|_| {}).await.unwrap().provider_id.unwrap(),
+        "azure:///subscriptions/44444444-cccc-4ccc-8ccc-444444444444/resourceGroups/geass-machines\
+         /providers/Microsoft.Compute/virtualMachines/web"
+    );
+}

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use geass_host::model::{ErrorKind, MachineRef, State};
+use geass_host::model::{Deletion, ErrorKind, MachineRef, State};
 use serde_json::json;
 
 use super::{Cloud, assert_says};
@@ -66,4 +66,31 @@ async fn every_series_boots_from_an_ssd_that_it_takes() {
         cloud.create(|request| request.size = size.into()).await.unwrap();
         assert_eq!(cloud.inspect()["settings"]["diskType"], disk);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_names_the_permission_that_it_lacks() {
+    let cloud = Cloud::new("gcp");
+    let machine = cloud.create_behind_firewall().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    cloud.delete(&machine).await;
+    let request = cloud.quirk("no-firewall-role").firewall_request(&[]);
+    let error = cloud.connection.remove_firewall(&request).await.unwrap_err();
+    assert_says(&error.message, "compute.firewalls.delete");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_lost_its_labels_still_holds_its_firewall() {
+    let cloud = Cloud::new("gcp");
+    cloud.create_behind_firewall().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    cloud.control("disown", json!({ "name": "web" }));
+    let removal = cloud.connection.remove_firewall(&cloud.firewall_request(&[])).await;
+    assert_eq!(removal, Ok(Deletion::InProgress));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_provider_id_has_the_project_and_the_zone() {
+    let machine = Cloud::new("gcp").create(|_| {}).await.unwrap();
+    assert_eq!(machine.provider_id.unwrap(), "gce://geass-simulation/europe-west4-a/web");
 }

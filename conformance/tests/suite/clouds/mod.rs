@@ -16,9 +16,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_host::model::cloud_init::FirstBoot;
+use geass_host::model::firewall::{Firewall, FirewallRequest, Rule};
 use geass_host::model::manifest::Access;
 use geass_host::model::{
-    CreateRequest, Deletion, ListRequest, Machine, MachineRef, Result, Size, State, Timestamp,
+    CreateRequest, Deletion, ErrorKind, ListRequest, Machine, MachineRef, Result, Size, State,
+    Timestamp,
 };
 use geass_host::transport::{Boxed, Failure, Request, Response, Transport};
 use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock};
@@ -147,6 +149,28 @@ impl Cloud {
         panic!("the machine stays incomplete");
     }
 
+    /// Creates the machine `web` behind the firewall `web`, which lets SSH in.
+    async fn create_behind_firewall(&self) -> Result<Machine> {
+        self.create(|request| request.firewall = Some(web_firewall(&["22"]))).await
+    }
+
+    fn firewall_request(&self, ports: &[&str]) -> FirewallRequest {
+        let mut request = FirewallRequest::new("prod".parse().unwrap(), web_firewall(ports));
+        request.settings = self.request(|_| {}).settings;
+        request
+    }
+
+    /// What a policy that cannot delete firewalls makes of a removal, after all else has worked.
+    async fn refused_removal(&self) -> String {
+        let machine = self.create_behind_firewall().await.unwrap();
+        tokio::time::sleep(Duration::from_secs(120)).await;
+        self.connection.apply_firewall(&self.firewall_request(&["443"])).await.unwrap();
+        self.delete(&machine).await;
+        let error = self.connection.remove_firewall(&self.firewall_request(&[])).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Permission);
+        error.message
+    }
+
     async fn delete(&self, machine: &Machine) {
         let reference = MachineRef::new(&machine.id, "prod".parse().unwrap());
         for _ in 0..10 {
@@ -178,6 +202,11 @@ impl Cloud {
         }
         assert_eq!(self.billing(), json!([]));
     }
+}
+
+fn web_firewall(ports: &[&str]) -> Firewall {
+    let rule = |ports: &&str| Rule::new(ports.parse().unwrap(), "192.0.2.10".parse().unwrap());
+    Firewall { name: Some("web".parse().unwrap()), rules: ports.iter().map(rule).collect() }
 }
 
 #[track_caller]

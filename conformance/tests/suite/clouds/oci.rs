@@ -60,3 +60,26 @@ async fn the_policy_for_availability_domains_is_spelt_out() {
     assert_says(&cloud.quirk("no-inspect").warnings().await, POLICY);
     assert_says(&cloud.create(|_| {}).await.unwrap_err().message, POLICY);
 }
+
+#[tokio::test(start_paused = true)]
+async fn without_the_policy_for_groups_a_machine_needs_a_setting() {
+    let cloud = Cloud::new("oci");
+    let error = cloud.quirk("no-group-policy").create_behind_firewall().await.unwrap_err();
+    assert_eq!((error.kind, cloud.billing()), (ErrorKind::Permission, json!([])));
+    assert_says(&error.message, "Allow group geass to manage network-security-groups");
+
+    // An existing machine has no group, so there is nothing to change or remove.
+    let request = cloud.firewall_request(&["22"]);
+    cloud.connection.apply_firewall(&request).await.unwrap();
+    let skipping = cloud.create(|create| {
+        create.firewall = Some(request.firewall.clone());
+        create.settings.insert("skipFirewall".into(), "true".into());
+    });
+    skipping.await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_provider_id_is_the_ocid() {
+    let machine = Cloud::new("oci").create(|_| {}).await.unwrap();
+    assert_eq!(machine.provider_id.as_deref(), machine.id.strip_prefix("eu-frankfurt-1/"));
+}

@@ -115,23 +115,35 @@ fn user_data_that_a_caller_wrote_gets_the_rules_and_still_runs() {
 }
 
 #[test]
-fn at_oracle_the_overlay_and_pods_get_through_the_images_rules() {
+fn at_oracle_the_machines_filter_replaces_the_images_rules() {
     let Some(mut machine) = Machine::new() else { return };
     machine.run(ORACLE_IMAGE);
     machine.run("power_on; start_k3s");
-    machine.assert_dropped(NEIGHBOUR, PRIVATE, &["udp 8472"]);
+    machine.assert_passes(STRANGER, PUBLIC, &["tcp 22"]);
+    machine.assert_dropped(CONTROL_PLANE, PUBLIC, &["tcp 10250"]);
     machine.assert_dropped(POD, STRANGER, &["tcp 443"]);
     let services = machine.run("machine iptables -S | grep InstanceServices");
-    machine.at_each_boot(&boot().render(&commands("oci", &[], |_| {})), |machine| {
-        machine.assert_passes(
-            NEIGHBOUR,
-            PRIVATE,
-            &["tcp 22", "tcp 10250", "udp 8472", "udp 51820"],
-        );
+    let commands = commands("oci", &[CONTROL_PLANE.1], |request| request.multi_site = true);
+    machine.at_each_boot(&boot().render(&commands), |machine| {
+        machine.assert_passes(CONTROL_PLANE, PUBLIC, &["tcp 22", "tcp 10250"]);
+        machine.assert_passes(STRANGER, PUBLIC, &["udp 51820"]);
         machine.assert_passes(POD, STRANGER, &["tcp 443", "udp 53"]);
         machine.assert_passes(POD, PRIVATE, &["tcp 9100"]);
-        machine.assert_dropped(NEIGHBOUR, PRIVATE, &["tcp 9100"]);
+        machine.assert_dropped(STRANGER, PUBLIC, &["tcp 22", "tcp 10250", "udp 8472"]);
         assert_eq!(machine.run("machine iptables -S | grep InstanceServices"), services);
+    });
+}
+
+#[test]
+fn at_oracle_the_images_rules_block_no_port_of_the_users_own_firewall() {
+    let Some(mut machine) = Machine::new() else { return };
+    machine.run(ORACLE_IMAGE);
+    let commands = commands("oci", &[], |request| {
+        request.settings.insert("subnetId".into(), "ocid1.subnet.oc1..a".into());
+        request.settings.insert("skipFirewall".into(), "true".into());
+    });
+    machine.at_each_boot(&boot().render(&commands), |machine| {
+        machine.assert_passes(STRANGER, PUBLIC, &["tcp 443", "tcp 9100", "udp 8472"]);
     });
 }
 
