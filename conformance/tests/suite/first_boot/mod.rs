@@ -162,7 +162,11 @@ fn at_upcloud_connections_leave_from_ports_that_get_answers_and_strangers_stay_o
             assert!(are_answered(machine.source_ports(from, STRANGER, "udp 53")), "{from:?}");
         }
         // These are the cloud's firewall's to judge.
-        machine.assert_passes(STRANGER, PUBLIC, &["tcp 22", "tcp 443", "udp 51820"]);
-        machine.assert_dropped(STRANGER, PUBLIC, &["tcp 40000", "udp 40000"]);
+        machine.assert_passes(
+            STRANGER,
+            PUBLIC,
+            &["tcp 22", "tcp 443", "udp 51820", "udp 51821", "udp 51871"],
+        );
+        machine.assert_dropped(STRANGER, PUBLIC, &["tcp 40000", "udp 40000", "udp 51822"]);
     });
 }
