@@ -227,6 +227,11 @@ impl Cloud {
         (ledger["billing"].take(), self.gateway.writes.load(Ordering::SeqCst))
     }
 
+    /// How many firewalls, and things that serve them, Geass has at the cloud.
+    pub fn firewalls(&self) -> usize {
+        self.gateway.ledger()["firewalls"].as_array().unwrap().len()
+    }
+
     pub fn requests(&self) -> u64 {
         self.gateway.ledger()["requests"].as_u64().unwrap()
     }

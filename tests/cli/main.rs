@@ -11,6 +11,7 @@ mod documented;
 mod drivers;
 mod dry_runs;
 mod examples;
+mod firewalls;
 mod general;
 mod import_cycles;
 mod life_cycle;

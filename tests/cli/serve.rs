@@ -108,6 +108,25 @@ fn our_webhook_driver_passes_the_life_cycle_scenarios_through_it() {
 }
 
 #[test]
+fn each_set_of_control_plane_networks_has_a_firewall_that_goes_with_its_machine() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let served = Served::start(&user, "");
+    let paths = [("a", "192.0.2.1"), ("b", "192.0.2.2")].map(|(name, network)| {
+        let mut order = order(&cloud, "prod");
+        (order["name"], order["controlPlaneCIDRs"]) = (json!(name), json!([network]));
+        let made = served.until("POST /machines", &order, |reply| reply.status != 503);
+        assert_eq!(made.body["providerID"], format!("hcloud://{}", text(&made.body["id"])));
+        format!("/machines/{}", text(&made.body["id"]))
+    });
+    for (path, left) in paths.iter().zip([1, 0]) {
+        assert_eq!(cloud.firewalls(), left + 1);
+        served.until(&format!("DELETE {path}"), &Value::Null, |reply| reply.status != 503);
+        served.until(&format!("GET {path}"), &Value::Null, |_| cloud.firewalls() == left);
+    }
+}
+
+#[test]
 fn every_driver_serves_a_whole_life_as_the_description_says() {
     let description: Value =
         serde_json::from_str(include_str!("../../server/src/webhook/openapi.json")).unwrap();

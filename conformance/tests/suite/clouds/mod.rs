@@ -4,6 +4,7 @@
 mod aws;
 mod azure;
 mod digitalocean;
+mod firewalls;
 mod gcp;
 mod linode;
 mod oci;

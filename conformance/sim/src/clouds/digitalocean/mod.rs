@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use crate::framework::{
     Allowance, AnyFleet, Bill, Cloud, Fleet, Inspection, Labels, MINUTE, Machine, Outcome,
-    PLANTED_PORT, PLANTED_SOURCE, Packet, Request, Response, Subject, World, lookalikes,
+    PLANTED_PORT, PLANTED_SOURCE, Packet, Request, Response, Rule, Subject, World, lookalikes,
     tags_from_labels,
 };
 use droplets::Droplet;
-use firewalls::{Firewall, tcp_rule};
+use firewalls::{Firewall, source_tags, tcp_rule};
 use tags::Tags;
 
 const TOKEN: &str = "dop_v1_fake000000000000000000000000000000000000000000000000000000000000";
@@ -101,6 +101,14 @@ impl Cloud for DigitalOcean {
         self.droplets.billing(world)
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        let firewalls = self.firewalls.iter().map(Firewall::ledger_id);
+        let serves_one =
+            |tag: &&String| tag.starts_with("geass-firewall:") || tag.starts_with("geass-rule:");
+        let tags = self.tags.names().filter(serves_one).map(|tag| format!("tag/{tag}"));
+        Some(world.foreign.without(firewalls.chain(tags)))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let droplet = self.droplets.node(world, name)?;
         let mut inspection = droplet.inspection(world);
@@ -148,9 +156,17 @@ impl Cloud for DigitalOcean {
 
     fn probe(&self, world: &World, subject: Subject, packet: &Packet) -> Outcome<bool> {
         let mut firewalls = self.firewalls_of(self.droplets.node(world, subject.node()?)?);
+        let is_peers = |tag: &str| {
+            let mut tagged =
+                self.droplets.iter().filter(|it| it.detail.tags.iter().any(|it| it == tag));
+            tagged.any(|droplet| droplet.is_peer_in(packet))
+        };
+        let admits = |rule: &Rule| {
+            rule.matches(packet) || (rule.covers_port(packet) && source_tags(rule).any(is_peers))
+        };
         // A firewall denies all that it does not allow, outbound too.
         Ok(firewalls.clone().next().is_none()
-            || firewalls.any(|it| it.rules.verdict(packet).is_some()))
+            || firewalls.any(|it| it.rules.list().iter().any(admits)))
     }
 
     fn populate(&mut self, world: &mut World, name: &str, labels: Labels) -> Outcome {

@@ -35,6 +35,10 @@ impl Tags {
         self.0.get(&tag.to_ascii_lowercase())
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.values()
+    }
+
     pub fn remove(&mut self, tag: &str) -> Option<String> {
         self.0.remove(&tag.to_ascii_lowercase())
     }

@@ -111,6 +111,17 @@ impl Cloud for Hetzner {
         self.servers.billing(world)
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(
+            world.foreign.without(
+                self.firewalls
+                    .iter()
+                    .filter(|it| it.id != CONTROL_PLANE_FIREWALL)
+                    .map(Firewall::ledger_id),
+            ),
+        )
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let server = self.servers.node(world, name)?;
         let mut inspection = server.inspection(world);

@@ -83,6 +83,10 @@ impl Cloud for Linode {
         self.instances.billing(world)
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.firewalls.iter().map(Firewall::ledger_id)))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let instance = self.instances.node(world, name)?;
         let mut inspection = instance.inspection(world);

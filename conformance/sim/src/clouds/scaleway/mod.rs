@@ -100,6 +100,10 @@ impl Cloud for Scaleway {
         bills
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.groups.iter().map(Group::ledger_id)))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let server = self.servers.node(world, name)?;
         let mut inspection = server.inspection(world);

@@ -81,6 +81,10 @@ impl Cloud for Vultr {
         self.instances.billing(world)
     }
 
+    fn firewall_ids(&self, world: &World) -> Option<Vec<String>> {
+        Some(world.foreign.without(self.groups.iter().map(Group::ledger_id)))
+    }
+
     fn inspect(&self, world: &World, name: &str) -> Outcome<Inspection> {
         let instance = self.instances.node(world, name)?;
         let mut inspection = instance.inspection(world);
