@@ -126,6 +126,8 @@ fn a_request_that_names_no_firewall_is_repeated_as_it_is_and_its_firewall_goes()
     fs::write(&path, entry.to_string()).unwrap();
     user.run(&line).ok();
     assert_eq!(stored()["request"], entry["request"]);
+    let too_many: String = (1..=41).map(|port| format!(" --open-port {port}")).collect();
+    user.run(&format!("{line}{too_many}")).exits(1).says("other options");
     user.run(&format!("{line} --open-port 443")).exits(1).says("open ports");
     user.run("machines delete web -c work --yes").ok();
     assert_eq!(cloud.firewalls(), 0);

@@ -87,6 +87,9 @@ impl Machines {
                 first_id = stored.as_ref().and_then(|it| it.record.id().map(str::to_owned));
             }
             let is_stored = stored.is_some();
+            if !is_stored {
+                self.check_firewall(&fresh.request)?;
+            }
             let entry = stored.unwrap_or_else(|| fresh.clone());
             let (entry, step) = self.step(&slot, entry, is_stored, until).await?;
             let machine = step.machine().filter(|machine| machine.state != State::Gone);
@@ -173,6 +176,10 @@ impl Machines {
         Ok((store.entry, step))
     }
 
+    fn check_firewall(&self, request: &CreateRequest) -> geass_model::Result<()> {
+        request.firewall.iter().try_for_each(|it| self.connection.manifest().check_firewall(it))
+    }
+
     /// A create that succeeds has given what was asked for.
     fn check_same(
         &self,
@@ -226,7 +233,10 @@ impl Machines {
         let found =
             match self.journal.entry(cluster, name)?.filter(|it| it.record.may_have_machine()) {
                 Some(earlier) => self.check_earlier(order, &fresh, &earlier).await?,
-                None => find(&self.connection, &Place::from(&fresh.request)).await?.pop(),
+                None => {
+                    self.check_firewall(&fresh.request)?;
+                    find(&self.connection, &Place::from(&fresh.request)).await?.pop()
+                }
             };
         match &found {
             Some(it) if it.state == State::Terminating || it.failure.is_some() => {

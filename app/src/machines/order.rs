@@ -72,8 +72,12 @@ impl Order {
                 .map_err(|why| Error::invalid(format!("cannot use the user data: {why}")))?,
         };
         let own = self.own_user_data.as_deref().unwrap_or_default();
+        // Its limits are checked only for a new machine: a stored request may name no firewall.
+        let firewall = request.firewall.take();
+        let mut request = manifest.check_create(&request, connection.default_region())?;
+        request.firewall = firewall;
         Ok(Entry {
-            request: manifest.check_create(&request, connection.default_region())?,
+            request,
             record: Record::new(connection.new_attempt()),
             host_key,
             caller_labels: self.caller_labels.clone().unwrap_or_default(),
