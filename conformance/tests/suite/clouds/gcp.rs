@@ -94,3 +94,26 @@ async fn the_provider_id_has_the_project_and_the_zone() {
     let machine = Cloud::new("gcp").create(|_| {}).await.unwrap();
     assert_eq!(machine.provider_id.unwrap(), "gce://geass-simulation/europe-west4-a/web");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_is_not_deleted_before_the_one_that_an_abandoned_call_inserted_filters() {
+    let cloud = Cloud::new("gcp");
+    cloud.create_behind_firewall().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let wider = cloud.firewall_request(&["22-23"]);
+    let apply = || cloud.connection.apply_firewall(&wider);
+    tokio::time::timeout(Duration::from_secs(1), apply()).await.unwrap_err();
+
+    let ssh = json!({
+        "name": "web", "traffic": "inbound", "protocol": "tcp", "port": 22, "address": "192.0.2.10",
+    });
+    let watch = async {
+        while cloud.control("probe", ssh.clone())["allowed"] == true {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    tokio::select! {
+        applied = apply() => applied.unwrap(),
+        () = watch => panic!("SSH was closed"),
+    }
+}
