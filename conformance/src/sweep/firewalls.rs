@@ -41,7 +41,7 @@ pub(super) fn run(setup: Setup) -> (Run, u64) {
         if last.verdict.is_ok() {
             last = run(call, None);
         }
-        for (place, fault) in every_fault(requests.take()) {
+        for (place, fault) in faults(requests.take()) {
             if last.verdict.is_err() {
                 return (last, cases);
             }
@@ -52,6 +52,15 @@ pub(super) fn run(setup: Setup) -> (Run, u64) {
         }
     }
     (last, cases)
+}
+
+/// A failed read ends the call, unless the driver takes it for a missing or an empty firewall. So
+/// reads get one plain failure, and those that can mislead.
+fn faults(requests: Vec<Access>) -> impl Iterator<Item = (usize, Fault)> {
+    every_fault(requests.clone()).filter(move |(place, fault)| {
+        requests.get(*place) == Some(&Access::Write)
+            || matches!(fault, Fault::ServerError | Fault::NotFoundPage | Fault::CutOff)
+    })
 }
 
 type Planned = Option<(usize, Fault)>;
