@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use geass_model::{ErrorKind, Name, clean_text};
-use geass_operator::default_identity;
-use geass_operator::ssh::is_loopback;
-use geass_resources::{ClusterSpec, ClusterStatus, ControlPlaneFirewall, GeassCluster, Reference};
+use geass_operator::join::is_loopback;
+use geass_operator::{Release, default_identity};
+use geass_resources::{
+    ClusterSpec, ClusterStatus, ControlPlaneFirewall, Distribution, GeassCluster, Reference,
+};
 use k8s_openapi::api::core::v1::Namespace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,14 +17,18 @@ use crate::edit::{set_text, unless_empty};
 use crate::kubernetes::Kubernetes;
 use crate::{App, Error, Kind, Operation, Result};
 
-/// Makes the `GeassCluster` and the Secret with the join token, or changes what is given of them.
+/// Makes the `GeassCluster` and the Secrets that it names, or changes what is given of them.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Init {
     pub name: Name,
     pub server_url: Option<String>,
     pub token: Option<String>,
-    pub k3s_version: Option<String>,
+    pub distribution: Option<Distribution>,
+    pub join_script: Option<String>,
+    pub leave_script: Option<String>,
+    pub version: Option<String>,
+    pub allow_unencrypted: Option<bool>,
     pub multi_site: Option<bool>,
     pub firewall_connection: Option<String>,
     pub firewall_target: Option<String>,
@@ -47,7 +53,11 @@ impl Operation for Init {
             Some(existing) => self.update(&kubernetes, existing).await?,
             None => self.create(&kubernetes).await?,
         };
-        if Url::parse(&spec.server_url).is_ok_and(|url| is_loopback(&url)) {
+        if spec
+            .server_url
+            .as_deref()
+            .is_some_and(|it| Url::parse(it).is_ok_and(|url| is_loopback(&url)))
+        {
             app.warn(
                 "the server's URL is a loopback address, so nodes will use the address that the \
                  control plane node registered under",
@@ -61,11 +71,6 @@ impl Init {
     async fn create(&self, kubernetes: &Kubernetes) -> Result<GeassCluster> {
         let mut cluster = GeassCluster::new(self.name.as_str(), ClusterSpec::default());
         self.apply(&mut cluster.spec)?;
-        if self.server_url.is_none() || self.token.is_none() {
-            let message =
-                format!("the cluster {} is new, so it needs `serverUrl` and `token`", self.name);
-            return Err(Error::usage(message).fields(&["serverUrl", "token"]));
-        }
         if cluster.spec.identity.is_none() {
             // A user who may not read it leaves the same choice to the operator.
             let system =
@@ -76,7 +81,7 @@ impl Init {
             });
         }
         kubernetes.check_create(&cluster).await?;
-        self.save_token(kubernetes).await?;
+        self.save_secrets(kubernetes).await?;
         match kubernetes.create(&cluster).await {
             Err(error) if error.kind == Kind::Call(ErrorKind::Conflict) => {
                 self.update(kubernetes, kubernetes.get(self.name.as_str()).await?).await
@@ -92,25 +97,59 @@ impl Init {
     ) -> Result<GeassCluster> {
         // A refusal must come before the token is replaced.
         self.apply(&mut existing.spec)?;
-        self.save_token(kubernetes).await?;
+        self.save_secrets(kubernetes).await?;
         kubernetes
             .change(self.name.as_str(), |it: &mut GeassCluster| self.apply(&mut it.spec))
             .await
     }
 
-    fn secret_name(&self) -> String {
-        format!("{}-join-token", self.name)
+    fn secret_name(&self, holds: &str) -> String {
+        format!("{}-join-{holds}", self.name)
     }
 
-    async fn save_token(&self, kubernetes: &Kubernetes) -> Result<()> {
-        let Some(token) = self.token.as_deref().map(clean_text) else { return Ok(()) };
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let why = "a join token is one word of ASCII; the server has it in \
-                       /var/lib/rancher/k3s/server/node-token";
-            return Err(Error::invalid(why).in_field(&["token"]));
+    async fn save_secrets(&self, kubernetes: &Kubernetes) -> Result<()> {
+        if let Some(token) = self.token.as_deref().map(clean_text) {
+            let values = BTreeMap::from([("token".to_owned(), token)]);
+            kubernetes.save_secret(&self.secret_name("token"), &values).await?;
         }
-        let values = BTreeMap::from([("token".to_owned(), token)]);
-        kubernetes.save_secret(&self.secret_name(), &values).await.map(drop)
+        let scripts = [("join", &self.join_script), ("leave", &self.leave_script)].into_iter();
+        let values: BTreeMap<_, _> = scripts
+            .filter_map(|(key, text)| Some((key.to_owned(), unless_empty(text.as_ref()?)? + "\n")))
+            .collect();
+        if !values.is_empty() {
+            kubernetes.save_secret(&self.secret_name("script"), &values).await?;
+        }
+        Ok(())
+    }
+
+    fn apply_secrets(&self, spec: &mut ClusterSpec) -> Result<()> {
+        if let Some(token) = self.token.as_deref().map(clean_text) {
+            if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                let why = "a join token is one word of ASCII; without one, Geass makes a token for each join";
+                return Err(Error::invalid(why).in_field(&["token"]));
+            }
+            spec.token_secret_ref = Some(Reference::to(self.secret_name("token")));
+        }
+        match self.join_script.as_deref().map(unless_empty) {
+            Some(Some(_)) => {
+                spec.join_script_secret_ref = Some(Reference::to(self.secret_name("script")));
+                spec.distribution = None;
+            }
+            Some(None) => return Err(Error::invalid("it is empty").in_field(&["joinScript"])),
+            None if self.leave_script.is_some() => {
+                let error = Error::usage("give `leaveScript` together with `joinScript`");
+                return Err(error.fields(&["leaveScript", "joinScript"]));
+            }
+            None => {}
+        }
+        spec.distribution = self.distribution.or(spec.distribution);
+        if spec.distribution == Some(Distribution::Script) && spec.join_script_secret_ref.is_none()
+        {
+            return Err(
+                Error::usage("that distribution needs `joinScript`").fields(&["joinScript"])
+            );
+        }
+        Ok(())
     }
 
     fn apply(&self, spec: &mut ClusterSpec) -> Result<()> {
@@ -126,19 +165,17 @@ impl Init {
             }
         }
         if let Some(url) = &self.server_url {
-            spec.server_url =
-                server_url(url).map_err(|why| Error::usage(why).in_field(&["serverUrl"]))?;
+            let url = unless_empty(url).as_deref().map(server_url).transpose();
+            spec.server_url = url.map_err(|why| Error::usage(why).in_field(&["serverUrl"]))?;
         }
-        if self.token.is_some() {
-            spec.token_secret_ref = Reference::to(self.secret_name());
-        }
-        if let Some(version) = &self.k3s_version {
-            let version =
-                k3s_version(version).map_err(|why| Error::usage(why).in_field(&["k3sVersion"]));
-            spec.version = unless_empty(&version?);
+        self.apply_secrets(spec)?;
+        if let Some(given) = &self.version {
+            let given = unless_empty(given).as_deref().map(version).transpose();
+            spec.version = given.map_err(|why| Error::usage(why).in_field(&["version"]))?;
         }
         let network = &mut spec.network;
         network.multi_site = self.multi_site.unwrap_or(network.multi_site);
+        network.allow_unencrypted = self.allow_unencrypted.unwrap_or(network.allow_unencrypted);
         network.control_plane_firewall = self.firewall(network.control_plane_firewall.take())?;
         Ok(())
     }
@@ -178,18 +215,9 @@ fn server_url(text: &str) -> Result<String, &'static str> {
     Ok(url.origin().ascii_serialization())
 }
 
-fn k3s_version(text: &str) -> Result<String, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let bare = text.trim_start_matches('v');
-    let is_release = bare.split_once("+k3s").is_some_and(|(numbers, build)| {
-        let numbers: Vec<_> = numbers.split("-rc").flat_map(|it| it.split('.')).collect();
-        numbers.len() >= 3 && numbers.iter().chain([&build]).all(|it| it.parse::<u32>().is_ok())
-    });
-    match (text.is_empty(), is_release) {
-        (true, _) => Ok(text),
-        (_, true) => Ok(format!("v{bare}")),
-        _ => Err("write it as v1.34.3+k3s1"),
-    }
+fn version(text: &str) -> Result<String, &'static str> {
+    let text = format!("v{}", text.trim().to_ascii_lowercase().trim_start_matches('v'));
+    Release::parse(&text).map(|_| text).ok_or("write it as v1.34.3+k3s1, v1.34.3+rke2r1 or v1.34.3")
 }
 
 #[cfg(test)]
@@ -202,10 +230,10 @@ mod tests {
         for bad in ["example.com:6443", "http://example.com", "https://a:b@c", "https://c/ping"] {
             assert!(server_url(bad).is_err(), "{bad}");
         }
-        assert_eq!(k3s_version("1.34.3+K3s1").unwrap(), "v1.34.3+k3s1");
-        assert_eq!(k3s_version("v1.35.0-rc2+k3s1").unwrap(), "v1.35.0-rc2+k3s1");
-        for bad in ["v1.34.3", "latest", "v1.34+k3s1", "v1.34.3+k3s1;id"] {
-            assert!(k3s_version(bad).is_err(), "{bad}");
+        assert_eq!(version("1.34.3+K3s1").unwrap(), "v1.34.3+k3s1");
+        assert_eq!(version("v1.35.0-rc2+k3s1").unwrap(), "v1.35.0-rc2+k3s1");
+        for bad in ["v1.34", "latest", "v1.34+k3s1", "v1.34.3+k3s1;id"] {
+            assert!(version(bad).is_err(), "{bad}");
         }
     }
 }

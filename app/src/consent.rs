@@ -82,7 +82,7 @@ pub struct Upgrade {
 #[serde(rename_all = "kebab-case")]
 pub enum Teardown {
     Untouched,
-    /// It is drained, and K3s is taken off with its local volumes.
+    /// It is drained, and Kubernetes is taken off with its local volumes.
     Uninstalled,
     /// It is left at the cloud, and goes on billing.
     Abandoned,

@@ -16,6 +16,7 @@ pub mod kubernetes;
 pub mod login;
 pub mod machine_spec;
 pub mod machines;
+pub mod node_options;
 pub mod nodes;
 mod observer;
 mod operation;

@@ -69,13 +69,16 @@ impl Login {
             };
             others.extend(text.as_deref().map(|text| (key.to_owned(), lines(text))));
         }
-        app.kubernetes().await?.save_secret(secret, &others).await?;
-        if self.known_hosts.is_none() {
-            let text = "the operator trusts the host key that it first sees; `knownHosts` gives it \
-                        in advance";
+        app.kubernetes().await?.save_secret(secret, &others).await.map(drop)
+    }
+
+    /// For a server that has no fingerprint either.
+    pub(crate) fn warn_if_unpinned(&self, app: &App) {
+        if self.known_hosts.is_none() && !self.is_empty() {
+            let text = "a server joins only once you approve its host key, as its node's message \
+                        says; `knownHosts` gives the key in advance";
             app.warn_of(Code::Fields(&["knownHosts"]), text);
         }
-        Ok(())
     }
 }
 

@@ -1,10 +1,12 @@
 //! Which machines a pool or a node makes, and the check of that against the driver's manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use geass_model::firewall::Source;
 use geass_model::manifest::Ability;
-use geass_model::{Manifest, Name};
-use geass_resources::{AddressType, CloudSpec, GeassCloudConnection};
+use geass_model::{Cidr, Manifest, Name};
+use geass_operator::check_network;
+use geass_resources::{AddressType, CloudSpec, GeassCloudConnection, GeassCluster};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,6 +14,7 @@ use serde::Deserialize;
 use crate::catalogue::require_ability;
 use crate::connections::cluster::ClusterStore;
 use crate::edit::{set_text, unless_empty};
+use crate::machines::OpenPort;
 use crate::{App, Code, Error, Result};
 
 #[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -24,6 +27,8 @@ pub struct MachineEdit {
     pub spot: Option<bool>,
     pub address_type: Option<AddressType>,
     pub settings: BTreeMap<String, String>,
+    /// They replace those that were open.
+    pub open_ports: Option<Vec<OpenPort>>,
 }
 
 impl MachineEdit {
@@ -38,11 +43,33 @@ impl MachineEdit {
         set_text(&mut cloud.image, &self.image);
         cloud.spot = self.spot.unwrap_or(cloud.spot);
         cloud.address_type = self.address_type.unwrap_or(cloud.address_type);
+        if let Some(ports) = &self.open_ports {
+            cloud.ports = grouped(ports);
+        }
         for (key, value) in &self.settings {
             cloud.settings.retain(|old, _| letters(old) != letters(key));
             cloud.settings.extend(unless_empty(value).map(|value| (key.clone(), value)));
         }
     }
+}
+
+fn grouped(ports: &[OpenPort]) -> Vec<geass_resources::OpenPort> {
+    let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
+    for OpenPort(rule) in ports {
+        if let Source::Network(network) = rule.source {
+            sources.entry(rule.ports).or_default().insert(network);
+        }
+    }
+    let open = sources.into_iter().map(|(ports, mut from)| {
+        if from == BTreeSet::from([Cidr::ANYWHERE]) {
+            from.clear();
+        }
+        geass_resources::OpenPort {
+            port: ports.to_string(),
+            from: from.into_iter().map(String::from).collect(),
+        }
+    });
+    open.collect()
 }
 
 /// A manifest takes `disk_gb` and `diskGb` as one key.
@@ -91,6 +118,20 @@ impl Cloud {
     pub fn check_region(&self, region: &str) -> Result<String> {
         let checked = self.manifest.as_ref().map(|manifest| manifest.check_region(region));
         Ok(checked.transpose()?.unwrap_or_else(|| region.to_owned()))
+    }
+
+    /// Says so where the operator will buy nothing, as far as it has read the cluster.
+    pub fn warn_of_network(
+        &self,
+        app: &App,
+        cluster: &GeassCluster,
+        machine: &CloudSpec,
+        nodes: usize,
+    ) {
+        let manifest = self.manifest.as_ref().filter(|_| cluster.is_ready());
+        if let Some(Err(refusal)) = manifest.map(|it| check_network(cluster, it, machine, nodes)) {
+            app.warn(format!("no machine will be bought yet: {}", refusal.message));
+        }
     }
 
     /// What does not stop an operation, and will not go as the user expects.

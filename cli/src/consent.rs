@@ -89,7 +89,9 @@ fn nodes_table(nodes: &[Departure]) -> Option<String> {
 fn fate(teardown: Teardown, ignore_budgets: bool) -> String {
     let then = match teardown {
         Teardown::Untouched => return "only its GeassNode goes".to_owned(),
-        Teardown::Uninstalled => "K3s is taken off the server, which wipes its local volumes",
+        Teardown::Uninstalled => {
+            "Kubernetes is taken off the server, which wipes its local volumes"
+        }
         Teardown::Abandoned => "its machine is left, and goes on billing",
         Teardown::Deleted => "its machine is deleted with its disk",
     };

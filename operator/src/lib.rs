@@ -8,9 +8,11 @@ mod cloud;
 mod cluster;
 mod connection;
 mod drivers;
+pub mod join;
 mod listing;
 pub mod manifests;
 mod metrics;
+mod network;
 mod node;
 mod operator;
 mod pool;
@@ -24,11 +26,11 @@ mod uninstall_guard;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cache::{SecretHead, VolumeCopy, Watched};
-pub use cluster::default_identity;
+pub use cluster::{Release, default_identity};
 pub use drivers::{Drivers, OutsideDrivers};
 pub use metrics::Metrics;
+pub use network::{Refusal, check_network};
 pub use operator::{Operator, Parts};
-pub use pool::overlay_warning;
 
 /// Of its Deployment, service account, lease and field manager.
 const NAME: &str = "geass-operator";

@@ -149,6 +149,7 @@ fn cluster_rules() -> Vec<Value> {
         rule("", &["nodes"], &["get", "list", "watch", "patch", "delete"]),
         rule("", &["pods", "persistentvolumes"], &["list", "watch"]),
         json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": ["kube-system"], "verbs": ["get"]}),
+        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": crate::cluster::CONFIG_MAPS, "verbs": ["get"]}),
         rule("", &["pods/eviction"], &["create"]),
         rule("apps", &["daemonsets"], &["list", "watch"]),
         rule("longhorn.io", &["replicas"], &["list", "watch"]),

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::locked;
+use crate::network::Group;
 
 /// One piece of work.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,11 @@ pub enum Key {
     Node(String),
     /// All pools are planned together, so that two never buy for one pod.
     Pools,
+    /// Works out the rules of every firewall.
+    Network,
+    Firewall(Group),
+    /// The rules on the server of that node.
+    ServerRules(String),
 }
 
 impl Key {
@@ -32,6 +38,9 @@ impl Key {
             Self::Listing(_) => "listing",
             Self::Node(_) => "node",
             Self::Pools => "pools",
+            Self::Network => "network",
+            Self::Firewall(_) => "firewall",
+            Self::ServerRules(_) => "server-rules",
         }
     }
 }
@@ -53,7 +62,7 @@ struct State {
 
 impl Queue {
     pub fn wake(&self, key: Key) {
-        let wait = if key == Key::Pools { GATHER } else { Duration::ZERO };
+        let wait = if matches!(key, Key::Pools | Key::Network) { GATHER } else { Duration::ZERO };
         self.wake_after(key, wait);
     }
 

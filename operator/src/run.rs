@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::operator::{Operator, Outcome};
 use crate::queue::Key;
-use crate::{cluster, connection, listing, node, pool, store};
+use crate::{cluster, connection, listing, network, node, pool, store};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -61,6 +61,9 @@ impl Operator {
             Key::Listing(name) => Box::pin(listing::reconcile(&self, name)).await,
             Key::Node(name) => Box::pin(node::reconcile(&self, name)).await,
             Key::Pools => Box::pin(pool::reconcile_all(&self)).await,
+            Key::Network => Box::pin(network::reconcile(&self)).await,
+            Key::Firewall(group) => Box::pin(network::firewall::reconcile(&self, group)).await,
+            Key::ServerRules(name) => Box::pin(node::server_rules::reconcile(&self, name)).await,
         }
     }
 

@@ -20,6 +20,7 @@ pub enum Kind {
     /// A Secret in `kube-system`.
     BootstrapToken,
 
+    ConfigMap,
     /// A Kubernetes node.
     Node,
     Pod,

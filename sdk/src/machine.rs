@@ -179,6 +179,8 @@ pub struct Machine {
     pub incomplete: bool,
     /// What the cloud's Kubernetes controller writes into a Node's `providerID` for it.
     pub provider_id: Option<String>,
+    /// The zone of its region, at a cloud whose manifest has `has_zones`.
+    pub zone: Option<String>,
 }
 
 impl Machine {
@@ -197,6 +199,7 @@ impl Machine {
             failure: None,
             incomplete: false,
             provider_id: None,
+            zone: None,
         }
     }
 
@@ -223,6 +226,11 @@ impl Machine {
     /// Sets the creation time from RFC 3339; a time without a zone is UTC, and other text sets none.
     pub fn created_at(self, time: &str) -> Self {
         Self { created_at: text::parse_time(time), ..self }
+    }
+
+    /// Sets the zone.
+    pub fn zone(self, zone: impl Into<Option<String>>) -> Self {
+        Self { zone: zone.into(), ..self }
     }
 
     /// Sets the `providerID`.

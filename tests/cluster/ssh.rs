@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
+use geass_model::firewall::{PortRange, Rule};
+use geass_operator::join::{self, HostFirewall, Join, K3S};
 use geass_operator::ssh::{
-    Failure, HostKeyCheck, Join, Networks, Russh, Session, Ssh, Target, check_private_key,
-    is_known_host,
+    Failure, HostKeyCheck, Russh, Session, Ssh, Target, check_private_key, is_known_host,
 };
 use geass_resources::{Marking, Taint};
 use geass_test_cluster::{
@@ -74,11 +75,7 @@ fn join(name: &str) -> Join {
         server_url: SERVER_URL.to_owned(),
         token: format!("{}\n", join_token()).into(),
         version: Some(K3S_VERSION.to_owned()),
-        marking: Marking::default(),
-        external_address: None,
-        private_address: None,
-        networks: Networks::default(),
-        first_boot: false,
+        ..Join::default()
     }
 }
 
@@ -90,8 +87,12 @@ fn log_in(cluster: &TestCluster, server: &Machine, user: &str) -> Box<dyn Sessio
     cluster.block_on(Russh.connect(&target(cluster, server, user))).unwrap()
 }
 
+async fn install_k3s(session: &dyn Session, join: &Join) -> Result<(), Failure> {
+    join::install(session, &K3S, join).await.map(drop)
+}
+
 fn install(cluster: &TestCluster, server: &Machine, join: &Join) -> Result<(), Failure> {
-    cluster.block_on(log_in(cluster, server, "ubuntu").install(join))
+    cluster.block_on(install_k3s(&*log_in(cluster, server, "ubuntu"), join))
 }
 
 /// On a clock that jumps to the next time limit whenever there is nothing to do.
@@ -207,12 +208,17 @@ fn a_server_joins_and_leaves(cluster: &TestCluster) {
         marking: Marking { labels: [("zone".into(), "007".into())].into(), taints: vec![taint] },
         external_address: Some("a-host-name.test".into()),
         first_boot: true,
+        needs_wireguard: true,
+        host_firewall: HostFirewall {
+            trusted: Vec::new(),
+            rules: vec![rule("51820/udp", "0.0.0.0/0")],
+        },
         ..join("no")
     };
-    let mut session = log_in(cluster, &server, "ubuntu");
-    assert_eq!(cluster.block_on(session.uninstall()), Ok(()));
+    let session = log_in(cluster, &server, "ubuntu");
+    assert_eq!(cluster.block_on(join::uninstall(&*session, &K3S)), Ok(()));
     for _ in 0..2 {
-        assert_eq!(cluster.block_on(session.install(&join)), Ok(()));
+        assert_eq!(cluster.block_on(install_k3s(&*session, &join)), Ok(()));
     }
     let node = cluster.api.wait(kind::NODE, "no", is_ready);
     assert_eq!(text(&node, "/metadata/labels/zone"), "007");
@@ -221,14 +227,15 @@ fn a_server_joins_and_leaves(cluster: &TestCluster) {
     assert_eq!(text(&node, "/status/nodeInfo/kubeletVersion"), K3S_VERSION);
 
     let calls = server.file("/var/log/calls.log").unwrap();
-    let order = ["cloud-init status --wait", "open-iscsi", "type wireguard", "allow 51820/udp"];
+    let order =
+        ["cloud-init status --wait", "open-iscsi", "type wireguard", "to any port 51820 proto udp"];
     assert!(order.map(|call| calls.find(call).unwrap()).is_sorted(), "{calls}");
     assert_has(&server.file("/var/log/sudo.log").unwrap(), "geass-token");
     assert_has(&server.file("/var/log/processes.log").unwrap(), "INSTALL_K3S_VERSION");
     assert_eq!(server.files_holding(join_secret()), ["/etc/rancher/k3s/geass-token"]);
     assert_eq!(server.run("stat -c '%U %a' /etc/rancher/k3s/geass-token"), "root 600\n");
 
-    assert_eq!(cluster.block_on(session.uninstall()), Ok(()));
+    assert_eq!(cluster.block_on(join::uninstall(&*session, &K3S)), Ok(()));
     assert!(!server.has_k3s());
     assert_eq!(server.files_holding(join_secret()), [""; 0]);
 }
@@ -236,7 +243,7 @@ fn a_server_joins_and_leaves(cluster: &TestCluster) {
 /// The stand-in must be as strict as K3s, or the tests of replacement would prove nothing.
 fn a_new_machine_cannot_take_the_name_of_a_node(cluster: &TestCluster) {
     let server = cluster.server("198.51.100.12", 22);
-    cluster.block_on(log_in(cluster, &server, "root").install(&join("no"))).unwrap();
+    cluster.block_on(install_k3s(&*log_in(cluster, &server, "root"), &join("no"))).unwrap();
     wait_until("a refusal", || cluster.k3s.refusals().concat().contains("Node password rejected"));
     cluster.api.delete(kind::NODE, "no");
     cluster.api.wait(kind::NODE, "no", is_ready);
@@ -246,8 +253,8 @@ fn a_failed_step_names_its_cause(cluster: &TestCluster, server: &Machine) {
     for (url, cause) in [
         ("https://192.0.2.1:6444", "the connection was refused"),
         ("https://k3s.invalid:6443", "the host name does not resolve"),
-        ("https://192.0.2.1:6443/other", "something answered, but it is not a K3s API server"),
-        ("https://198.51.100.20:22", "something answered, but it is not a K3s API server"),
+        ("https://192.0.2.1:6443/other", "something answered, but it is not the control plane"),
+        ("https://198.51.100.20:22", "something answered, but it is not the control plane"),
         ("https://127.0.0.1:6443", "spec.serverURL is a loopback address"),
     ] {
         let failure = install(cluster, server, &Join { server_url: url.into(), ..join("a") });
@@ -257,11 +264,11 @@ fn a_failed_step_names_its_cause(cluster: &TestCluster, server: &Machine) {
         assert!(!failure.unreachable);
     }
     let failure =
-        cluster.block_on(log_in(cluster, server, "guest").install(&join("a"))).unwrap_err();
-    assert_has(&failure.message, "step check-no-k3s-server failed: the SSH user must be root");
+        cluster.block_on(install_k3s(&*log_in(cluster, server, "guest"), &join("a"))).unwrap_err();
+    assert_has(&failure.message, "step check-no-control-plane failed: the SSH user must be root");
 
     server.run("touch /run/no-wireguard");
-    let multi_site = Join { external_address: Some(server.address.clone()), ..join("a") };
+    let multi_site = Join { needs_wireguard: true, ..join("a") };
     let failure = install(cluster, server, &multi_site).unwrap_err();
     assert_has(&failure.message, "step check-wireguard failed: exit status 1\nstdout: \nstderr: ");
     assert_has(&failure.message, "cannot create a WireGuard interface");
@@ -293,7 +300,7 @@ fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Mach
     let chatter = "seq 200000; cat /etc/ssh/ssh_host_ed25519_key /etc/rancher/k3s/geass-token";
     server.run(&format!("echo '{chatter}; echo disk full >&2; exit 3' >/run/before-install"));
     let message = install(cluster, server, &join("a")).unwrap_err().message;
-    assert!(message.starts_with("step install-k3s failed: exit status 3\n"), "{message}");
+    assert!(message.starts_with("step install-agent failed: exit status 3\n"), "{message}");
     assert!(message.ends_with("200000\n[redacted]\n[redacted]\nstderr: disk full"), "{message}");
     assert!(message.len() < 2200);
 
@@ -301,7 +308,11 @@ fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Mach
         "systemctl stop k3s-agent; (seq -f %100g 100; {chatter} | cat) | grep -v '^[0-9]*$' | \
          tee /var/log/k3s-agent.log >/var/log/cloud-init-output.log"
     ));
-    let logs = cluster.block_on(log_in(cluster, server, "ubuntu").logs(Some(&join_token().into())));
+    let logs = cluster.block_on(join::logs(
+        &*log_in(cluster, server, "ubuntu"),
+        &K3S,
+        &[join_token().into()],
+    ));
     for log in [logs.cloud_init, logs.k3s] {
         assert!(log.ends_with(" 100\n[redacted]\n[redacted]"), "{log}");
         assert!((3900..=4096).contains(&log.len()));
@@ -310,26 +321,27 @@ fn what_a_server_prints_is_cut_and_redacted(cluster: &TestCluster, server: &Mach
 
 fn a_step_that_hangs_is_given_up_on(cluster: &TestCluster) {
     let server = cluster.server_with("198.51.100.21", 22, "echo 'sleep 600' >/root/.bashrc");
-    let failure = in_no_time(log_in(cluster, &server, "root").install(&join("a"))).unwrap_err();
-    assert_has(&failure.message, "step check-no-k3s-server failed: not done after 60 s");
+    let failure =
+        in_no_time(install_k3s(&*log_in(cluster, &server, "root"), &join("a"))).unwrap_err();
+    assert_has(&failure.message, "step check-no-control-plane failed: not done after 60 s");
     assert!(!failure.unreachable);
 }
 
 fn a_broken_connection_is_worth_another_try(cluster: &TestCluster, server: Machine) {
     server.run("echo 'touch /tmp/installing; sleep 600' >/run/before-install");
-    let mut session = log_in(cluster, &server, "root");
+    let session = log_in(cluster, &server, "root");
     let failure = std::thread::scope(|scope| {
         scope.spawn(move || {
             wait_until("the installer", || server.file("/tmp/installing").is_some());
         });
-        cluster.block_on(session.install(&join("a"))).unwrap_err()
+        cluster.block_on(install_k3s(&*session, &join("a"))).unwrap_err()
     });
-    assert_has(&failure.message, "step install-k3s cancelled: ");
+    assert_has(&failure.message, "step install-agent cancelled: ");
     assert!(failure.unreachable);
 }
 
 fn uninstall(cluster: &TestCluster, server: &Machine) -> Result<(), Failure> {
-    cluster.block_on(log_in(cluster, server, "ubuntu").uninstall())
+    cluster.block_on(join::uninstall(&*log_in(cluster, server, "ubuntu"), &K3S))
 }
 
 fn server_with_config(cluster: &TestCluster, address: &str, config: &str) -> Machine {
@@ -381,18 +393,23 @@ node-external-ip: "192.0.2.10"
 
 fn a_k3s_server_is_neither_joined_nor_uninstalled(cluster: &TestCluster) {
     let server = server_with_config(cluster, "198.51.100.32", "cluster-init: true\n");
-    server.run("mkdir -p /var/lib/rancher/k3s/server /etc/systemd/system");
+    server.run("mkdir -p /var/lib/rancher/k3s/server /var/lib/rancher/rke2/server /etc/systemd/system /etc/kubernetes/manifests");
     let script = "/usr/local/bin/k3s-agent-uninstall.sh";
     server.run(&format!("echo 'touch /tmp/ran' >{script}; chmod +x {script}"));
     for sign in [
         "/run/k3s-server.pid",
         "/etc/systemd/system/k3s.service",
         "/var/lib/rancher/k3s/server/token",
+        "/var/lib/rancher/rke2/server/token",
+        "/etc/kubernetes/manifests/kube-apiserver.yaml",
     ] {
         server.run(&format!("touch {sign}"));
-        assert_has(&install(cluster, &server, &join("a")).unwrap_err().message, "has a K3s server");
+        assert_has(
+            &install(cluster, &server, &join("a")).unwrap_err().message,
+            "has a control plane",
+        );
         assert_eq!(server.files_holding(join_secret()), [""; 0]);
-        assert_has(&uninstall(cluster, &server).unwrap_err().message, "has a K3s server");
+        assert_has(&uninstall(cluster, &server).unwrap_err().message, "has a control plane");
         server.run(&format!("rm {sign}"));
     }
     assert_eq!(server.file("/tmp/ran"), None);
@@ -410,23 +427,32 @@ fn an_agent_in_opt_is_uninstalled_and_one_that_stays_is_reported(cluster: &TestC
     assert!(!server.has_k3s());
 }
 
+fn rule(ports: &str, from: &str) -> Rule {
+    Rule::new(ports.parse::<PortRange>().unwrap(), from.parse().unwrap())
+}
+
 fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
     let server = cluster.server_with("198.51.100.34", 22, "touch /run/firewalld");
-    let networks = Networks {
-        pods_and_services: vec!["10.42.0.0/16".parse().unwrap()],
-        nodes: vec!["2001:db8::1".parse().unwrap()],
+    let calls_for = |member| {
+        let trusted = vec!["10.42.0.0/16".parse().unwrap()];
+        let host_firewall = HostFirewall { trusted, rules: vec![rule("10250", member)] };
+        server.run("rm -f /var/log/calls.log");
+        install(cluster, &server, &Join { host_firewall, ..join("walled") }).unwrap();
+        let calls = server.file("/var/log/calls.log").unwrap();
+        let changes =
+            calls.lines().filter_map(|call| call.strip_prefix("firewall-cmd --permanent "));
+        let changes: Vec<_> = changes.map(str::to_owned).collect();
+        changes.iter().for_each(|change| assert_has(&calls, &format!("firewall-cmd {change}\n")));
+        changes
     };
-    let external_address = Some(server.address.clone());
-    install(cluster, &server, &Join { networks, external_address, ..join("walled") }).unwrap();
-    let calls = server.file("/var/log/calls.log").unwrap();
-    for rule in [
-        "--zone=trusted --add-source=10.42.0.0/16",
-        "--add-port=51820/udp",
-        "--add-rich-rule=rule family=ipv6 source address=2001:db8::1/128 port port=10250 protocol=tcp accept",
-    ] {
-        assert_has(&calls, &format!("firewall-cmd --permanent {rule}\nfirewall-cmd {rule}\n"));
-    }
-    assert!(!calls.contains("--add-port=10250") && !calls.contains("8472"), "{calls}");
+    let first = "rich-rule=rule family=ipv6 source address=2001:db8::1/128 port port=10250 protocol=tcp accept";
+    let second = "rich-rule=rule family=ipv4 source address=192.0.2.7/32 port port=10250 protocol=tcp accept";
+    assert_eq!(
+        calls_for("2001:db8::1"),
+        ["--zone=trusted --add-source=10.42.0.0/16", &format!("--add-{first}")]
+    );
+    assert_eq!(calls_for("192.0.2.7"), [format!("--add-{second}"), format!("--remove-{first}")]);
+    assert_eq!(calls_for("192.0.2.7"), [""; 0]);
 }
 
 fn the_node_and_its_overlay_use_the_private_address(cluster: &TestCluster) {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use geass_model::Name;
-use geass_operator::ssh::is_loopback;
+use geass_operator::join::is_loopback;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use url::Url;

@@ -18,10 +18,10 @@ use crate::store::Entry;
 use crate::{Error, Result};
 
 /// Ports to let in, written as `PORT[/PROTOCOL][=CIDR]`. With no network, they are open to anywhere.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-pub struct OpenPort(Rule);
+pub struct OpenPort(pub(crate) Rule);
 
 impl FromStr for OpenPort {
     type Err = geass_model::Error;

@@ -1,6 +1,7 @@
 use std::num::NonZeroU16;
 
 use geass_model::Name;
+use geass_operator::ssh::parse_fingerprint;
 use geass_resources::{CloudSpec, GeassCluster, GeassNode, NodeSpec, Reference, Storage, marks};
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
@@ -12,6 +13,7 @@ use super::wait_until_ready;
 use crate::kubernetes::Kubernetes;
 use crate::login::{self, Login};
 use crate::machine_spec::{Cloud, MachineEdit};
+use crate::node_options::OptionsEdit;
 use crate::placement::PlacementEdit;
 use crate::{App, Code, Error, Operation, Result};
 
@@ -31,6 +33,8 @@ pub struct Add {
     pub machine: MachineEdit,
     #[serde(default)]
     pub placement: PlacementEdit,
+    #[serde(default)]
+    pub options: OptionsEdit,
     /// Waits until it is ready, or fails.
     #[serde(default)]
     pub wait: bool,
@@ -45,6 +49,8 @@ pub struct Server {
     pub login: Login,
     /// Instead of `login`, a Secret that holds it.
     pub ssh_key_secret: Option<String>,
+    /// Instead of known hosts.
+    pub host_key_fingerprint: Option<String>,
 }
 
 impl Server {
@@ -56,6 +62,9 @@ impl Server {
         spec.ssh_port = self.ssh_port.map_or(spec.ssh_port, u16::from);
         spec.ssh_key_secret_ref =
             Some(Reference::to(self.ssh_key_secret.as_deref().unwrap_or(secret)));
+        let fingerprint = self.host_key_fingerprint.as_deref().map(parse_fingerprint).transpose();
+        spec.host_key_fingerprint =
+            fingerprint.map_err(|why| Error::usage(why).in_field(&["hostKeyFingerprint"]))?;
         let login = &self.login;
         if self.ssh_key_secret.as_ref().map_or(login.ssh_key.is_none(), |_| !login.is_empty()) {
             let error = Error::usage("give `sshKey`, or else only `sshKeySecret`");
@@ -79,9 +88,13 @@ impl Operation for Add {
         let mut spec =
             NodeSpec { storage: self.storage, ..NodeSpec::worker(self.cluster.as_str()) };
         self.placement.apply(&mut spec.placement)?;
+        let (files, mut user_data) = (format!("node-{name}-files"), None);
+        self.options.apply(&mut spec.options, &mut user_data, &files)?;
         let (secret, login) = (format!("node-{name}-ssh"), &self.server.login);
         match (&self.server.address, &self.machine.connection) {
-            (Some(address), _) if self.machine == MachineEdit::default() => {
+            (Some(address), _)
+                if self.machine == MachineEdit::default() && self.options.user_data.is_none() =>
+            {
                 self.server.apply(address, &secret, &mut spec)?;
             }
             (_, Some(_)) if self.server == Server::default() => {}
@@ -94,24 +107,37 @@ impl Operation for Add {
 
         let kubernetes = app.kubernetes().await?;
         check_free(app, &kubernetes, name, &spec).await?;
+        let mut cloud = None;
         if let Some(connection) = &self.machine.connection {
-            let cloud = Cloud::find(app, connection.as_str()).await?;
-            let machine = spec.cloud.insert(CloudSpec::default());
+            let cloud = cloud.insert(Cloud::find(app, connection.as_str()).await?);
+            let machine = spec
+                .cloud
+                .insert(CloudSpec { user_data_secret_ref: user_data, ..CloudSpec::default() });
             self.machine.apply(machine);
             cloud.check(machine)?;
             cloud.warn(app);
         }
+        self.options.check_files(cloud.as_ref())?;
         if let Some(secret) = &self.server.ssh_key_secret
             && kubernetes.find::<Secret>(secret).await?.is_none()
         {
             return Err(Error::invalid(format!("{kubernetes} has no Secret {secret:?}")));
         }
         let cluster = kubernetes.get::<GeassCluster>(self.cluster.as_str()).await;
-        cluster.map_err(|error| error.code(Code::UnknownCluster))?;
+        let cluster = cluster.map_err(|error| error.code(Code::UnknownCluster))?;
+        if let Some((cloud, machine)) = cloud.zip(spec.cloud.as_ref()) {
+            cloud.warn_of_network(app, &cluster, machine, 1);
+        }
+        if spec.host_key_fingerprint.is_none() {
+            login.warn_if_unpinned(app);
+        }
 
         let node = GeassNode::new(name, spec);
-        if !login.is_empty() {
+        if !login.is_empty() || self.options.has_files() {
             kubernetes.check_create(&node).await?;
+            self.options.save_files(&kubernetes, &files).await?;
+        }
+        if !login.is_empty() {
             login.save(app, &secret, Default::default()).await?;
         }
         let node = kubernetes.create(&node).await?;

@@ -1,19 +1,21 @@
 //! Single nodes: servers that users bring, and machines at a cloud.
 
 mod add;
+mod approve;
 pub(crate) mod departure;
 pub(crate) mod remove;
 mod tag;
 pub(crate) mod view;
 
 use geass_model::{ErrorKind, Name};
-use geass_resources::{GeassNode, NodePhase, marks};
+use geass_resources::{GeassNode, NodePhase, UNAPPROVED_HOST_KEY, marks};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::add::{Add, Server};
+pub use self::approve::Approve;
 pub use self::remove::Remove;
 pub use self::tag::Tag;
 pub use self::view::NodeView;
@@ -98,6 +100,7 @@ async fn wait_until_ready(kubernetes: &Kubernetes, node: &GeassNode) -> Result<(
     let message = |node: &GeassNode| node.status.clone().unwrap_or_default().message;
     let reason = |now: &GeassNode| match (now.phase(), message(now)) {
         (NodePhase::Ready | NodePhase::Failed, _) => None,
+        _ if awaits_approval(now) => None,
         (phase, text) if text.is_empty() => Some(format!("{name} is {phase:?}")),
         (phase, text) => Some(format!("{name} is {phase:?}: {text}")),
     };
@@ -105,6 +108,16 @@ async fn wait_until_ready(kubernetes: &Kubernetes, node: &GeassNode) -> Result<(
     if node.phase() == NodePhase::Ready {
         return Ok(());
     }
+    if awaits_approval(&node) {
+        return Err(Error::invalid(format!("the node {name} waits: {}", message(&node))));
+    }
     let failure = format!("the node {name} failed: {}", message(&node));
     Err(Error::new(ErrorKind::Unavailable, failure).code(Code::NodeFailed(name)))
+}
+
+/// Only a person can end that wait. A status from before an approval does not count.
+fn awaits_approval(node: &GeassNode) -> bool {
+    let conditions = node.status.iter().flat_map(|status| status.conditions.iter());
+    let mut current = conditions.filter(|it| it.observed_generation == node.metadata.generation);
+    current.any(|condition| condition.reason == UNAPPROVED_HOST_KEY)
 }

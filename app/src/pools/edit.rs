@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::fields::{self, AutoscalingEdit, PoolEdit};
 use super::inventory;
 use super::removals::{Removals, teardown};
-use super::view::{Pool, overlay_warning};
+use super::view::Pool;
 use crate::consent::Effect;
 use crate::kubernetes::secrets;
 use crate::login::Login;
@@ -60,7 +60,7 @@ impl Operation for Create {
         change.look_up_cloud(&pool.spec).await?;
         change.check(&mut pool)?;
         kubernetes.check_create(&pool).await?;
-        change.save_login(BTreeMap::new()).await?;
+        change.save_secrets(BTreeMap::new()).await?;
         change.finish(&kubernetes.create(&pool).await?).await
     }
 }
@@ -93,7 +93,7 @@ impl Operation for Update {
             let effect = Effect::UpdatePool { name, cluster, count, nodes, teardown };
             app.changes.require_consent(self.consent.as_deref(), token, effect)?;
         }
-        change.save_login(saved).await?;
+        change.save_secrets(saved).await?;
         let edit = |pool: &mut GeassNodePool| {
             // Together with another change, this one may remove what nobody was asked about.
             if (pool.uid(), &pool.spec) != (old.uid(), &old.spec) {
@@ -153,9 +153,26 @@ impl<'a> Change<'a> {
             )));
         }
         if let Some(servers) = &self.servers {
-            spec.inventory = Some(servers.clone());
+            let earlier = spec.inventory.take().unwrap_or_default().hosts;
+            // An approval lasts for as long as the server is listed at the same address.
+            for host in &mut spec.inventory.insert(servers.clone()).hosts {
+                let same = earlier
+                    .iter()
+                    .find(|it| (&it.address, it.ssh_port) == (&host.address, host.ssh_port));
+                let approved = same.and_then(|it| it.host_key_fingerprint.clone());
+                host.host_key_fingerprint = host.host_key_fingerprint.take().or(approved);
+            }
         }
+        self.edit.options.apply(
+            &mut spec.options,
+            &mut spec.user_data_secret_ref,
+            &self.files_secret(),
+        )?;
         self.edit.apply(spec)
+    }
+
+    fn files_secret(&self) -> String {
+        format!("pool-{}-files", self.name)
     }
 
     async fn look_up_cloud(&mut self, spec: &PoolSpec) -> Result<()> {
@@ -168,7 +185,7 @@ impl<'a> Change<'a> {
     fn check(&self, pool: &mut GeassNodePool) -> Result<()> {
         let spec = &mut pool.spec;
         if let Some(cloud) = &self.cloud {
-            let mut machine = fields::machine_of(spec);
+            let mut machine = spec.machine();
             cloud.check(&mut machine)?;
             fields::set_machine(spec, machine);
             for region in &mut spec.fallback_regions {
@@ -185,6 +202,7 @@ impl<'a> Change<'a> {
         if self.edit.concerns_an_inventory() {
             self.check_login(spec)?;
         }
+        self.edit.options.check_files(self.cloud.as_ref())?;
         pool.check().map_err(Error::invalid)
     }
 
@@ -209,7 +227,8 @@ impl<'a> Change<'a> {
         }
     }
 
-    async fn save_login(&self, saved: BTreeMap<String, String>) -> Result<()> {
+    async fn save_secrets(&self, saved: BTreeMap<String, String>) -> Result<()> {
+        self.edit.options.save_files(&self.app.kubernetes().await?, &self.files_secret()).await?;
         if self.edit.login.is_empty() {
             return Ok(());
         }
@@ -219,16 +238,25 @@ impl<'a> Change<'a> {
     async fn finish(&self, pool: &GeassNodePool) -> Result<Pool> {
         let (app, kubernetes, spec) = (self.app, self.app.kubernetes().await?, &pool.spec);
 
+        let mut hosts = spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
+        if self.edit.concerns_an_inventory()
+            && hosts.any(|host| host.host_key_fingerprint.is_none())
+        {
+            self.login.warn_if_unpinned(app);
+        }
         if self.edit.autoscaling != AutoscalingEdit::default() && !spec.autoscaling.enabled {
             app.warn("the pool does not autoscale, so the autoscaling options have no effect yet");
         }
-        if kubernetes.find::<GeassCluster>(&spec.cluster).await?.is_none() {
+        let cluster = kubernetes.find::<GeassCluster>(&spec.cluster).await?;
+        if cluster.is_none() {
             let text = format!("there is no GeassCluster {}, so the pool waits", spec.cluster);
             app.warn_of(Code::UnknownCluster, text);
         }
         if let Some(cloud) = &self.cloud {
             cloud.warn(app);
-            overlay_warning(app, pool).await?.into_iter().for_each(|text| app.warn(text));
+            cluster.iter().for_each(|it| {
+                cloud.warn_of_network(app, it, &spec.machine(), spec.max_nodes as usize)
+            });
         }
         Ok(Pool::new(pool))
     }

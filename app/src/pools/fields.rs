@@ -9,6 +9,7 @@ use super::inventory::Server;
 use crate::edit::unless_empty;
 use crate::login::Login;
 use crate::machine_spec::MachineEdit;
+use crate::node_options::OptionsEdit;
 use crate::placement::PlacementEdit;
 use crate::{Error, Result};
 
@@ -33,6 +34,7 @@ pub struct PoolEdit {
     pub autoscale: Option<bool>,
     pub autoscaling: AutoscalingEdit,
     pub placement: PlacementEdit,
+    pub options: OptionsEdit,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -52,21 +54,19 @@ fn given<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::
     Option::deserialize(value).map(Some)
 }
 
-/// The first choice of a pool at a cloud, as a node would have it.
-pub fn machine_of(spec: &PoolSpec) -> CloudSpec {
-    CloudSpec {
-        connection_ref: spec.connection_ref.clone().unwrap_or_default(),
-        region: spec.region.clone(),
-        size: spec.size.clone().unwrap_or_default(),
-        image: spec.image.clone(),
-        spot: spec.spot,
-        address_type: spec.address_type,
-        settings: spec.settings.clone(),
-    }
-}
-
 pub fn set_machine(spec: &mut PoolSpec, machine: CloudSpec) {
-    let CloudSpec { connection_ref, region, size, image, spot, address_type, settings } = machine;
+    let CloudSpec {
+        connection_ref,
+        region,
+        size,
+        image,
+        spot,
+        address_type,
+        settings,
+        ports,
+        user_data_secret_ref,
+    } = machine;
+    (spec.ports, spec.user_data_secret_ref) = (ports, user_data_secret_ref);
     spec.connection_ref = unless_empty(&connection_ref);
     spec.size = unless_empty(&size);
     (spec.region, spec.image, spec.settings) = (region, image, settings);
@@ -80,6 +80,7 @@ impl PoolEdit {
             || self.fallback_regions.is_some()
             || self.max_hourly_cost.is_some()
             || self.orphan_policy.is_some()
+            || self.options.user_data.is_some()
     }
 
     pub(super) fn concerns_an_inventory(&self) -> bool {
@@ -102,7 +103,7 @@ impl PoolEdit {
         }
         spec.storage = self.storage.unwrap_or(spec.storage);
         spec.suspend = self.suspend.unwrap_or(spec.suspend);
-        let mut machine = machine_of(spec);
+        let mut machine = spec.machine();
         self.machine.apply(&mut machine);
         set_machine(spec, machine);
         for (field, given) in [

@@ -1,6 +1,7 @@
 //! The servers of an inventory pool.
 
 use geass_model::Name;
+use geass_operator::ssh::parse_fingerprint;
 use geass_resources::{InventoryHost, Reference};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,6 +28,8 @@ pub struct Server {
     ssh_key_secret: Option<String>,
     /// As a pool's manifest has it.
     ssh_key_secret_ref: Option<Reference>,
+    #[serde(alias = "HostKeyFingerprint", alias = "host_key_fingerprint")]
+    host_key_fingerprint: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +68,9 @@ impl Server {
         if named.is_some() && self.ssh_key_secret_ref.is_some() {
             return Err("give sshKeySecret or sshKeySecretRef, not both".to_owned());
         }
+        let fingerprint = self.host_key_fingerprint.as_deref().and_then(unless_empty);
         Ok(InventoryHost {
+            host_key_fingerprint: fingerprint.as_deref().map(parse_fingerprint).transpose()?,
             name: self.name.trim().parse::<Name>().map_err(|error| error.message)?.into(),
             address: login::address(&self.address).map_err(|why| format!("address: {why}"))?,
             ssh_port: port(&self.ssh_port).ok_or("sshPort must be a number from 1 to 65535")?,
@@ -103,6 +108,7 @@ mod tests {
             ssh_port: 2222,
             ssh_user: "root".into(),
             ssh_key_secret_ref: Reference::to("usual"),
+            host_key_fingerprint: None,
         }];
         for text in [
             CLEAN.to_owned(),

@@ -3,9 +3,7 @@
 use geass_host::{Clock, SystemClock};
 use geass_model::Name;
 use geass_planner::Reason;
-use geass_resources::{
-    GeassCloudConnection, GeassCluster, GeassNodePool, PoolPhase, PoolSpec, PoolStatus,
-};
+use geass_resources::{GeassNodePool, PoolPhase, PoolSpec, PoolStatus};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,9 +65,7 @@ impl Operation for Show {
             geass_planner::plan(&kubernetes.snapshot().await?.borrowed(), SystemClock.now());
         let nodes = nodes::List { pool: Some(self.name) }.run(app).await?;
         let pool = Pool::new(&resource);
-        let mut warnings = pool.status.warnings.clone();
-        let overlay = overlay_warning(app, &resource).await?;
-        warnings.extend(overlay.filter(|text| !pool.status.warnings.contains(text)));
+        let warnings = pool.status.warnings.clone();
         let plan = plans.into_iter().filter(|plan| plan.pool == pool.name);
         Ok(PoolDetails {
             reasons: plan.flat_map(|plan| plan.reasons).collect(),
@@ -78,15 +74,4 @@ impl Operation for Show {
             nodes,
         })
     }
-}
-
-/// The operator writes the same, once it runs.
-pub(super) async fn overlay_warning(app: &App, pool: &GeassNodePool) -> Result<Option<String>> {
-    let Some(connection) = &pool.spec.connection_ref else { return Ok(None) };
-    let kubernetes = app.kubernetes().await?;
-    let connection: Option<GeassCloudConnection> = kubernetes.find(connection).await?;
-    let cluster: Option<GeassCluster> = kubernetes.find(&pool.spec.cluster).await?;
-    let driver = connection.and_then(|it| app.provider(&it.spec.provider).ok());
-    let Some((cluster, driver)) = cluster.zip(driver) else { return Ok(None) };
-    Ok(geass_operator::overlay_warning(pool, &cluster, driver.manifest()))
 }

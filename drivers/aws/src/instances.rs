@@ -73,7 +73,8 @@ impl Instance {
             .size(self.instance_type)
             .public_ipv4(self.ip_address)
             .private_ipv4(self.private_ip_address)
-            .provider_id(zone.map(|zone| format!("aws:///{zone}/{}", self.instance_id)))
+            .provider_id(zone.as_ref().map(|zone| format!("aws:///{zone}/{}", self.instance_id)))
+            .zone(zone)
             .created_at(&self.launch_time)
             .failure(reason.and_then(|reason| reason.failure()))
     }

@@ -16,6 +16,8 @@ pub struct Instance {
     lifecycle_state: String,
     shape: String,
     shape_config: Option<Value>,
+    /// With the tenancy's prefix, as in `Uocm:PHX-AD-1`.
+    availability_domain: Option<String>,
     time_created: String,
     #[serde(default)]
     freeform_tags: Labels,
@@ -51,6 +53,7 @@ impl Instance {
             .region(&compartment.region)
             .size(SizeId { shape: &self.shape, config }.to_string())
             .provider_id(self.id)
+            .zone(self.availability_domain.and_then(|it| Some(it.rsplit(':').next()?.to_owned())))
             .created_at(&self.time_created)
     }
 }

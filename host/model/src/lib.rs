@@ -11,7 +11,8 @@ pub mod labels;
 mod machine;
 pub mod manifest;
 mod name;
-mod nftables;
+#[doc(hidden)]
+pub mod nftables;
 mod request;
 mod suggest;
 mod text;

@@ -166,6 +166,9 @@ pub struct Machine {
     /// The `providerID` by which the cloud's Kubernetes controller knows it.
     #[serde(rename = "providerID", default, skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
+    /// The zone of its region that it is in, at a cloud that has zones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
 }
 
 /// The answer to a create.

@@ -23,6 +23,25 @@ impl Cidr {
         self.0.addr()
     }
 
+    /// Whether it starts in a range that the internet does not route.
+    pub fn is_private(self) -> bool {
+        match self.address() {
+            IpAddr::V4(address) => {
+                let is_shared =
+                    address & Ipv4Addr::new(255, 192, 0, 0) == Ipv4Addr::new(100, 64, 0, 0);
+                address.is_private()
+                    || is_shared
+                    || address.is_loopback()
+                    || address.is_link_local()
+            }
+            IpAddr::V6(address) => {
+                address.is_unique_local()
+                    || address.is_loopback()
+                    || address.is_unicast_link_local()
+            }
+        }
+    }
+
     /// Whether the address is in it.
     pub fn contains(self, address: IpAddr) -> bool {
         self.0.contains(&address)

@@ -104,8 +104,12 @@ pub(super) fn machine(machine: wit::Machine, clean: Clean) -> Machine {
         machine.failure.map(|why| Failure::new(kind(why.kind), clean(&why.message)));
     converted.incomplete = machine.incomplete && converted.state == State::Pending;
     let is_plain = |id: &String| (1..=1024).contains(&id.len()) && !id.contains(char::is_control);
-    let provider_id = machine.extensions.into_iter().find(|(key, _)| key == "provider-id");
-    converted.provider_id = provider_id.map(|(_, id)| id).filter(is_plain);
+    let extension = |name: &str| {
+        let found = machine.extensions.iter().find(|(key, _)| key == name);
+        found.map(|(_, value)| value.clone()).filter(is_plain)
+    };
+    converted.zone = extension("zone");
+    converted.provider_id = extension("provider-id");
     converted
 }
 

@@ -1,4 +1,4 @@
-//! Telling an upgrade of K3s from a cluster whose versions simply differ.
+//! Telling an upgrade of Kubernetes from a cluster whose versions simply differ.
 
 use geass_model::Timestamp;
 use geass_resources::Timeouts;
@@ -6,7 +6,7 @@ use geass_resources::Timeouts;
 use crate::clock::Clock;
 use crate::cluster::Node;
 
-/// Whether K3s is being upgraded: the nodes' versions differ, and in the last 30 minutes a node
+/// Whether Kubernetes is being upgraded: the nodes' versions differ, and in the last 30 minutes a node
 /// changed its version, went down, came back, or was cordoned by someone other than Geass.
 pub fn upgrade_under_way(nodes: &[&Node], now: Timestamp, timeouts: &Timeouts) -> bool {
     under_way(nodes, &Clock::new(now, timeouts))

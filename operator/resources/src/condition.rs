@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
+/// Why a server is not [`READY`]: a person must approve its host key.
+pub const UNAPPROVED_HOST_KEY: &str = "UnapprovedHostKey";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -12,6 +12,15 @@ pub const EPHEMERAL: &str = "geass.dev/ephemeral";
 pub const TAG_PREFIX: &str = "tag.geass.dev/";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// A cloud controller, K3s's too, copies this label over [`INSTANCE_TYPE`], so both are set.
+pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+/// Label of a machine's node: the id of its driver.
+pub const PROVIDER: &str = "geass.dev/provider";
+/// Label of a machine's node: `spot` or `on-demand`.
+pub const CAPACITY_TYPE: &str = "geass.dev/capacity-type";
+/// Taint, `NoSchedule`, of a new node until a check from it has crossed the overlay.
+pub const STARTING: &str = "geass.dev/starting";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 /// On a failed `GeassNode`: try again.
@@ -36,6 +45,8 @@ pub const SCALE_DOWN_DISABLED: &str = "geass.dev/scale-down-disabled";
 pub const CORDONED_AT: &str = "geass.dev/cordoned-at";
 /// On a pool's `GeassNode`: the list price of its size when it was made.
 pub const HOURLY_PRICE: &str = "geass.dev/hourly-price";
+/// On a Kubernetes node that Geass labelled for K3s's ServiceLB.
+pub const SERVICE_LB: &str = "geass.dev/service-lb";
 /// On a Longhorn node whose scheduling Geass switched off.
 pub const LONGHORN_SWITCHED_OFF: &str = "geass.dev/scheduling-switched-off";
 

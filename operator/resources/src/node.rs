@@ -1,11 +1,15 @@
 use std::collections::BTreeMap;
 
+use geass_model::firewall::PortRange;
 use geass_model::{Attempt, Name, Timestamp};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, Marking, Placement, Reference, Storage, is_default, marks};
+use crate::network::PortText;
+use crate::{
+    Conditions, Marking, NodeOptions, OpenPort, Placement, Reference, Storage, is_default, marks,
+};
 
 /// One server of the cluster: one that you bring, or a machine that Geass makes at a cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -41,9 +45,12 @@ pub struct NodeSpec {
     /// root, or a user with passwordless sudo.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ssh_user: Option<String>,
-    /// The Secret with the private key, and with known_hosts if the host key is to be checked.
+    /// The Secret with the private key, and optionally with known_hosts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ssh_key_secret_ref: Option<Reference>,
+    /// Without known_hosts, the host key to accept, such as SHA256:jbAt...
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_key_fingerprint: Option<String>,
     /// The GeassCluster to join.
     pub cluster_ref: Reference,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,6 +59,8 @@ pub struct NodeSpec {
     pub storage: Storage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cloud: Option<CloudSpec>,
+    #[serde(flatten)]
+    pub options: NodeOptions,
 }
 
 pub(crate) fn ssh_port() -> u16 {
@@ -76,6 +85,8 @@ impl NodeSpec {
             placement: None,
             storage: allow_storage(),
             cloud: None,
+            host_key_fingerprint: None,
+            options: NodeOptions::default(),
         }
     }
 }
@@ -109,6 +120,13 @@ pub struct CloudSpec {
     pub address_type: AddressType,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, String>,
+    /// Ports to open, besides those that the cluster needs. A change applies at once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub ports: Vec<OpenPort>,
+    /// The Secret with a cloud-config or a script for the first boot, under the key user-data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_data_secret_ref: Option<Reference>,
 }
 
 /// Which of a machine's addresses Geass reaches it on.
@@ -148,9 +166,12 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub phase_since: Option<Timestamp>,
-    /// Geass has logged in to install K3s, so removal has something to undo.
+    /// Geass has logged in to install the node, so removal has something to undo.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install_started: bool,
+    /// The server runs ufw or firewalld, whose rules Geass keeps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_host_firewall: bool,
     /// When the last install ended well. Unset while one is due or under way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -175,8 +196,8 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
-    /// The only host key that is accepted: the one that Geass gave its machine at the first login, or
-    /// that a server without known_hosts showed then.
+    /// The host key that Geass gave its machine at the first login; or the one that a server showed,
+    /// while that waits for approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
     /// The bootstrap token that was made for this join, until it is deleted.
@@ -230,6 +251,15 @@ pub struct CloudStatus {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
+    /// The name of its firewall. Unset for the one that a cluster's machines share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub firewall: Option<Name>,
+    #[serde(rename = "providerID", default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    /// The labels that tell pods what and where it is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 impl CloudStatus {
@@ -250,6 +280,9 @@ impl CloudStatus {
             releasing: false,
             message: String::new(),
             access: None,
+            firewall: None,
+            provider_id: None,
+            labels: BTreeMap::new(),
         }
     }
 }
@@ -277,8 +310,12 @@ pub struct Access {
     pub region: Option<String>,
     pub address: String,
     pub api_port: u16,
+    /// 51820/udp.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overlay: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<PortText>")]
+    pub other_ports: Vec<PortRange>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub opened: bool,
 }
@@ -303,6 +340,7 @@ pub struct BootstrapToken {
 pub struct Logs {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cloud_init: String,
+    /// Of the agent or the kubelet, whatever the distribution.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub k3s: String,
 }
@@ -334,9 +372,17 @@ impl GeassNode {
         (price.is_finite() && price >= 0.0).then_some(price)
     }
 
+    /// The first thing that is wrong with its options, with the cure.
+    pub fn check(&self) -> Result<(), String> {
+        self.spec.options.check()?;
+        self.spec.cloud.iter().try_for_each(|cloud| OpenPort::rules(&cloud.ports).map(drop))
+    }
+
     /// What its Kubernetes node carries.
     pub fn marking(&self) -> Marking {
-        let mut marking = Marking::new(self.spec.placement.as_ref(), self.spec.storage);
+        let (spec, machine) = (&self.spec, self.machine().map(|machine| &machine.labels));
+        let mut marking =
+            Marking::new(machine, &spec.options, spec.placement.as_ref(), spec.storage);
         for key in [marks::POOL, marks::AUTOSCALED] {
             marking.labels.extend(self.labels().get(key).map(|value| (key.into(), value.clone())));
         }

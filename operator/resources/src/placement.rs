@@ -4,7 +4,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DNS_LABEL, is_default, marks};
+use crate::{DNS_LABEL, NodeOptions, is_default, marks};
 
 /// Where a node is and what it is for, as labels and taints on the Kubernetes node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,15 +43,24 @@ pub enum Storage {
     Allow,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Taint {
     pub key: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
+    /// NoSchedule, PreferNoSchedule or NoExecute.
     pub effect: String,
 }
 
 impl Taint {
+    pub const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+    pub fn starting() -> Self {
+        Self::no_schedule(marks::STARTING.to_owned(), "")
+    }
+
     fn no_schedule(key: String, value: &str) -> Self {
         Self { key, value: value.to_owned(), effect: "NoSchedule".to_owned() }
     }
@@ -74,8 +83,16 @@ pub struct Marking {
 }
 
 impl Marking {
-    pub(crate) fn new(placement: Option<&Placement>, storage: Storage) -> Self {
-        let mut marking = Self::default();
+    /// What the user asks for overrides the `machine`'s own labels.
+    pub(crate) fn new(
+        machine: Option<&BTreeMap<String, String>>,
+        options: &NodeOptions,
+        placement: Option<&Placement>,
+        storage: Storage,
+    ) -> Self {
+        let mut labels = machine.cloned().unwrap_or_default();
+        labels.extend(options.labels.clone());
+        let mut marking = Self { labels, taints: options.taints.clone() };
         if let Some(Placement { region, zone, tags }) = placement {
             for (key, value) in [(marks::REGION, region), (marks::ZONE, zone)] {
                 marking.labels.extend(value.clone().map(|value| (key.to_owned(), value)));

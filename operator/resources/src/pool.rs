@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::ssh_port;
 use crate::{
-    AddressType, DNS_LABEL, Marking, Placement, PoolStatus, Reference, Storage, is_default, marks,
+    AddressType, CloudSpec, DNS_LABEL, Marking, NodeOptions, OpenPort, Placement, PoolStatus,
+    Reference, Storage, is_default, marks,
 };
 
 /// A group of nodes that Geass adds and removes.
@@ -71,6 +72,15 @@ pub struct PoolSpec {
     /// Values of the cloud's own. `geass providers PROVIDER` lists them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, String>,
+    /// Ports to open, besides those that the cluster needs. A change applies at once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub ports: Vec<OpenPort>,
+    /// The Secret with a cloud-config or a script for the first boot, under the key user-data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_data_secret_ref: Option<Reference>,
+    #[serde(flatten)]
+    pub options: NodeOptions,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
     #[serde(default = "no_storage")]
@@ -118,6 +128,9 @@ impl PoolSpec {
             spot: false,
             address_type: AddressType::default(),
             settings: BTreeMap::new(),
+            ports: Vec::new(),
+            user_data_secret_ref: None,
+            options: NodeOptions::default(),
             placement: None,
             storage: no_storage(),
             min_nodes: 0,
@@ -126,6 +139,21 @@ impl PoolSpec {
             autoscaling: Autoscaling::default(),
             orphan_policy: OrphanPolicy::default(),
             suspend: false,
+        }
+    }
+
+    /// Its first choice, as a node would have it.
+    pub fn machine(&self) -> CloudSpec {
+        CloudSpec {
+            connection_ref: self.connection_ref.clone().unwrap_or_default(),
+            region: self.region.clone(),
+            size: self.size.clone().unwrap_or_default(),
+            image: self.image.clone(),
+            spot: self.spot,
+            address_type: self.address_type,
+            settings: self.settings.clone(),
+            ports: self.ports.clone(),
+            user_data_secret_ref: self.user_data_secret_ref.clone(),
         }
     }
 
@@ -220,12 +248,18 @@ pub struct InventoryHost {
     #[schemars(length(min = 1))]
     pub ssh_user: String,
     pub ssh_key_secret_ref: Reference,
+    /// Without known_hosts in that Secret, the host key to accept, such as SHA256:jbAt...
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_key_fingerprint: Option<String>,
 }
 
 impl GeassNodePool {
     /// What the Kubernetes node of a new member carries.
     pub fn marking(&self) -> Marking {
-        let mut marking = Marking::new(self.spec.placement.as_ref(), self.spec.storage);
+        let (spec, status) = (&self.spec, self.status.as_ref());
+        let machine = status.and_then(|it| it.machine.as_ref()).map(|choice| &choice.labels);
+        let mut marking =
+            Marking::new(machine, &spec.options, spec.placement.as_ref(), spec.storage);
         marking.labels.extend(self.member_labels());
         marking
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use geass_model::Name;
 use kube::ResourceExt;
 
-use crate::{GeassNodePool, Inventory, PoolSpec};
+use crate::{GeassNodePool, Inventory, OpenPort, PoolSpec};
 
 /// With a hyphen and five characters after it, a node's name stays within 55.
 const MAX_NAME_LENGTH: usize = 48;
@@ -20,6 +20,8 @@ impl GeassNodePool {
         }
         let spec = &self.spec;
         check_ranges(spec)?;
+        spec.options.check()?;
+        OpenPort::rules(&spec.ports)?;
         if spec.max_nodes < spec.min_nodes {
             return Err(format!(
                 "maxNodes ({}) must be at least minNodes ({})",
@@ -72,6 +74,9 @@ fn check_inventory(spec: &PoolSpec, inventory: &Inventory) -> Result<(), String>
     }
     if spec.max_hourly_cost.is_some() {
         return Err("servers that you own have no list price: remove maxHourlyCost".to_owned());
+    }
+    if !spec.ports.is_empty() || spec.user_data_secret_ref.is_some() {
+        return Err("ports and user data are for machines at a cloud: remove them".to_owned());
     }
     let (mut names, mut addresses) = (BTreeSet::new(), BTreeSet::new());
     for host in &inventory.hosts {

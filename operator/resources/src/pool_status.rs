@@ -102,6 +102,7 @@ pub struct PoolStatus {
 
 pub const CAN_ADD_NODES: &str = "CanAddNodes";
 pub const CAN_REMOVE_NODES: &str = "CanRemoveNodes";
+pub const NETWORK_READY: &str = "NetworkReady";
 
 impl PoolStatus {
     /// A status without conditions, as in a file, goes by its phase.
@@ -152,6 +153,9 @@ pub struct MachineChoice {
     /// The cloud bills each started period of this length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub billing_step_seconds: Option<u32>,
+    /// The labels that will tell pods what and where it is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

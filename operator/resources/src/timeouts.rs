@@ -31,6 +31,8 @@ timeouts! {
     ssh = 18 * MINUTE;
     /// From the install until the node is Ready.
     registration = 15 * MINUTE;
+    /// From then until a check from it has crossed the overlay.
+    overlay_check = 5 * MINUTE;
 
     /// Longer than any of those. A node that is slower is no longer counted on.
     longest_phase = 45 * MINUTE;
@@ -93,4 +95,10 @@ timeouts! {
     /// A token's Secret in another namespace is not watched.
     cluster_check = 10 * MINUTE;
     driver_scan = 30;
+    /// Finds a rule that somebody has taken out.
+    firewall_check = 30 * MINUTE;
+    /// Rules that no pod network depends on wait this long for the cluster's nodes to stop changing.
+    firewall_delay = 10 * MINUTE;
+    /// For a cloud to let go of the firewall of a deleted machine.
+    firewall_removal = 5 * MINUTE;
 }

@@ -153,6 +153,11 @@ impl View {
         self.nodes.values().filter(|node| node.labels.contains_key(marks::CONTROL_PLANE))
     }
 
+    /// Whether Geass makes that node's machine.
+    pub(crate) fn is_machine(&self, node: &str) -> bool {
+        self.members.get(node).is_some_and(|member| member.spec.cloud.is_some())
+    }
+
     /// The nodes whose machines that connection makes.
     pub(crate) fn members_on<'a>(
         &'a self,

@@ -41,13 +41,20 @@ fn connections_changed<T>(
     old.symmetric_difference(&new).map(|name| Key::Connection((*name).to_owned())).collect()
 }
 
+/// What firewall rules depend on, of a node's status.
+fn place_in_network(node: &GeassNode) -> impl PartialEq {
+    let machine =
+        node.machine().map(|it| (&it.public_ipv4, &it.private_ipv4, it.releasing, it.incomplete));
+    (node.phase(), node.status.as_ref().map(|it| it.installed_at.is_some()), machine)
+}
+
 impl Watched for GeassCloudConnection {
     fn table(view: &mut View) -> &mut Table<Self> {
         &mut view.connections
     }
 
     fn wakes(_: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
-        let mut keys = vec![Key::Pools];
+        let mut keys = vec![Key::Pools, Key::Network];
         keys.extend(both(old, new).map(|it| Key::Secret(it.spec.secret_ref.name.clone())));
         if intent_changed(old, new) {
             keys.extend(both(old, new).map(|it| Key::Connection(it.name_any())));
@@ -67,7 +74,7 @@ impl Watched for GeassCluster {
 
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
         let mut keys = connections_changed(old, new, connections_of_cluster);
-        keys.push(Key::Pools);
+        keys.extend([Key::Pools, Key::Network]);
         if intent_changed(old, new) {
             keys.extend(both(old, new).map(|it| Key::Cluster(it.name_any())));
         }
@@ -99,6 +106,9 @@ impl Watched for GeassNode {
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
         let mut keys = connections_changed(old, new, connections_of_member);
         keys.push(Key::Pools);
+        if intent_changed(old, new) || old.map(place_in_network) != new.map(place_in_network) {
+            keys.push(Key::Network);
+        }
         if intent_changed(old, new) {
             keys.extend(both(old, new).map(|it| Key::Node(it.name_any())));
         }
@@ -127,13 +137,21 @@ impl Watched for GeassNodePool {
         new.is_some_and(|new| old.is_none_or(|old| old.uid() != new.uid()))
     }
 
-    fn wakes(_: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
+    fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
         let mut keys = connections_changed(old, new, connections_of_pool);
         keys.push(Key::Pools);
         if intent_changed(old, new) {
             let connections = new.into_iter().flat_map(connections_of_pool);
             keys.extend(connections.map(|name| Key::Listing(name.to_owned())));
             keys.extend(old.map(|pool| Key::Cluster(pool.spec.cluster.clone())));
+            // Its server's host key may have been approved.
+            let hosts =
+                new.into_iter().flat_map(|pool| &pool.spec.inventory).flat_map(|it| &it.hosts);
+            let waiting = hosts.filter(|host| {
+                view.members.get(&host.name).is_some_and(|it| it.phase() == NodePhase::Pending)
+            });
+            keys.extend(waiting.map(|host| Key::Node(host.name.clone())));
+            keys.push(Key::Network);
         }
         keys
     }
@@ -149,12 +167,24 @@ impl Watched for SecretHead {
             return Vec::new();
         };
         let connections = view.connections.values().filter(|it| it.spec.secret_ref.name == *name);
-        let clusters = view.clusters.values().filter(|it| it.spec.token_secret_ref.name == *name);
+        let clusters =
+            view.clusters.values().filter(|it| it.secrets().any(|secret| secret == name));
         let mut keys = vec![Key::Secret(name.clone())];
         keys.extend(connections.map(|it| Key::Connection(it.name_any())));
         keys.extend(clusters.map(|it| Key::Cluster(it.name_any())));
         keys
     }
+}
+
+/// What the cluster's status and firewall rules depend on.
+fn description(node: &Node) -> impl PartialEq {
+    (
+        &node.labels,
+        &node.annotations,
+        &node.version,
+        &node.external_addresses,
+        &node.internal_addresses,
+    )
 }
 
 impl Watched for Node {
@@ -168,7 +198,14 @@ impl Watched for Node {
 
     fn wakes(view: &View, old: Option<&Self>, new: Option<&Self>) -> Vec<Key> {
         let ours = new.or(old).filter(|node| view.members.contains_key(&node.name));
-        ours.map(|node| Key::Node(node.name.clone())).into_iter().chain([Key::Pools]).collect()
+        let mut keys = vec![Key::Pools];
+        keys.extend(ours.map(|node| Key::Node(node.name.clone())));
+        let is_machine = ours.is_some_and(|node| view.is_machine(&node.name));
+        if old.map(description) != new.map(description) {
+            keys.push(Key::Network);
+            keys.extend(view.clusters.keys().filter(|_| !is_machine).cloned().map(Key::Cluster));
+        }
+        keys
     }
 }
 

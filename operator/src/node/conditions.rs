@@ -16,7 +16,7 @@ pub(super) fn update(
     spec: &NodeSpec,
     is_up: bool,
     checked_since_down: bool,
-    is_held: bool,
+    hold: Option<&str>,
     seen: Observation,
 ) {
     let NodeStatus { phase, conditions, cloud, .. } = status;
@@ -38,8 +38,7 @@ pub(super) fn update(
             NODE_NOT_READY
         }
         NodePhase::Ready if !is_up => "CheckingMachine",
-        _ if is_held => "Held",
-        _ => &phase_name,
+        _ => hold.unwrap_or(&phase_name),
     };
     conditions.set(READY, *phase == NodePhase::Ready && is_up, reason, &status.message, seen);
 }

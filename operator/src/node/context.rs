@@ -8,7 +8,7 @@ use geass_model::Timestamp;
 use geass_planner::{Hold, Node};
 use geass_resources::{
     AddressType, CloudStatus, GeassCluster, GeassNode, GeassNodePool, NodePhase, NodeStatus,
-    Requester, marks,
+    Requester, UNAPPROVED_HOST_KEY, marks,
 };
 use kube::ResourceExt;
 
@@ -48,13 +48,22 @@ pub(super) struct Context<'a> {
     pub checked_since_down: bool,
     /// Only a person can take it further.
     pub is_held: bool,
+    pub awaits_approval: bool,
 }
 
 impl<'a> Context<'a> {
     pub fn new(operator: &'a Operator, node: GeassNode) -> Self {
         let status = node.status.clone().unwrap_or_default();
         let checked_since_down = conditions::checked_since_down(&status);
-        Self { operator, name: node.name_any(), node, status, checked_since_down, is_held: false }
+        Self {
+            operator,
+            name: node.name_any(),
+            node,
+            status,
+            checked_since_down,
+            is_held: false,
+            awaits_approval: false,
+        }
     }
 
     pub fn enter(&mut self, phase: NodePhase, message: impl Into<String>) {
@@ -80,7 +89,7 @@ impl<'a> Context<'a> {
             &self.node.spec,
             is_up,
             self.checked_since_down,
-            self.is_held,
+            self.awaits_approval.then_some(UNAPPROVED_HOST_KEY).or(self.is_held.then_some("Held")),
             seen,
         );
         if let Err(error) = operator.set_status(&mut self.node, &self.status).await {
@@ -126,8 +135,12 @@ impl<'a> Context<'a> {
 
     /// Asks the gate, about the status as it is to be stored.
     pub fn may_destroy(&self, requester: Requester) -> Result<(), Hold> {
-        let node = GeassNode { status: Some(self.status.clone()), ..self.node.clone() };
-        self.operator.may_destroy(&node, requester)
+        self.operator.may_destroy(&self.current(), requester)
+    }
+
+    /// The node with its status as it is to be stored.
+    pub fn current(&self) -> GeassNode {
+        GeassNode { status: Some(self.status.clone()), ..self.node.clone() }
     }
 
     /// Marks the machine for deletion, if the gate lets it. Nothing else does.
@@ -226,6 +239,7 @@ impl<'a> Context<'a> {
             self.operator.observe::<Node>(&self.name, None);
         }
         (self.status.install_started, self.status.host_key) = (false, None);
+        self.status.has_host_firewall = false;
         (self.status.installed_at, self.status.ready_at, self.status.node_name) =
             (None, None, None);
         Ok(())

@@ -1,133 +1,72 @@
-//! The opening for one machine in the control plane's firewall.
+//! The last machine behind a firewall takes it along.
 
 use geass_machines::Cloud as _;
-use geass_model::manifest::Ability;
-use geass_model::{AccessRequest, ErrorKind, Port, Protocol};
-use geass_resources::{Access, GeassCluster};
+use geass_model::Deletion;
+use geass_resources::{GeassNode, NodePhase};
 use kube::ResourceExt;
-use tokio::time::Instant;
 
 use super::context::{Context, Halt, Result};
-use super::time_limit;
-use crate::cluster::server_url;
+use crate::locked;
+use crate::network::{Group, firewall_for};
 
-const OVERLAY_PORT: u16 = 51820;
-const OPENING: &str = "opening the control plane's firewall for the machine";
-
-fn request(access: &Access) -> geass_model::Result<AccessRequest> {
-    let mut ports = vec![Port { protocol: Protocol::Tcp, number: access.api_port }];
-    ports.extend(access.overlay.then_some(Port { protocol: Protocol::Udp, number: OVERLAY_PORT }));
-    let mut request = AccessRequest::new(&access.target, access.address.parse()?, ports);
-    request.region.clone_from(&access.region);
-    Ok(request)
-}
-
-/// What can be known to fail is found before a machine is paid for.
-pub(super) fn check_can_open(cx: &Context<'_>, cluster: &GeassCluster) -> Result {
-    let Some(firewall) = &cluster.spec.network.control_plane_firewall else { return Ok(()) };
-    let name = &firewall.connection_ref;
-    let connection = cx.operator.view().connections.get(name).cloned();
-    let usable = connection.ok_or(format!("connection {name} does not exist"));
-    let usable = usable.and_then(|connection| connection.check_for_machines());
-    usable.map_err(|why| Halt::Fail(format!("{OPENING}: {why}")))?;
-    let cloud = cx.operator.cloud(name).map_err(|why| cx.hold(format!("{OPENING}: {why}")))?;
-    if cloud.connection.manifest().can(Ability::ControlPlaneFirewall) {
+/// For a node whose machine is gone. A firewall costs nothing, so none holds a node for long.
+pub(super) async fn remove_if_unused(cx: &Context<'_>) -> Result {
+    let (operator, node) = (cx.operator, cx.current());
+    let (Some(group), Some(machine)) = (Group::of(&node), node.machine()) else { return Ok(()) };
+    let cloud = operator
+        .cloud(&group.connection)
+        .ok()
+        .filter(|it| it.connection.manifest().firewall.is_some());
+    let Some(cloud) = cloud else { return Ok(()) };
+    let members = operator.view().members.all();
+    let (since, others) = {
+        let (released, now) = (&mut locked(&operator.firewalls).released, operator.now());
+        released.retain(|_, at| now.since(*at) < operator.timeouts.firewall_removal * 2);
+        let since = *released.entry(machine.attempt.key.clone()).or_insert(now);
+        let has_machine = |it: &&GeassNode| {
+            it.machine().is_some_and(|it| !released.contains_key(&it.attempt.key))
+        };
+        let others = members.iter().map(AsRef::as_ref).filter(has_machine).filter_map(Group::of);
+        (since, others.filter(|other| other.everywhere() == group.everywhere()).collect::<Vec<_>>())
+    };
+    let is_coming = |other: &GeassNode| {
+        let is_waiting = matches!(other.phase(), NodePhase::Pending | NodePhase::Creating)
+            && !other.is_deleted();
+        is_waiting
+            && other.name_any() != cx.name
+            && other.machine().is_none()
+            && firewall_for(other, Vec::new()).name == group.name
+    };
+    if others.contains(&group) || members.iter().any(|other| is_coming(other)) {
         return Ok(());
     }
-    Err(Halt::Fail(
-        "the provider of the control plane's firewall connection cannot change firewalls: open \
-             the control plane's ports by hand, or remove controlPlaneFirewall from the cluster"
-            .to_owned(),
-    ))
-}
-
-pub(super) async fn open(cx: &mut Context<'_>, cluster: &GeassCluster) -> Result {
-    let network = &cluster.spec.network;
-    let (Some(firewall), Some(address)) = (&network.control_plane_firewall, cx.address()) else {
-        return Ok(());
+    let request = group.request(Vec::new());
+    let why = match cloud.call("remove-firewall", cloud.connection.remove_firewall(&request)).await
+    {
+        Ok(Deletion::Gone) => return Ok(()),
+        // The cloud has one firewall for all of its regions.
+        Ok(Deletion::InProgress) if !others.is_empty() => return Ok(()),
+        Ok(Deletion::InProgress) => Ok("the cloud says that it is in use".to_owned()),
+        Err(error) if error.kind.is_temporary() => Ok(error.to_string()),
+        Err(error) => Err(error.to_string()),
     };
-    let url = server_url(cluster).map_err(|why| cx.hold(why))?;
-    let wanted = Access {
-        connection_ref: firewall.connection_ref.clone(),
-        target: firewall.target.clone(),
-        region: firewall.region.clone(),
-        address: address.to_owned(),
-        api_port: url.port_or_known_default().unwrap_or(443),
-        overlay: network.multi_site,
-        opened: false,
-    };
-    let opened = Access { opened: true, ..wanted.clone() };
-    match cx.machine()?.access.clone() {
-        Some(known) if known == opened => return Ok(()),
-        Some(known) if known != wanted => close(cx).await?,
-        _ => {}
-    }
-    check_can_open(cx, cluster)?;
-    cx.machine()?.access = Some(wanted.clone());
-    cx.save().await?;
-
-    let cloud = cx.operator.cloud(&wanted.connection_ref).map_err(|why| cx.hold(why))?;
-    let open = async { cloud.connection.open_control_plane(&request(&wanted)?).await };
-    let asked_at = Instant::now();
-    match cloud.call("open-control-plane", open).await {
-        Ok(()) => cx.machine()?.access = Some(opened),
-        Err(error) if error.kind == ErrorKind::Throttled => {
-            return Err(time_limit::hold_throttled(cx, asked_at, OPENING, &error));
+    match why {
+        Ok(why)
+            if !operator.has_passed(since, operator.timeouts.firewall_removal)
+                && cx.node.is_deleted() =>
+        {
+            let wait = (operator.now().since(since) / 2).max(operator.timeouts.quickest_poll);
+            Err(Halt::Hold(format!("removing the firewall: {why}"), wait))
         }
-        Err(error) if error.kind.is_temporary() => {
-            let wait = cx.poll().max(error.retry_after.unwrap_or_default());
-            return Err(Halt::Wait(format!("{OPENING}: {error}"), wait));
-        }
-        Err(error) => return Err(Halt::Fail(format!("{OPENING}: {error}"))),
-    }
-    Ok(())
-}
-
-/// A machine that was stopped and started may have another address.
-pub(super) async fn follow_address(cx: &mut Context<'_>) -> Result {
-    if cx.machine()?.access.is_none() {
-        return Ok(());
-    }
-    let opened = match cx.cluster().await {
-        Ok(cluster) => open(cx, &cluster).await,
-        Err(halt) => Err(halt),
-    };
-    opened.map_err(|halt| match halt {
-        Halt::Fail(why) | Halt::Wait(why, _) | Halt::Hold(why, _) => {
-            cx.operator.set_recheck_flag(&cx.name);
-            Halt::Hold(why, cx.poll())
-        }
-        store => store,
-    })
-}
-
-pub(super) async fn close(cx: &mut Context<'_>) -> Result {
-    let Some(access) = cx.machine()?.access.clone() else { return Ok(()) };
-    if !is_needed_by_another(cx, &access) {
-        let closing = "closing the control plane's firewall";
-        let cloud = cx.operator.cloud(&access.connection_ref);
-        let cloud = cloud.map_err(|why| cx.hold(format!("{closing}: {why}")))?;
-        let close = async { cloud.connection.close_control_plane(&request(&access)?).await };
-        match cloud.call("close-control-plane", close).await {
-            // The firewall does not exist; or it refused the opening, and refuses this too.
-            Err(error) if error.kind == ErrorKind::Invalid => {}
-            Err(error) if !access.opened && !error.kind.is_temporary() => {}
-            Err(error) => {
-                let wait = cx.poll().max(error.retry_after.unwrap_or_default());
-                return Err(Halt::Hold(format!("{closing}: {error}"), wait));
-            }
-            Ok(()) => {}
+        Ok(why) | Err(why) => {
+            operator
+                .warn(
+                    &cx.node,
+                    "FirewallLeft",
+                    &format!("its firewall is left at the cloud: {why}"),
+                )
+                .await;
+            Ok(())
         }
     }
-    cx.machine()?.access = None;
-    Ok(())
-}
-
-/// A cloud gives the address of a machine that is gone to the next one.
-fn is_needed_by_another(cx: &Context<'_>, access: &Access) -> bool {
-    cx.operator.view().members.values().any(|member| {
-        let staying = member.machine().filter(|it| !it.releasing && member.name_any() != cx.name);
-        let theirs = staying.and_then(|record| record.access.as_ref());
-        theirs.is_some_and(|it| it.target == access.target && it.address == access.address)
-    })
 }

@@ -6,7 +6,7 @@ use geass_resources::{NodePhase, Requester, Timeouts};
 use kube::ResourceExt;
 
 use super::context::{AT_ONCE, Context, Halt, Next, Result};
-use super::{firewall, join, placement, record, termination};
+use super::{access, join, placement, record, termination};
 
 const NOT_READY: &str = "the node is NotReady";
 const NODE_IS_GONE: &str = "the Kubernetes node is gone, re-provisioning";
@@ -30,7 +30,7 @@ pub(super) async fn watch_machine(cx: &mut Context<'_>) -> Result<Next> {
     // The shared listing watches a node that stays down, so it costs one request and no more.
     if cx.operator.take_recheck_flag(&cx.name) || !(is_up || cx.checked_since_down) {
         check_machine(cx).await?;
-        firewall::follow_address(cx).await?;
+        access::follow_address(cx).await?;
     }
     let Some(node) = node else { return provision_again(cx, NodePhase::Creating, NODE_IS_GONE) };
     match cx.machine()?.state.unwrap_or_default() {
@@ -46,7 +46,7 @@ pub(super) async fn watch_machine(cx: &mut Context<'_>) -> Result<Next> {
 }
 
 async fn await_recovery(cx: &mut Context<'_>, node: &Node, state: State) -> Result<Halt> {
-    placement::apply(cx).await?;
+    placement::apply(cx, node.is_starting()).await?;
     let (timeouts, message) =
         (&cx.operator.timeouts, format!("{NOT_READY}, and its machine is {state}"));
     let since = node.ready_changed_at.unwrap_or_else(|| cx.phase_since());
@@ -77,7 +77,7 @@ fn reason_to_keep(cx: &Context<'_>) -> Option<&'static str> {
     } else if down.len() > 1 && down.len() > up.len() {
         Some("most of its pool is down, which points to the network or the control plane")
     } else if upgrade_under_way(&nodes, cx.operator.now(), &cx.operator.timeouts) {
-        Some("K3s is being upgraded")
+        Some("Kubernetes is being upgraded")
     } else {
         None
     }
@@ -90,7 +90,7 @@ pub(super) async fn watch_server(cx: &mut Context<'_>) -> Result<Next> {
     if node.ready {
         return join::become_ready(cx).await;
     }
-    placement::apply(cx).await?;
+    placement::apply(cx, node.is_starting()).await?;
     let since = node.ready_changed_at.unwrap_or_else(|| cx.phase_since());
     match cx.operator.time_left(since, cx.operator.timeouts.server_not_ready) {
         Some(left) => Err(Halt::Hold(NOT_READY.to_owned(), left)),

@@ -3,17 +3,17 @@
 use geass_resources::{GeassCluster, Logs, NodePhase, Requester, Timeouts};
 
 use super::context::{Context, Halt, Next, Result};
-use super::{firewall, keys, longhorn, networks, placement, token};
-use crate::cluster;
-use crate::ssh::{self, Join, Target};
+use super::{access, keys, longhorn, placement, pod_network, settings, token};
+use crate::ssh::{self, Target};
+use crate::{cluster, join};
 
-const INSTALLING: &str = "installing k3s agent";
+const INSTALLING: &str = "installing the node";
 const REGISTERING: &str = "waiting for the node to register";
 
 pub(super) async fn join_machine(cx: &mut Context<'_>) -> Result<Next> {
     let target = keys::machine_target(cx).await?;
     let cluster = cx.ready_cluster().await?;
-    firewall::open(cx, &cluster).await?;
+    access::open(cx, &cluster).await?;
     if cx.status.installed_at.is_none()
         && let Err(failure) = install(cx, &cluster, &target).await?
     {
@@ -36,9 +36,15 @@ pub(super) async fn join_server(cx: &mut Context<'_>) -> Result<Next> {
         }
         let cluster = cx.ready_cluster().await?;
         cx.check_name_is_free()?;
+        cx.node
+            .check()
+            .and_then(|()| cluster::check_options(&cluster, &cx.node.spec.options))
+            .map_err(Halt::Fail)?;
         let target = keys::server_target(cx).await?.map_err(|why| cx.lacks(why))?;
-        cx.enter(NodePhase::Joining, INSTALLING);
-        cx.save().await?;
+        if target.host_key != ssh::HostKeyCheck::Unchecked {
+            cx.enter(NodePhase::Joining, INSTALLING);
+            cx.save().await?;
+        }
         install(cx, &cluster, &target).await?.map_err(|why| Halt::Fail(why.message))?;
     }
     await_registration(cx).await
@@ -61,34 +67,21 @@ async fn install(
     target: &Target,
 ) -> Result<Result<(), ssh::Failure>> {
     let operator = cx.operator;
-    let stored = cluster::join_token(operator, cluster).await?.map_err(|why| cx.hold(why))?;
-    let (server_url, version) = {
-        let view = operator.view();
-        (cluster::server_url_for_nodes(&view, cluster), cluster::k3s_version(&view, cluster))
-    };
-    let server_url = server_url.map_err(|why| cx.hold(why))?;
-    let mut session = match keys::log_in(cx, target).await? {
+    let how = settings::distribution(cx, Some(cluster)).await?;
+    let mut join = settings::for_join(cx, cluster, &target.host).await?;
+    let session = match keys::log_in(cx, target).await? {
         Ok(session) => session,
         Err(failure) => return Ok(Err(failure)),
     };
-    let join = Join {
-        node_name: cx.name.clone(),
-        server_url,
-        token: token::for_join(cx, stored, &target.private_key).await?,
-        version,
-        marking: cx.node.marking(),
-        external_address: cluster.spec.network.multi_site.then(|| target.host.clone()),
-        private_address: cx.private_address(),
-        networks: networks::read(operator).await?,
-        first_boot: cx.node.spec.cloud.is_some() && cx.status.ready_at.is_none(),
-    };
+    token::add(cx, cluster, &*how, &target.private_key, &mut join).await?;
 
     cx.status.install_started = true;
     cx.status.message = INSTALLING.to_owned();
     cx.save().await?;
 
-    if let Err(failure) = session.install(&join).await {
-        return Ok(Err(failure));
+    match join::install(&*session, &*how, &join).await {
+        Ok(has_host_firewall) => cx.status.has_host_firewall = has_host_firewall,
+        Err(failure) => return Ok(Err(failure)),
     }
     cx.status.installed_at = Some(operator.now());
     cx.enter(NodePhase::Joining, REGISTERING);
@@ -97,8 +90,12 @@ async fn install(
 }
 
 pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
-    if cx.is_up() {
-        return become_ready(cx).await;
+    if let Some(node) = cx.kubernetes_node() {
+        if node.ready {
+            return become_ready(cx).await;
+        }
+        // The pod network may need an annotation to make the node Ready.
+        placement::apply(cx, node.is_starting()).await?;
     }
     cx.enter(NodePhase::Joining, REGISTERING);
     let has_limit = (cx.node.spec.cloud.is_some() || cx.node.pool().is_some())
@@ -110,7 +107,7 @@ pub(super) async fn await_registration(cx: &mut Context<'_>) -> Result<Next> {
     let left = cx.operator.time_left(installed_at, cx.operator.timeouts.registration);
     left.map(Some).ok_or_else(|| {
         Halt::Fail(format!(
-            "the node was not Ready {} minutes after K3s was installed. Check that it can reach \
+            "the node was not Ready {} minutes after it was installed. Check that it can reach \
              the control plane's API and the overlay's port",
             Timeouts::DEFAULT.registration.as_secs() / 60
         ))
@@ -130,7 +127,8 @@ async fn await_token_expiry(cx: &mut Context<'_>) -> Result<Next> {
 
 pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {
     token::revoke(cx).await?;
-    placement::apply(cx).await?;
+    pod_network::check(cx).await?;
+    placement::apply(cx, false).await?;
     cx.enter(NodePhase::Ready, "");
     (cx.status.node_name, cx.checked_since_down) = (Some(cx.name.clone()), false);
     cx.status.ready_at.get_or_insert(cx.operator.now());
@@ -143,15 +141,14 @@ pub(super) async fn become_ready(cx: &mut Context<'_>) -> Result<Next> {
 /// The last chance to learn why a machine failed, since it is about to be deleted.
 pub(super) async fn read_logs(cx: &Context<'_>) -> Option<Logs> {
     cx.status.cloud.as_ref().filter(|machine| !machine.releasing)?;
-    let target = keys::machine_target(cx).await.ok()?;
-    let token = match cx.cluster().await {
-        Ok(cluster) => cluster::join_token(cx.operator, &cluster).await.ok()?.ok(),
-        Err(_) => None,
-    };
+    let cluster = cx.cluster().await.ok();
     // Logs that may hold the token are not kept unless it can be taken out.
-    if token.is_none() && cx.status.install_started {
-        return None;
-    }
-    let mut session = cx.operator.ssh.connect(&target).await.ok()?;
-    Some(session.logs(token.as_ref()).await)
+    let secrets = match &cluster {
+        Some(cluster) => token::secrets(cx, cluster).await,
+        None => None,
+    };
+    let secrets = secrets.or((!cx.status.install_started).then(Vec::new))?;
+    let how = settings::distribution(cx, cluster.as_deref()).await.ok()?;
+    let session = keys::log_in_again(cx).await.ok()?.ok()?;
+    Some(join::logs(&*session, &*how, &secrets).await)
 }

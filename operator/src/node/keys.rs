@@ -2,11 +2,12 @@
 
 use geass_model::CreateRequest;
 use geass_model::cloud_init::USER;
+use geass_resources::NodePhase;
 use geass_resources::marks::host_key_secret;
 
-use super::context::{Context, Result};
+use super::context::{Context, Halt, Result};
 use crate::operator::SecretData;
-use crate::ssh::{Failure, HostKeyCheck, KeyPair, Session, Target};
+use crate::ssh::{Failure, HostKeyCheck, KeyPair, Session, Step, Target, fingerprint};
 
 const LOGIN_SECRET: &str = "geass-nodepool-ssh";
 const PRIVATE: &str = "ssh-privatekey";
@@ -74,8 +75,8 @@ async fn host_keys(cx: &Context<'_>) -> Result<(KeyPair, KeyPair)> {
     Ok((first, second.map_err(|why| cx.hold(why))?))
 }
 
-/// Logs in, and notes in the status the only host key to accept from now on. Others can read a
-/// machine's user data, so the key in that is replaced first.
+/// Logs in to send secrets. Others can read a machine's user data, so the host key in that is replaced
+/// first, and the status notes the only one to accept from now on.
 pub(super) async fn log_in(
     cx: &mut Context<'_>,
     target: &Target,
@@ -85,23 +86,49 @@ pub(super) async fn log_in(
         HostKeyCheck::Pinned(_) if is_first => Some(host_keys(cx).await?.1),
         _ => None,
     };
-    let pins_key = replacement.is_some() || target.host_key == HostKeyCheck::Unchecked;
     let login = async {
-        let mut session = ssh.connect(target).await?;
-        match replacement {
+        let session = ssh.connect(target).await?;
+        match &replacement {
             Some(key) if session.host_key().as_ref() != Some(&key.public) => {
-                session.replace_host_key(&key).await?;
-                let host_key = HostKeyCheck::Pinned(vec![key.public]);
+                session.run(&Step::replace_host_key(&key.private), &[]).await?;
+                let host_key = HostKeyCheck::Pinned(vec![key.public.clone()]);
                 ssh.connect(&Target { host_key, ..target.clone() }).await
             }
             _ => Ok(session),
         }
     };
     let login = login.await;
-    if pins_key && let Ok(session) = &login {
+    if let Ok(session) = &login
+        && (replacement.is_some() || cx.node.spec.cloud.is_none())
+    {
         cx.status.host_key = session.host_key();
     }
+    if let (HostKeyCheck::Unchecked, Ok(_)) = (&target.host_key, &login) {
+        let shown = cx.status.host_key.as_deref().and_then(fingerprint).unwrap_or_default();
+        cx.awaits_approval = true;
+        cx.enter(NodePhase::Pending, "");
+        return Err(Halt::Hold(
+            format!(
+                "nothing is sent to the server until its host key is approved. It shows {shown}. If \
+             `ssh-keygen -lf` on the server prints the same, run `geass nodes approve {} {shown}`",
+                cx.name
+            ),
+            cx.operator.timeouts.ready_node_poll,
+        ));
+    }
     Ok(login)
+}
+
+/// For steps that send no secret. The inner error is why there is no login.
+pub(super) async fn log_in_again(cx: &Context<'_>) -> Result<Result<Box<dyn Session>, String>> {
+    let target = match cx.node.spec.cloud {
+        Some(_) => Ok(machine_target(cx).await?),
+        None => server_target(cx).await?,
+    };
+    Ok(match target {
+        Ok(target) => cx.operator.ssh.connect(&target).await.map_err(|failure| failure.message),
+        Err(why) => Err(why),
+    })
 }
 
 /// There is no way to a machine that does not check its host key.
@@ -137,7 +164,7 @@ pub(super) async fn server_target(cx: &Context<'_>) -> Result<Result<Target, Str
         let host_key = match secret.values.contains_key("known_hosts") {
             true => HostKeyCheck::KnownHosts(secret.text(&["known_hosts"])?),
             false => {
-                cx.status.host_key.clone().map_or(HostKeyCheck::Unchecked, HostKeyCheck::FirstSeen)
+                approved_fingerprint(cx).map_or(HostKeyCheck::Unchecked, HostKeyCheck::Fingerprint)
             }
         };
         Ok((secret.text(&KEY_NAMES)?, host_key))
@@ -155,4 +182,15 @@ pub(super) async fn server_target(cx: &Context<'_>) -> Result<Result<Target, Str
             host_key,
         })
     }))
+}
+
+/// That of a pool's server is in the inventory, where it outlasts the node.
+fn approved_fingerprint(cx: &Context<'_>) -> Option<String> {
+    let listed = cx.pool().and_then(|pool| {
+        let mut hosts = pool.spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
+        let host =
+            hosts.find(|it| it.name == cx.name && Some(&it.address) == cx.node.spec.eip.as_ref());
+        host?.host_key_fingerprint.clone()
+    });
+    listed.or(cx.node.spec.host_key_fingerprint.clone())
 }

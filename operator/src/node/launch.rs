@@ -1,15 +1,13 @@
 //! From a node's spec to a machine that runs with an address.
 
 use geass_machines::{Call, Failure, Goal, Step, Wait};
-use geass_model::cloud_init::{FirstBoot, HostKey};
-use geass_model::{CreateRequest, ErrorKind, Machine, Name, State};
-use geass_resources::{AddressType, CloudSpec, GeassCluster, NodePhase, Problem, Requester, marks};
+use geass_model::{CreateRequest, ErrorKind, Machine, State};
+use geass_resources::{CloudSpec, NodePhase, Problem, Requester, marks};
 use tokio::time::Instant;
 
 use super::context::{Context, Halt, Result};
-use super::{firewall, keys, record, restore, termination, time_limit};
+use super::{access, keys, record, request, restore, termination, time_limit};
 use crate::cloud::Cloud;
-use crate::cluster::control_plane_networks;
 use crate::operator::SecretData;
 
 pub(super) async fn launch(cx: &mut Context<'_>, spec: &CloudSpec) -> Result {
@@ -87,14 +85,9 @@ async fn prepare(
     let cluster = cx.ready_cluster().await?;
     cx.check_pool_has_room()?;
     cx.check_name_is_free()?;
-    firewall::check_can_open(cx, &cluster)?;
+    access::check_can_open(cx, &cluster)?;
     let (login, host_key) = (keys::login_key(cx).await?, keys::key_pair_or_new(cx, secret)?);
-    let mut request = request(cx, cloud, &cluster, spec).map_err(|it| Halt::Fail(it.message))?;
-    let mut boot = FirstBoot::new(request.name.clone());
-    boot.authorized_keys = vec![login.public];
-    boot.host_key = Some(HostKey::new(&host_key.private, &host_key.public));
-    request.user_data = boot.render(&cloud.connection.manifest().user_data_for(&request));
-    request.authorized_keys = boot.authorized_keys;
+    let request = request::make(cx, cloud, &cluster, spec, login.public, &host_key).await?;
 
     let fresh =
         restore::new_status(cx, request.cluster.clone(), request.region.clone(), &request.size);
@@ -105,6 +98,13 @@ async fn prepare(
         return Err(cx.wait("clearing what was left in the earlier region"));
     }
     (status.region, status.size, status.cluster) = (fresh.region, fresh.size, fresh.cluster);
+    status.firewall = fresh.firewall;
+    status.labels = request::machine_labels(
+        cloud.connection.manifest(),
+        request.region.as_deref(),
+        &request.size,
+        request.spot,
+    );
     if cx.status.phase != NodePhase::Creating {
         cx.enter(NodePhase::Creating, "creating the machine");
     }
@@ -114,26 +114,6 @@ async fn prepare(
         keys::store_request(cx, secret, &host_key, &request).await?;
     }
     Ok(request)
-}
-
-/// With its region and settings fixed, so that a later default cannot change a repeat.
-fn request(
-    cx: &Context<'_>,
-    cloud: &Cloud,
-    cluster: &GeassCluster,
-    spec: &CloudSpec,
-) -> geass_model::Result<CreateRequest> {
-    let identity: Name = cluster.spec.identity.as_deref().unwrap_or_default().parse()?;
-    let mut request = CreateRequest::new(cx.name.parse()?, identity, &spec.size);
-    request.pool = cx.node.pool().map(str::parse).transpose()?;
-    request.region.clone_from(&spec.region);
-    request.image.clone_from(&spec.image);
-    request.settings.clone_from(&spec.settings);
-    request.spot = spec.spot;
-    request.private_address = spec.address_type == AddressType::Private;
-    request.multi_site = cluster.spec.network.multi_site;
-    request.control_plane_cidrs = control_plane_networks(&cx.operator.view());
-    cloud.connection.manifest().check_create(&request, cloud.connection.default_region())
 }
 
 /// The cloud accepted the machine, and then failed it or took it back.

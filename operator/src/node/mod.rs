@@ -4,6 +4,7 @@
 //! Every step is written to the status before it is taken, and can be repeated, so the operator may
 //! die anywhere.
 
+mod access;
 mod conditions;
 mod context;
 pub(crate) mod drain;
@@ -13,10 +14,14 @@ mod join;
 mod keys;
 mod launch;
 mod longhorn;
-mod networks;
+
 mod placement;
+mod pod_network;
 mod record;
+mod request;
 mod restore;
+pub(crate) mod server_rules;
+mod settings;
 mod termination;
 mod time_limit;
 mod token;
@@ -26,6 +31,7 @@ use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
 pub(crate) use self::keys::stored_request;
 pub(crate) use self::record::recorded;
+pub(crate) use self::request::machine_labels;
 use crate::operator::{Operator, Outcome, disown_patch, has_annotation};
 use crate::store;
 
@@ -108,7 +114,7 @@ async fn advance(cx: &mut Context<'_>) -> Result<Next> {
             cx.enter(NodePhase::Pending, "trying again");
             (cx.status.installed_at, cx.status.logs) = (None, None);
             (cx.status.problem, cx.status.problem_since) = (None, None);
-            (cx.status.lost_machines, cx.status.host_key) = (0, None);
+            cx.status.lost_machines = 0;
             cx.save().await?;
         }
         operator.take_annotation(&mut cx.node, marks::RETRY).await?;
@@ -127,7 +133,7 @@ async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next>
             health::check_machine(cx).await?;
             cx.status.installed_at = Some(cx.operator.now());
             if let Ok(cluster) = cx.cluster().await {
-                firewall::open(cx, &cluster).await?;
+                access::open(cx, &cluster).await?;
             }
             join::become_ready(cx).await
         }

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use geass_resources::{GeassNode, Marking, Taint, marks};
+use geass_planner::Node;
+use geass_resources::{Distribution, GeassNode, Marking, Plugin, Taint, marks};
+use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 
 use super::context::{Context, Result};
+use super::request::machine_labels;
+use crate::network::overlay::FLANNEL_ADDRESS_OVERWRITE;
 use crate::store::{Kind, Request, found};
 
 /// Whether a label or taint with this key is to be taken off when the node does not declare it.
 fn is_ours(member: &GeassNode, key: &str) -> bool {
     match key {
+        marks::STARTING => true,
         marks::STORAGE | marks::EPHEMERAL => member.spec.role == geass_resources::Role::Worker,
         marks::AUTOSCALED => member.pool().is_some(),
         _ => member.spec.placement.is_some() && key.starts_with(marks::TAG_PREFIX),
@@ -30,28 +35,85 @@ fn label_changes<'a>(
     surplus.map(|key| (key.as_str(), None)).chain(set).collect()
 }
 
-pub(super) async fn apply(cx: &Context<'_>) -> Result {
+/// A cloud's own controller has the last word on what and where a machine is. That of K3s or RKE2 only
+/// writes its own name.
+fn leave_to_controller(cx: &Context<'_>, node: &Node, wanted: &mut Marking) {
+    let asked_for = GeassNode { status: None, ..cx.node.clone() }.marking().labels;
+    let is_known = |key: &String| {
+        node.labels.get(key).is_some_and(|it| !["k3s", "rke2"].contains(&it.as_str()))
+    };
+    wanted.labels.retain(|key, _| {
+        asked_for.contains_key(key) || key.starts_with("geass.dev/") || !is_known(key)
+    });
+}
+
+/// Flannel as a DaemonSet takes the address of an interface, and some clouds translate the public one.
+fn flannel_address<'a>(cx: &'a Context<'_>, node: &Node) -> Option<&'a str> {
+    let cluster = cx.operator.view().clusters.get(&cx.node.spec.cluster_ref.name).cloned()?;
+    let is_flannel = matches!(cluster.overlay()?.plugin?, Plugin::Flannel | Plugin::Canal);
+    let is_due = node.is_starting() && !node.annotations.contains_key(FLANNEL_ADDRESS_OVERWRITE);
+    let is_daemon_set = is_flannel && cluster.distribution()? != Distribution::K3s;
+    cx.address().filter(|_| is_daemon_set && is_due && cx.private_address().is_none())
+}
+
+/// A machine from before there were such labels has none in its status.
+fn fill_in_labels(cx: &mut Context<'_>) {
+    let (Some(spec), Some(machine)) = (&cx.node.spec.cloud, &mut cx.status.cloud) else { return };
+    if !machine.labels.contains_key(marks::PROVIDER)
+        && let Ok(cloud) = cx.operator.cloud(&spec.connection_ref)
+    {
+        let labels = machine_labels(
+            cloud.connection.manifest(),
+            machine.region.as_deref(),
+            &machine.size,
+            spec.spot,
+        );
+        machine.labels.extend(labels);
+    }
+}
+
+pub(super) async fn apply(cx: &mut Context<'_>, is_starting: bool) -> Result {
     let Some(cached) = cx.kubernetes_node() else { return Ok(()) };
-    let (member, wanted) = (&cx.node, cx.node.marking());
+    // One faulty label would have the API server refuse every change, for ever.
+    if let Err(why) = cx.node.spec.options.check() {
+        return Err(cx.hold(why));
+    }
+    fill_in_labels(cx);
+    let (member, mut wanted) = (&cx.node, cx.current().marking());
+    leave_to_controller(cx, &cached, &mut wanted);
+    wanted.taints.extend(is_starting.then(Taint::starting));
+    let address = flannel_address(cx, &cached);
     let labels = label_changes(member, &wanted, &cached.labels);
     let stays = |taint: &Taint| !is_ours(member, &taint.key) || wanted.taints.contains(taint);
     let taints_are_right = cached.taints.iter().all(stays)
         && wanted.taints.iter().all(|taint| cached.taints.contains(taint));
-    if labels.is_empty() && taints_are_right {
+    if labels.is_empty() && taints_are_right && address.is_none() {
         return Ok(());
     }
     // Taints are replaced as one list, so it is read afresh and written only over that version.
     let stored = found(cx.operator.send(Kind::Node, &cx.name, Request::Get).await)?;
     let Some(stored) = stored else { return Ok(()) };
     let others = stored["spec"]["taints"].as_array().into_iter().flatten();
-    let others = others.filter(|it| !is_ours(member, it["key"].as_str().unwrap_or_default()));
+    let is_replaced = |it: &Value| {
+        wanted.taints.iter().any(|own| it["key"] == own.key && it["effect"] == own.effect)
+    };
+    let others = others
+        .filter(|it| !is_ours(member, it["key"].as_str().unwrap_or_default()) && !is_replaced(it));
     let taints: Vec<Value> =
         others.cloned().chain(wanted.taints.iter().map(|it| json!(it))).collect();
     let version = &stored["metadata"]["resourceVersion"];
+    let annotations = BTreeMap::from_iter(address.map(|it| (FLANNEL_ADDRESS_OVERWRITE, it)));
     let patch = json!({
-        "metadata": {"labels": labels, "resourceVersion": version},
+        "metadata": {"labels": labels, "annotations": annotations, "resourceVersion": version},
         "spec": {"taints": taints},
     });
-    found(cx.operator.send(Kind::Node, &cx.name, Request::Merge(patch)).await)?;
+    let patched = found(cx.operator.send(Kind::Node, &cx.name, Request::Merge(patch)).await)?;
+    // Without waiting for the watch, so that the node's conditions are right from this pass on.
+    if let Some(Ok(node)) = patched
+        .filter(|_| cached.is_starting() != is_starting)
+        .map(serde_json::from_value::<core::Node>)
+    {
+        cx.operator.observe(&cx.name, Some(Node::from(&node)));
+    }
     Ok(())
 }

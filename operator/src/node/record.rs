@@ -2,7 +2,7 @@
 
 use geass_machines::{Accepted, Call, Failure, Goal, Place, Record, Stage, Step, Store, Wait};
 use geass_model::{Error, ErrorKind, Machine, State};
-use geass_resources::{CloudStatus, GeassNode, Requester, Timeouts};
+use geass_resources::{CloudStatus, GeassNode, Requester, Timeouts, label_value, marks};
 use kube::ResourceExt;
 
 use super::context::{Context, Halt, Result};
@@ -52,6 +52,12 @@ fn observe(machine: &Machine, status: &mut CloudStatus) {
     status.state = Some(machine.state);
     status.public_ipv4 = machine.public_ipv4.map(|address| address.to_string());
     status.private_ipv4 = machine.private_ipv4.map(|address| address.to_string());
+    status.provider_id = machine.provider_id.clone().or(status.provider_id.take());
+    // Where the cloud chose the place.
+    let region = Some(&machine.region).filter(|it| !it.is_empty() && status.region.is_none());
+    for (key, value) in [(marks::REGION, region), (marks::ZONE, machine.zone.as_ref().or(region))] {
+        status.labels.extend(value.map(|value| (key.to_owned(), label_value(value))));
+    }
 }
 
 /// One step of the life cycle, with what it saw of the machine put in the status.

@@ -9,6 +9,7 @@ use super::context::{Context, Next, Result};
 use super::keys;
 use crate::cloud::Unowned;
 use crate::locked;
+use crate::network::firewall_for;
 use crate::store::{Kind, Request};
 
 /// Looks for the machine of a node that has no record of one, before anything is bought or released.
@@ -42,7 +43,8 @@ pub(super) async fn find_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Resu
         .get(&spec.connection_ref)
         .and_then(|it| it.unrecorded.get(&cx.name).cloned());
     let now = operator.now();
-    let status = match (listed, request) {
+    let is_in_shared_firewall = request.as_ref().is_some_and(|it| it.firewall.is_none());
+    let mut status = match (listed, request) {
         (Some(Unowned { machine, cluster, region, .. }), _) => CloudStatus {
             instance_id: Some(machine.id),
             accepted_at: machine.created_at.or(Some(now)),
@@ -60,6 +62,7 @@ pub(super) async fn find_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Resu
         }
         (None, None) => return Ok(()),
     };
+    status.firewall.take_if(|_| is_in_shared_firewall);
     cx.status.cloud = Some(CloudStatus { written: true, ..status });
     cx.enter(NodePhase::Creating, "looking for the machine");
     cx.status.install_started = true;
@@ -74,7 +77,8 @@ pub(super) fn new_status(
 ) -> CloudStatus {
     let mut random = [0; 16];
     cx.operator.random.fill(&mut random);
-    CloudStatus::new(cluster, region, size, Attempt::new(random, cx.operator.now()))
+    let status = CloudStatus::new(cluster, region, size, Attempt::new(random, cx.operator.now()));
+    CloudStatus { firewall: firewall_for(&cx.node, Vec::new()).name, ..status }
 }
 
 /// A deletion cannot be taken back, so the node is let go with its server untouched, and made again.

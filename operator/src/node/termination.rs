@@ -9,7 +9,8 @@ use kube::ResourceExt;
 
 use super::context::{Context, Halt, Next, Result};
 use super::drain::{self, Staying};
-use super::{firewall, keys, record, token};
+use super::{access, firewall, keys, record, settings, token};
+use crate::join;
 use crate::operator::deleted_at;
 use crate::store::Kind;
 
@@ -33,7 +34,7 @@ pub(super) async fn remove(cx: &mut Context<'_>) -> Result<Next> {
         remove_server(cx).await?;
     }
     cx.save().await?;
-    cx.operator.delete_login_secret("node", &cx.name).await?;
+    cx.operator.delete_secrets_of("node", &cx.name).await?;
     cx.operator.set_finalizer(&mut cx.node, marks::NODE_FINALIZER, false).await?;
     Ok(None)
 }
@@ -87,12 +88,13 @@ pub(super) async fn replace(cx: &mut Context<'_>, why: &str) -> Halt {
 
 pub(super) async fn release(cx: &mut Context<'_>) -> Result {
     // A firewall that cannot be changed must not keep a machine billing.
-    let closed = firewall::close(cx).await;
+    let closed = access::close(cx).await;
     delete_machine(cx).await?;
     // K3s deletes a node's password with its Node. An agent that still ran would then store the
     // password again, and K3s would refuse the next machine of that name.
     cx.forget_kubernetes_node().await?;
     closed?;
+    firewall::remove_if_unused(cx).await?;
     forget_machine(cx).await
 }
 
@@ -138,7 +140,7 @@ async fn remove_machine(cx: &mut Context<'_>) -> Result {
         return release(cx).await;
     }
     let mut left = format!("left machine {} at the cloud", machine.instance_id.unwrap_or_default());
-    if firewall::close(cx).await.is_err() {
+    if access::close(cx).await.is_err() {
         left += ", and its rule in the control plane's firewall";
     }
     cx.operator.warn(&cx.node, "Abandoned", &left).await;
@@ -152,15 +154,14 @@ async fn remove_server(cx: &mut Context<'_>) -> Result {
     }
     drain(cx).await?;
     cx.may_destroy(requester(cx)).map_err(|hold| cx.held(NOT_ASKED, &hold))?;
-    let uninstalled = match keys::server_target(cx).await? {
-        Ok(target) => {
-            let uninstall = async { cx.operator.ssh.connect(&target).await?.uninstall().await };
-            uninstall.await.map_err(|failure| failure.message)
-        }
+    let cluster = cx.cluster().await.ok();
+    let how = settings::distribution(cx, cluster.as_deref()).await?;
+    let uninstalled = match keys::log_in_again(cx).await? {
+        Ok(session) => join::uninstall(&*session, &*how).await.map_err(|failure| failure.message),
         Err(why) => Err(why),
     };
     if let Err(why) = uninstalled {
-        let message = format!("K3s may still be on the server: {why}");
+        let message = format!("the kubelet may still be on the server: {why}");
         cx.operator.warn(&cx.node, "NotUninstalled", &message).await;
     }
     Ok(cx.forget_kubernetes_node().await?)

@@ -1,26 +1,65 @@
 //! The token that a server joins with. The K3s server's own token is the administrator's, so it is never
 //! sent: each join gets a bootstrap token, which only joins agents, expires, and is deleted afterwards.
 
-use geass_resources::BootstrapToken;
+use geass_resources::{BootstrapToken, GeassCluster};
+use ring::digest::{SHA256, digest};
 use ring::hmac;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::context::{Context, Result};
+use crate::cluster;
+use crate::join::{Distribution, Join};
 use crate::store::{self, Address, Kind, Request, found};
 
 const ID_LENGTH: usize = 6;
 const SECRET_LENGTH: usize = 16;
 
-/// The secret part follows from `key`, which no node holds, so that a repeated install sends the same token.
-pub(super) async fn for_join(
+/// Gives the join its token, and the CA that the server is checked by.
+pub(super) async fn add(
     cx: &mut Context<'_>,
-    stored: SecretString,
+    cluster: &GeassCluster,
+    how: &dyn Distribution,
     key: &SecretString,
-) -> Result<SecretString> {
-    if only_joins_agents(stored.expose_secret()) {
-        return Ok(stored);
+    join: &mut Join,
+) -> Result {
+    let stored = cluster::join_token(cx.operator, cluster).await?.map_err(|why| cx.hold(why))?;
+    let stored = stored.as_ref().map_or("", ExposeSecret::expose_secret);
+    let (mut hash, credentials) = (split(stored).0.to_owned(), split(stored).1);
+    if hash.is_empty() || !cluster.distribution().is_some_and(|it| it.has_agent()) {
+        let ca = cluster::root_ca(cx.operator).await?;
+        let missing = "waiting for the ConfigMap kube-root-ca.crt, which holds the cluster's CA";
+        join.ca = ca.ok_or_else(|| cx.hold(missing))?;
+        hash = ca_hash(&join.ca).ok_or_else(|| cx.hold("kube-root-ca.crt holds no certificate"))?;
     }
+    let credentials = match only_joins_agents(stored) {
+        true => credentials.to_owned(),
+        false => bootstrap_token(cx, &how.token_group(), key).await?,
+    };
+    join.token = how.token(&credentials, &hash).into();
+    Ok(())
+}
+
+/// What a node's logs may hold; `None` if that cannot be read. A bootstrap token is revoked by then.
+pub(super) async fn secrets(cx: &Context<'_>, cluster: &GeassCluster) -> Option<Vec<SecretString>> {
+    Some(Vec::from_iter(cluster::join_token(cx.operator, cluster).await.ok()?.ok()?))
+}
+
+/// As K3s computes it: over the file of a single CA, or over the root of a chain, which comes last.
+fn ca_hash(pem: &str) -> Option<String> {
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect();
+    let hashed = match &certificates[..] {
+        [] => return None,
+        [_] => pem.as_bytes(),
+        [.., root] => root,
+    };
+    Some(hex::encode(digest(&SHA256, hashed)))
+}
+
+/// The secret part follows from `key`, which no node holds, so that a repeated install sends the same token.
+async fn bootstrap_token(cx: &mut Context<'_>, group: &str, key: &SecretString) -> Result<String> {
     let operator = cx.operator;
     let lifetime = operator.timeouts.bootstrap_token;
     let fresh = cx
@@ -48,7 +87,8 @@ pub(super) async fn for_join(
         "expiration": expires_at.to_string(),
         "description": format!("Geass joins the node {} with it", cx.name),
         "usage-bootstrap-authentication": "true",
-        "auth-extra-groups": "system:bootstrappers:k3s:default-node-token",
+        "usage-bootstrap-signing": "true",
+        "auth-extra-groups": group,
     });
     let object = json!({
         "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
@@ -64,8 +104,7 @@ pub(super) async fn for_join(
             "cannot make a bootstrap token; apply what `geass operator manifests` prints: {error}"
         )));
     }
-    let (ca_hash, _) = split(stored.expose_secret());
-    Ok(format!("K10{ca_hash}::{id}.{secret}").into())
+    Ok(format!("{id}.{secret}"))
 }
 
 /// An agent that has joined restarts with its kubelet's certificate.

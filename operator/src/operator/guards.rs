@@ -44,7 +44,7 @@ impl Operator {
     }
 
     pub(crate) fn is_up(&self, node: &str) -> bool {
-        self.view().nodes.get(node).is_some_and(|node| node.ready)
+        self.view().nodes.get(node).is_some_and(|node| node.is_up())
     }
 
     /// Whether the region has been listed since objects were last restored or lost. Until then a

@@ -20,6 +20,7 @@ pub(crate) use self::objects::{
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};
+use crate::network::Firewalls;
 use crate::queue::{Key, Queue};
 use crate::ssh::Ssh;
 use crate::store::{self, Store};
@@ -50,6 +51,7 @@ pub struct Operator {
     pub(crate) set_ups: Mutex<BTreeMap<String, SetUp>>,
     /// By connection.
     pub(crate) listings: Mutex<BTreeMap<String, MachineListing>>,
+    pub(crate) firewalls: Mutex<Firewalls>,
     /// The nodes whose machine a listing left out or showed changed.
     to_recheck: Mutex<BTreeSet<String>>,
     limit_clock: LimitClock,
@@ -72,6 +74,7 @@ impl Operator {
             view: Mutex::default(),
             set_ups: Mutex::default(),
             listings: Mutex::default(),
+            firewalls: Mutex::default(),
             to_recheck: Mutex::default(),
         })
     }

@@ -52,6 +52,16 @@ impl Operator {
         }
     }
 
+    /// The text under `key`, if a Secret is named.
+    pub(crate) async fn users_file(
+        &self,
+        reference: Option<&Reference>,
+        key: &str,
+    ) -> Result<Result<Option<String>, String>> {
+        let Some(reference) = reference else { return Ok(Ok(None)) };
+        Ok(self.users_secret(reference).await?.and_then(|secret| secret.text(&[key])).map(Some))
+    }
+
     async fn secret_in(&self, namespace: &str, name: &str) -> Result<Option<SecretData>> {
         let at = Address { kind: Kind::Secret, namespace, name };
         let Some(value) = found(self.store.send(at, Request::Get).await)? else { return Ok(None) };
@@ -86,16 +96,19 @@ impl Operator {
         written.map(drop)
     }
 
-    /// Deletes the SSH Secret that a command made for a pool or a node, now that it goes.
-    pub(crate) async fn delete_login_secret(&self, owner_kind: &str, owner: &str) -> Result<()> {
-        let name = format!("{owner_kind}-{owner}-ssh");
-        let is_ours =
-            self.view().secrets.get(&name).is_some_and(|head| {
+    /// Deletes the Secrets that a command made for a pool or a node, now that it goes.
+    pub(crate) async fn delete_secrets_of(&self, owner_kind: &str, owner: &str) -> Result<()> {
+        for name in ["ssh", "files"].map(|suffix| format!("{owner_kind}-{owner}-{suffix}")) {
+            let is_ours = self.view().secrets.get(&name).is_some_and(|head| {
                 head.0.labels.iter().flatten().any(|(key, value)| {
                     key == "app.kubernetes.io/managed-by" && value == "geass-cli"
                 })
             });
-        if is_ours { self.delete(Kind::Secret, &name).await } else { Ok(()) }
+            if is_ours {
+                self.delete(Kind::Secret, &name).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn set_secret_finalizer(

@@ -12,8 +12,7 @@ use geass_resources::{
 };
 use kube::ResourceExt;
 
-use super::report::overlay_warning;
-use super::{Stop, Work, adopt, choice, failures};
+use super::{Stop, Work, adopt, choice, failures, network};
 use crate::cache::connections_of_pool;
 use crate::operator::is_true;
 use crate::{Operator, cluster, locked};
@@ -90,7 +89,7 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
         let driver = operator.drivers.find(&connection.spec.provider);
         let driver = driver.map_err(|error| unusable(Degraded, error.message))?;
         let manifest = driver.file.manifest();
-        work.status.warnings.extend(overlay_warning(&pool, &cluster, manifest));
+        let network = network::check(operator, work, &cluster, manifest);
         check_requests(operator, &pool, &connection, manifest)
             .map_err(|it| Stop::buying(Degraded, "InvalidSettings", it.message))?;
         if pool.spec.spot && !manifest.can(Ability::Spot) {
@@ -100,10 +99,13 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
             );
             work.flaw = Some(("NoSpotMachines", why));
         }
-        choice::choose(operator, work, manifest, no_room_anywhere)?;
+        let chosen = choice::choose(operator, work, manifest, no_room_anywhere);
+        network.and(chosen)?;
     } else {
         work.status.machine = None;
     }
+    cluster::check_options(&cluster, &pool.spec.options)
+        .map_err(|why| Stop::buying(Degraded, "InvalidSettings", why))?;
     failures::check_not_paused(work)?;
     let is_restoring =
         !work.adopt.is_empty() || work.members.iter().any(|it| operator.is_collected(it));

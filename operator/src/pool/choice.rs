@@ -1,12 +1,13 @@
 //! Which size and region the pool's next machine has: the first choice, or a fallback.
 
 use geass_model::{ErrorKind, Manifest, Timestamp, unknown_name};
-use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase, Requester};
+use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase, Requester, marks};
 use kube::ResourceExt;
 
 use super::report::rounded;
 use super::{Stop, Work};
 use crate::Operator;
+use crate::node::machine_labels;
 
 type Choice<'a> = (Option<&'a str>, &'a str);
 
@@ -145,6 +146,19 @@ fn describe(
         None => return earlier.ok_or("reading the cloud's sizes".to_owned()),
     };
     let listed = listed.as_ref();
+    let place = operator.cloud(connection).ok().and_then(|cloud| cloud.region(region).ok()?);
+    let mut labels = machine_labels(manifest, place.as_deref(), size, work.pool.spec.spot);
+    // Where the cloud chooses the place, the newest machine shows the likely one.
+    let machines =
+        work.members.iter().filter_map(|it| it.machine()).filter(|it| it.region == place);
+    let newest =
+        machines.filter(|it| it.labels.contains_key(marks::ZONE)).max_by_key(|it| it.accepted_at);
+    let known = newest.map(|it| &it.labels).or(earlier.as_ref().map(|it| &it.labels));
+    for key in [marks::REGION, marks::ZONE] {
+        if let Some(value) = known.and_then(|labels| labels.get(key)) {
+            labels.entry(key.to_owned()).or_insert_with(|| value.clone());
+        }
+    }
     Ok(MachineChoice {
         size: size.to_owned(),
         region: region.map(str::to_owned),
@@ -157,5 +171,6 @@ fn describe(
             .filter(|it| it.is_finite() && *it >= 0.0),
         currency: listed.and_then(|it| it.currency.clone()),
         billing_step_seconds: manifest.billing_step_seconds,
+        labels,
     })
 }

@@ -13,7 +13,7 @@ use crate::store::{self, Kind, Request, found};
 pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Result<()> {
     leftovers::delete(operator, work).await?;
     if work.finished {
-        operator.delete_login_secret("pool", &work.pool.name_any()).await?;
+        operator.delete_secrets_of("pool", &work.pool.name_any()).await?;
     }
     operator.set_finalizer(&mut work.pool, marks::POOL_FINALIZER, !work.finished).await?;
     if work.finished {

@@ -5,7 +5,8 @@ use geass_resources::{CloudSpec, GeassNode, GeassNodePool, InventoryHost, NodeSp
 
 fn member(pool: &GeassNodePool, name: &str, spec: NodeSpec) -> GeassNode {
     let (placement, storage) = (pool.spec.placement.clone(), pool.spec.storage);
-    let mut member = GeassNode::new(name, NodeSpec { placement, storage, ..spec });
+    let options = pool.spec.options.clone();
+    let mut member = GeassNode::new(name, NodeSpec { placement, storage, options, ..spec });
     member.metadata.labels = Some(pool.member_labels());
     member.metadata.finalizers = Some(vec![marks::NODE_FINALIZER.to_owned()]);
     member
@@ -25,8 +26,7 @@ pub(super) fn for_host(pool: &GeassNodePool, host: &InventoryHost) -> GeassNode 
 /// `choice` gives the connection, the region and the size.
 pub(super) fn for_machine(pool: &GeassNodePool, name: &str, choice: CloudSpec) -> GeassNode {
     let spec = &pool.spec;
-    let (image, settings) = (spec.image.clone(), spec.settings.clone());
-    let cloud =
-        CloudSpec { image, spot: spec.spot, address_type: spec.address_type, settings, ..choice };
+    let CloudSpec { connection_ref, region, size, .. } = choice;
+    let cloud = CloudSpec { connection_ref, region, size, ..spec.machine() };
     member(pool, name, NodeSpec { cloud: Some(cloud), ..NodeSpec::worker(&spec.cluster) })
 }

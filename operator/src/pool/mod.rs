@@ -7,6 +7,7 @@ mod execute;
 mod failures;
 mod leftovers;
 mod members;
+mod network;
 mod report;
 
 use std::collections::BTreeSet;
@@ -18,8 +19,6 @@ use geass_planner::{Plan, Snapshot};
 use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus, Requester};
 use kube::ResourceExt;
 use tokio::time::Instant;
-
-pub use report::overlay_warning;
 
 use crate::Operator;
 

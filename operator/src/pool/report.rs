@@ -1,10 +1,6 @@
 //! Writes a plan into the pool's status.
 
-use geass_model::Manifest;
-use geass_model::manifest::Ability;
-use geass_resources::{
-    AddressType, CAN_ADD_NODES, GeassCluster, GeassNode, GeassNodePool, NodePhase, PoolPhase, READY,
-};
+use geass_resources::{CAN_ADD_NODES, GeassNode, NodePhase, PoolPhase, READY};
 use kube::ResourceExt;
 
 use super::Work;
@@ -91,24 +87,4 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
         &status.message,
         seen,
     );
-}
-
-/// Says so when pods on the pool's nodes could not reach pods on other nodes.
-pub fn overlay_warning(
-    pool: &GeassNodePool,
-    cluster: &GeassCluster,
-    manifest: &Manifest,
-) -> Option<String> {
-    let spec = &pool.spec;
-    let blocked = spec.connection_ref.is_some()
-        && spec.address_type == AddressType::Public
-        && !cluster.spec.network.multi_site
-        && (manifest.can(Ability::Firewall) || manifest.user_data.firewall)
-        && !manifest.leaves_firewall_to_user(&spec.settings);
-    blocked.then(|| {
-        "no overlay can work: the cluster is not multi-site, and the firewall that Geass makes \
-         blocks 8472/udp. Use addressType: Private and a firewall of your own that allows it, or a \
-         multi-site cluster"
-            .to_owned()
-    })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use geass_host::transport::Boxed;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
-use k8s_openapi::api::core::v1::{Event, Namespace, Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Event, Namespace, Node, Pod, Secret};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch,
     PatchParams, PostParams,
@@ -33,6 +33,7 @@ fn resource(kind: Kind) -> ApiResource {
         Kind::Member => ApiResource::erase::<GeassNode>(&()),
         Kind::Pool => ApiResource::erase::<GeassNodePool>(&()),
         Kind::Secret | Kind::BootstrapToken => ApiResource::erase::<Secret>(&()),
+        Kind::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
         Kind::Node => ApiResource::erase::<Node>(&()),
         Kind::Pod => ApiResource::erase::<Pod>(&()),
         Kind::Namespace => ApiResource::erase::<Namespace>(&()),

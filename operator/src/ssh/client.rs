@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use ssh_key::{Algorithm, HashAlg, PrivateKey, PublicKey};
 use tokio::net::TcpStream;
 
-use super::keys::parse_private_key;
+use super::keys::{fingerprint, parse_fingerprint, parse_private_key};
 use super::known_hosts::KnownHosts;
 use super::pins::Pins;
 use super::session::Login;
@@ -68,19 +68,17 @@ impl<'a> Dial<'a> {
             PublicKey::from_openssh(key.trim())
                 .map_err(|_| "the host key that is recorded for the machine is damaged")
         };
-        let pins = Pins(
-            match &target.host_key {
-                HostKeyCheck::Unchecked => None,
-                HostKeyCheck::KnownHosts(text) => {
-                    Some(KnownHosts::parse(text)?.keys_of(host, target.port))
-                }
-                HostKeyCheck::FirstSeen(key) => Some(vec![recorded(key)?]),
-                HostKeyCheck::Pinned(keys) => {
-                    Some(keys.iter().map(recorded).collect::<Result<_, _>>()?)
-                }
-            },
-            Arc::default(),
-        );
+        let mut pins = Pins::default();
+        match &target.host_key {
+            HostKeyCheck::Unchecked => {}
+            HostKeyCheck::Fingerprint(text) => pins.fingerprint = Some(parse_fingerprint(text)?),
+            HostKeyCheck::KnownHosts(text) => {
+                pins.keys = Some(KnownHosts::parse(text)?.keys_of(host, target.port));
+            }
+            HostKeyCheck::Pinned(keys) => {
+                pins.keys = Some(keys.iter().map(recorded).collect::<Result<_, _>>()?);
+            }
+        }
         if pins.algorithms().is_empty() {
             return Err(format!(
                 "the SSH host key of {host} is not listed in known_hosts; add what `ssh-keyscan \
@@ -99,7 +97,7 @@ impl<'a> Dial<'a> {
         let address = stream.peer_addr().map_err(explain)?.ip();
         match self.shake_hands(stream).await {
             Ok(Some(connection)) => {
-                Ok(Login::new(connection, user == "root", address, self.pins.1.get().cloned()))
+                Ok(Login::new(connection, user == "root", address, self.pins.shown.get().cloned()))
             }
             Ok(None) => Err(format!(
                 "ssh: unable to authenticate as {user}: add the key {} to that user's \
@@ -109,7 +107,7 @@ impl<'a> Dial<'a> {
             Err(
                 russh::Error::UnknownKey
                 | russh::Error::NoCommonAlgo { kind: AlgorithmKind::Key, .. },
-            ) if self.pins.0.is_some() => Err(self.wrong_host_key()),
+            ) if self.target.host_key != HostKeyCheck::Unchecked => Err(self.wrong_host_key()),
             Err(russh::Error::IO(error)) => Err(self.explain(error)),
             Err(error) => Err(format!("handshake failed on port {port}: {error}")),
         }
@@ -140,9 +138,11 @@ impl<'a> Dial<'a> {
     fn wrong_host_key(&self) -> String {
         let expected = match self.target.host_key {
             HostKeyCheck::Pinned(_) => "that Geass put on the machine",
-            HostKeyCheck::FirstSeen(_) => {
-                "that it showed first: another machine has the address, or this one was rebuilt. `geass nodes retry` accepts the new key"
-            }
+            HostKeyCheck::Fingerprint(_) => &format!(
+                "that was approved, but {}: another machine has the address, or this one was \
+                 rebuilt; check the fingerprint on the machine itself, then `geass nodes approve` it",
+                self.pins.shown.get().and_then(|key| fingerprint(key)).unwrap_or_default()
+            ),
             _ => {
                 "recorded in known_hosts: another machine has the address, or this one was \
                  rebuilt; check its fingerprint on the machine itself, then update known_hosts"

@@ -5,7 +5,7 @@ use geass_host::pem::{self, KeyError};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
-use ssh_key::{Algorithm, LineEnding, PrivateKey, PublicKey};
+use ssh_key::{Algorithm, Fingerprint, HashAlg, LineEnding, PrivateKey, PublicKey};
 
 /// An RSA key of 16,384 bits takes 13 KB.
 const MAX_KEY_BYTES: usize = 64 * 1024;
@@ -45,6 +45,21 @@ impl KeyPair {
         let private = key.to_openssh(LineEnding::LF)?.to_string();
         Ok(Self { private, public: key.public_key().to_openssh()? })
     }
+}
+
+/// Of a public key in OpenSSH's format, as `ssh-keygen -l` prints it.
+pub fn fingerprint(public: &str) -> Option<String> {
+    Some(PublicKey::from_openssh(public.trim()).ok()?.fingerprint(HashAlg::Sha256).to_string())
+}
+
+/// Takes a whole line of `ssh-keygen -l` too.
+pub fn parse_fingerprint(text: &str) -> Result<String, String> {
+    let found = text.split_whitespace().find_map(|word| word.trim_end_matches('=').parse().ok());
+    found.filter(|it: &Fingerprint| it.is_sha256()).map(|it| it.to_string()).ok_or_else(|| {
+        "write the fingerprint as SHA256:..., as `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` \
+         prints it on the server"
+            .to_owned()
+    })
 }
 
 /// Whether Geass can log in with the key in this file. The error never quotes it.

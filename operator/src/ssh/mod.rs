@@ -1,27 +1,23 @@
-//! How the operator reaches a server, and what it does there.
+//! How the operator logs in to a server, and runs steps there.
 
 mod client;
 mod command;
-mod host_firewall;
-mod k3s_config;
 mod keys;
 mod known_hosts;
 mod pins;
 mod redact;
 mod session;
-mod steps;
-
-pub use self::steps::is_loopback;
+mod step;
 
 pub use client::Russh;
-pub use keys::{KeyPair, check_private_key};
+pub use keys::{KeyPair, check_private_key, fingerprint, parse_fingerprint};
 pub use known_hosts::{check_known_hosts, is_known_host};
+pub(crate) use redact::shown_end;
+pub use step::{Step, StepFailure, shell_quote};
 
 use std::net::IpAddr;
 
 use geass_host::transport::Boxed;
-use geass_model::Cidr;
-use geass_resources::{Logs, Marking};
 use secrecy::SecretString;
 
 /// Logs in to servers. Simulations replace it.
@@ -30,22 +26,23 @@ pub trait Ssh: Send + Sync {
     fn connect<'a>(&'a self, target: &'a Target) -> Boxed<'a, Result<Box<dyn Session>, Failure>>;
 }
 
-/// One login. Every call has a time limit, and can be repeated after it was cut off.
-pub trait Session: Send {
+/// One login. Every step has a time limit.
+pub trait Session: Send + Sync {
     /// The public key that the server showed.
     fn host_key(&self) -> Option<String>;
 
-    /// Has the server show this Ed25519 key to later logins.
-    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>>;
+    /// The address that answered.
+    fn address(&self) -> IpAddr;
 
-    /// Installs the K3s agent and starts it.
-    fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>>;
+    /// Gives the end of what the step printed. A failure shows none of `secrets`.
+    fn run<'a>(
+        &'a self,
+        step: &'a Step,
+        secrets: &'a [SecretString],
+    ) -> Boxed<'a, Result<String, StepFailure>>;
 
-    /// Takes the K3s agent off the server, and keeps the user's settings. No agent is a success.
-    fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>>;
-
-    /// The ends of the cloud-init and K3s logs, without `token` or any private key.
-    fn logs<'a>(&'a mut self, token: Option<&'a SecretString>) -> Boxed<'a, Logs>;
+    /// Sends one UDP packet to the server, from where the login comes.
+    fn send_datagram<'a>(&'a self, port: u16, payload: &'a [u8]) -> Boxed<'a, std::io::Result<()>>;
 }
 
 #[derive(Clone)]
@@ -61,37 +58,14 @@ pub struct Target {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostKeyCheck {
-    /// The first login to a server that the user brought and pinned nothing of.
+    /// Only for a login that sends no secret.
     Unchecked,
-    /// The public key that such a server showed then.
-    FirstSeen(String),
+    /// `SHA256:...`, which a person has approved.
+    Fingerprint(String),
     /// The text of a `known_hosts` file.
     KnownHosts(String),
     /// The public keys that Geass may have put on its own machine: `ssh-ed25519 AAAA...`.
     Pinned(Vec<String>),
-}
-
-pub struct Join {
-    pub node_name: String,
-    pub server_url: String,
-    pub token: SecretString,
-    /// `None` leaves the choice to the installer.
-    pub version: Option<String>,
-    pub marking: Marking,
-    /// Set in a multi-site cluster: the address that the node advertises.
-    pub external_address: Option<String>,
-    /// Set for a machine whose node and overlay are to use its private address.
-    pub private_address: Option<IpAddr>,
-    pub networks: Networks,
-    /// The machine is new, so cloud-init may still hold the package manager or be opening ports.
-    pub first_boot: bool,
-}
-
-/// What the server's own firewall must let in.
-#[derive(Default)]
-pub struct Networks {
-    pub pods_and_services: Vec<Cidr>,
-    pub nodes: Vec<Cidr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

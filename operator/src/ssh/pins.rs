@@ -5,11 +5,15 @@ use std::sync::{Arc, OnceLock};
 use russh::Preferred;
 use russh::client::Handler;
 use russh::keys::PublicKeyOrCertificate;
-use ssh_key::{Algorithm, PublicKey};
+use ssh_key::{Algorithm, HashAlg, PublicKey};
 
-/// The host keys that the server may have, where `None` takes any; and the one that it showed.
-#[derive(Clone)]
-pub(super) struct Pins(pub Option<Vec<PublicKey>>, pub Arc<OnceLock<String>>);
+#[derive(Clone, Default)]
+pub(super) struct Pins {
+    /// The host keys that the server may have; `None` takes any.
+    pub keys: Option<Vec<PublicKey>>,
+    pub fingerprint: Option<String>,
+    pub shown: Arc<OnceLock<String>>,
+}
 
 impl Pins {
     /// A server has several keys and shows one, so it must be asked for a kind that is pinned.
@@ -19,7 +23,7 @@ impl Pins {
                 (Algorithm::Rsa { .. }, Algorithm::Rsa { .. }) => true,
                 (pinned, _) => pinned == *algorithm,
             };
-            self.0.as_ref().is_none_or(|keys| keys.iter().any(same_kind))
+            self.keys.as_ref().is_none_or(|keys| keys.iter().any(same_kind))
         };
         let uses_sha1 = |algorithm: &Algorithm| *algorithm == Algorithm::Rsa { hash: None };
         let known = Preferred::DEFAULT.key;
@@ -34,15 +38,13 @@ impl Handler for Pins {
         &mut self,
         shown: &PublicKeyOrCertificate,
     ) -> Result<bool, Self::Error> {
-        if let PublicKeyOrCertificate::PublicKey { key, .. } = shown {
-            drop(key.to_openssh().map(|key| self.1.set(key)));
-        }
-        Ok(match (&self.0, shown) {
-            (None, _) => true,
-            (Some(pins), PublicKeyOrCertificate::PublicKey { key, .. }) => {
-                pins.iter().any(|pin| pin.key_data() == key.key_data())
-            }
-            (Some(_), PublicKeyOrCertificate::Certificate(_)) => false,
-        })
+        let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
+        drop(key.to_openssh().map(|key| self.shown.set(key)));
+        let is_listed =
+            |pins: &Vec<PublicKey>| pins.iter().any(|it| it.key_data() == key.key_data());
+        let is_approved =
+            |approved: &String| key.fingerprint(HashAlg::Sha256).to_string() == *approved;
+        Ok(self.keys.as_ref().is_none_or(is_listed)
+            && self.fingerprint.as_ref().is_none_or(is_approved))
     }
 }

@@ -1,10 +1,12 @@
 //! Makes what a server printed fit to be shown.
 
+use secrecy::{ExposeSecret, SecretString};
+
 const HIDDEN: &str = "[redacted]";
 
-/// The last `limit` bytes of `output`, without the join token, private keys or control characters.
-pub fn shown_end(output: &str, token: Option<&str>, limit: usize) -> String {
-    let text = redact(output, token);
+/// The last `limit` bytes of `output`, without `secrets`, join tokens, private keys or control characters.
+pub fn shown_end(output: &str, secrets: &[SecretString], limit: usize) -> String {
+    let text = redact(output, secrets);
     let text = text.trim();
     let end = text.get(text.ceil_char_boundary(text.len().saturating_sub(limit))..).unwrap_or(text);
     match end.split_once('\n') {
@@ -13,12 +15,17 @@ pub fn shown_end(output: &str, token: Option<&str>, limit: usize) -> String {
     }
 }
 
-fn redact(output: &str, token: Option<&str>) -> String {
+fn redact(output: &str, secrets: &[SecretString]) -> String {
     let mut text = output.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
-    if let Some(token) = token.map(str::trim) {
-        // The password after the last colon joins a node too, and K3s may print it alone.
-        let secrets = [Some(token), token.rsplit(':').next()];
-        for secret in secrets.into_iter().flatten().filter(|secret| !secret.is_empty()) {
+    for whole in secrets.iter().map(|secret| secret.expose_secret().trim()) {
+        // The password after the last colon joins a node too, and K3s may print it alone; kubeadm
+        // prints a bootstrap token's two halves apart.
+        let parts = [
+            Some(whole),
+            whole.rsplit(':').next(),
+            whole.rsplit('.').next().filter(|it| it.len() >= 16),
+        ];
+        for secret in parts.into_iter().flatten().filter(|secret| !secret.is_empty()) {
             text = text.replace(secret, HIDDEN);
         }
     }
@@ -86,25 +93,25 @@ mod tests {
     fn a_token_is_hidden_whole_in_part_and_by_its_form() {
         let log = "a K10ab::server:hunter2 b hunter2 c \"K10cd::server:older\" K10 d\u{1b}\r\n";
         assert_eq!(
-            shown_end(log, Some("K10ab::server:hunter2\n"), 100),
+            shown_end(log, &["K10ab::server:hunter2\n".into()], 100),
             "a [redacted] b [redacted] c \"[redacted]\" K10 d"
         );
-        assert_eq!(shown_end("plain ------- text", Some(""), 100), "plain ------- text");
+        assert_eq!(shown_end("plain ------- text", &["".into()], 100), "plain ------- text");
     }
 
     #[test]
     fn no_cut_shows_part_of_a_secret() {
         let key = KeyPair::generate(&SystemRandom).unwrap().private;
         let log = format!("é--{key}ZZZZZZZZ {}é", key.replace('\n', "\\n"));
-        assert_eq!(shown_end(&log, None, 999), "é--[redacted]\nZZZZZZZZ [redacted]\\né");
+        assert_eq!(shown_end(&log, &[], 999), "é--[redacted]\nZZZZZZZZ [redacted]\\né");
         let lines: Vec<_> = key.lines().filter(|line| line.len() > 60).collect();
         for cut in (0..log.len()).filter(|cut| log.is_char_boundary(*cut)) {
             let (head, tail) = log.split_at(cut);
             for (text, limit) in [(head, 999), (tail, 999), (&log, cut)] {
-                let shown = shown_end(text, Some("ZZZZZZZZ"), limit);
+                let shown = shown_end(text, &["ZZZZZZZZ".into()], limit);
                 assert!(shown.len() <= limit && !lines.iter().any(|line| shown.contains(line)));
             }
-            assert!(!shown_end(&log, Some("ZZZZZZZZ"), cut).contains('Z'));
+            assert!(!shown_end(&log, &["ZZZZZZZZ".into()], cut).contains('Z'));
         }
     }
 }

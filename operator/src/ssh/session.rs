@@ -1,20 +1,17 @@
 //! Runs steps on a server that Geass has logged in to.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use geass_host::transport::Boxed;
-use geass_resources::Logs;
 use russh::client::Handle;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::net::UdpSocket;
 
 use super::command::{self, Exit, Output};
-use super::k3s_config::Facts;
 use super::pins::Pins;
 use super::redact::shown_end;
-use super::steps::{self, Step, shell_quote};
-use super::{Failure, Join, KeyPair, Session};
+use super::{Failure, Session, Step, StepFailure, shell_quote};
 
-const LOG_BYTES: usize = 4096;
 /// Of each stream of a failed step.
 const MESSAGE_BYTES: usize = 1024;
 
@@ -47,7 +44,7 @@ impl Login {
         Self { connection, is_root, address, host_key }
     }
 
-    async fn run(&self, step: &Step) -> Outcome {
+    async fn execute(&self, step: &Step) -> Outcome {
         tracing::debug!(address = %self.address, step = step.name, "running an SSH step");
         let sudo = if self.is_root { "" } else { "sudo -n " };
         let line = format!("{sudo}sh -c {}", shell_quote(&format!("set -e\n{}", step.script)));
@@ -68,63 +65,31 @@ impl Login {
         }
         Outcome { end, output }
     }
-
-    async fn run_all(&self, steps: Vec<Step>, join: &Join) -> Result<(), Failure> {
-        for step in steps {
-            match self.run(&step).await.check_for(&step, join) {
-                Err(failure) if step.optional && !failure.unreachable => {
-                    let (node, why) = (&join.node_name, &failure.message);
-                    tracing::warn!(node, why, "an optional step failed");
-                }
-                result => result?,
-            }
-        }
-        Ok(())
-    }
-
-    async fn log(&self, step: Step, token: Option<&str>) -> String {
-        let outcome = self.run(&step).await;
-        match outcome.check(&step, token) {
-            Ok(()) => shown_end(&outcome.output.stdout.text(), token, LOG_BYTES),
-            Err(failure) => failure.message,
-        }
-    }
 }
 
 impl Outcome {
-    fn check(&self, step: &Step, token: Option<&str>) -> Result<(), Failure> {
+    fn check(&self, step: &Step, secrets: &[SecretString]) -> Result<String, StepFailure> {
         let [stdout, stderr] = [&self.output.stdout, &self.output.stderr]
-            .map(|stream| shown_end(&stream.text(), token, MESSAGE_BYTES));
+            .map(|stream| shown_end(&stream.text(), secrets, MESSAGE_BYTES));
         let what = match &self.end {
-            End::Exited(Exit::Status(0)) => return Ok(()),
+            End::Exited(Exit::Status(0)) => return Ok(self.output.stdout.text()),
             End::Exited(Exit::Status(_)) if needs_sudo(&stderr) => {
                 "failed: the SSH user must be root or have passwordless sudo".to_owned()
             }
             End::Exited(Exit::Status(status)) => format!("failed: exit status {status}"),
             End::Exited(Exit::Signal(name)) => {
-                format!("failed: ended by signal {}", shown_end(name, token, 32))
+                format!("failed: ended by signal {}", shown_end(name, secrets, 32))
             }
             End::TimedOut => format!("failed: not done after {} s", step.limit.as_secs()),
             End::Disconnected(error) => format!("cancelled: the connection broke: {error}"),
         };
-        Err(Failure {
+        let failure = Failure {
             message: format!("step {} {what}\nstdout: {stdout}\nstderr: {stderr}", step.name),
             unreachable: matches!(self.end, End::Disconnected(_)),
-        })
-    }
-
-    /// The same, with the cause in words where the cluster could not be reached.
-    fn check_for(&self, step: &Step, join: &Join) -> Result<(), Failure> {
-        let token = Some(join.token.expose_secret());
-        match self.end {
-            End::Exited(Exit::Status(status @ 1..)) if step.name == steps::CHECK_CLUSTER => {
-                let said = shown_end(&self.output.stderr.text(), token, MESSAGE_BYTES);
-                let why = steps::why_unreachable(&join.server_url, status, &said);
-                let message = format!("step {} failed: {why}", step.name);
-                Err(Failure { message, unreachable: false })
-            }
-            _ => self.check(step, token),
-        }
+        };
+        let status =
+            if let End::Exited(Exit::Status(status)) = self.end { Some(status) } else { None };
+        Err(StepFailure { status, stderr, failure })
     }
 }
 
@@ -138,38 +103,25 @@ impl Session for Login {
         self.host_key.clone()
     }
 
-    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>> {
-        Box::pin(async move {
-            let step = steps::replace_host_key(&key.private);
-            self.run(&step).await.check(&step, None)
-        })
+    fn address(&self) -> IpAddr {
+        self.address
     }
 
-    fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
-        Box::pin(async move {
-            self.run_all(steps::prepare(join), join).await?;
-            let step = steps::read_facts(join);
-            let outcome = self.run(&step).await;
-            outcome.check_for(&step, join)?;
-            let facts = Facts::parse(&outcome.output.stdout.text(), self.address);
-            self.run_all(steps::install(join, &facts), join).await
-        })
+    fn run<'a>(
+        &'a self,
+        step: &'a Step,
+        secrets: &'a [SecretString],
+    ) -> Boxed<'a, Result<String, StepFailure>> {
+        Box::pin(async move { self.execute(step).await.check(step, secrets) })
     }
 
-    fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>> {
+    fn send_datagram<'a>(&'a self, port: u16, payload: &'a [u8]) -> Boxed<'a, std::io::Result<()>> {
         Box::pin(async move {
-            let step = steps::uninstall();
-            self.run(&step).await.check(&step, None)
-        })
-    }
-
-    fn logs<'a>(&'a mut self, token: Option<&'a SecretString>) -> Boxed<'a, Logs> {
-        Box::pin(async move {
-            let token = token.map(ExposeSecret::expose_secret);
-            Logs {
-                cloud_init: self.log(steps::cloud_init_log(), token).await,
-                k3s: self.log(steps::k3s_log(), token).await,
-            }
+            let any: IpAddr = match self.address {
+                IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+                IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+            };
+            UdpSocket::bind((any, 0)).await?.send_to(payload, (self.address, port)).await.map(drop)
         })
     }
 }

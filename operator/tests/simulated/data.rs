@@ -22,7 +22,7 @@ fn pin_volume(world: &mut World, node: &str) {
 
 fn inventory_pool(world: &World) {
     world.add_secret("key", &json!({"id_rsa": "a key"}));
-    let host = json!({"name": "one", "address": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}});
+    let host = json!({"name": "one", "address": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}, "hostKeyFingerprint": crate::world::approved()});
     let spec = json!({"connectionRef": null, "size": null, "settings": {}, "inventory": {"hosts": [host]}, "minNodes": 1, "maxNodes": 1});
     world.add_pool("web", spec);
 }
@@ -137,14 +137,26 @@ async fn no_policy_deletes_an_orphan_that_may_hold_data() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_without_known_hosts_must_keep_the_key_that_it_showed_first() {
+async fn a_server_without_known_hosts_is_sent_nothing_until_its_key_is_approved() {
     let mut world = World::hetzner().await;
     inventory_pool(&world);
-    world.until_nodes("web", 1, minutes(5)).await;
-    world.cluster().own_servers_key = "another".into();
+    let approve = |world: &World, fingerprint: Option<String>| {
+        let mut spec = world.api.get(Kind::Pool, "web").unwrap()["spec"].take();
+        spec["inventory"]["hosts"][0]["hostKeyFingerprint"] = json!(fingerprint);
+        world.api.patch(Kind::Pool, "web", json!({"spec": spec}));
+    };
+    approve(&world, None);
+    world.pass(minutes(120)).await;
+    assert_eq!(world.condition(Kind::Member, "one", "Ready"), "False UnapprovedHostKey");
+    assert!(text(&world.node("one")["message"]).contains(&crate::world::approved()));
+    assert!(world.cluster().inputs.is_empty() && world.api.names(Kind::BootstrapToken).is_empty());
+    approve(&world, Some(crate::world::approved()));
+    world.until_nodes("web", 1, minutes(2)).await;
+
+    world.cluster().own_servers_key = crate::world::host_key(1);
     world.api.erase(Kind::Node, "one");
     world.until_phase("one", "Failed", minutes(2)).await;
-    assert_eq!(world.cluster().installs, 1);
     world.api.annotate(Kind::Member, "one", marks::RETRY);
-    world.until_phase("one", "Ready", minutes(2)).await;
+    world.pass(minutes(2)).await;
+    assert_eq!(world.cluster().installs, 1);
 }

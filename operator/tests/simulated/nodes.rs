@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use crate::world::{World, minutes, text};
 
 fn brought(more: Value) -> Value {
-    let mut spec =
-        json!({"eip": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}});
+    let mut spec = json!({"eip": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}, "hostKeyFingerprint": crate::world::approved()});
     spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     spec
 }

@@ -228,7 +228,7 @@ async fn an_inventory_pool_joins_and_frees_its_servers() {
     let mut world = World::hetzner().await;
     world.add_secret("key", &json!({"key": "a key"}));
     let hosts = ["a", "b", "c"].map(|name| {
-        json!({"name": name, "address": format!("{name}.example"), "sshUser": "root", "sshKeySecretRef": {"name": "key"}})
+        json!({"name": name, "address": format!("{name}.example"), "sshUser": "root", "sshKeySecretRef": {"name": "key"}, "hostKeyFingerprint": crate::world::approved()})
     });
     let spec =
         json!({"inventory": {"hosts": hosts}, "maxNodes": 3, "autoscaling": {"enabled": true}});
@@ -244,30 +244,6 @@ async fn an_inventory_pool_joins_and_frees_its_servers() {
     world.set_load([]);
     world.until("free servers", minutes(15), |it| it.members().is_empty()).await;
     assert_eq!(world.cluster().uninstalls, 2);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_pool_with_no_way_for_its_overlay_is_warned() {
-    assert_warned_until_the_firewall_is_the_users("hetzner", "firewallId").await;
-    assert_warned_until_the_firewall_is_the_users("ovhcloud", "skipFirewall").await;
-}
-
-async fn assert_warned_until_the_firewall_is_the_users(cloud: &'static str, setting: &str) {
-    let mut world = World::new(cloud, 1).await;
-    world.add_pool("web", json!({"maxNodes": 1}));
-    let firewall = world.cloud.info["sampleSettings"][setting].clone();
-    for (kind, name, spec, warns) in [
-        (Kind::Pool, "web", json!({}), false),
-        (Kind::Cluster, "default", json!({"network": null}), true),
-        (Kind::Pool, "web", json!({"settings": {setting: firewall}}), false),
-    ] {
-        world.api.patch(kind, name, json!({"spec": spec}));
-        world.pass(minutes(1)).await;
-        assert_eq!(
-            world.pool("web")["warnings"].to_string().contains("no overlay can work"),
-            warns
-        );
-    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -43,7 +43,7 @@ async fn objects_without_status_come_back_in_any_order_under_a_running_operator(
 async fn a_brought_server_that_comes_back_before_its_cluster_and_its_key_does_not_fail() {
     let mut world = World::hetzner().await;
     world.add_secret("key", &json!({"key": "a key"}));
-    let spec = json!({"eip": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}});
+    let spec = json!({"eip": "one.example", "sshUser": "root", "sshKeySecretRef": {"name": "key"}, "hostKeyFingerprint": crate::world::approved()});
     world.add_node("one", spec);
     world.until_phase("one", "Ready", minutes(5)).await;
     for one in world.lose(&[Kind::Member, Kind::Cluster, Kind::Secret]) {

@@ -67,7 +67,10 @@ pub fn machine(machine: Machine) -> wit::Machine {
             .failure
             .map(|why| wit::Failure { kind: kind(why.kind), message: why.message }),
         incomplete: machine.incomplete,
-        extensions: Vec::from_iter(machine.provider_id.map(|id| ("provider-id".into(), id))),
+        extensions: [("provider-id", machine.provider_id), ("zone", machine.zone)]
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.into(), value?)))
+            .collect(),
     }
 }
 

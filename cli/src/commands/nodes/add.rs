@@ -7,7 +7,7 @@ use geass_model::Name;
 use geass_resources::Storage;
 
 use super::view::describe;
-use crate::commands::node_flags::{self, MachineFlags, PlacementFlags};
+use crate::commands::node_flags::{self, MachineFlags, OptionFlags, PlacementFlags};
 use crate::context::{Context, Waiting};
 
 const KEY_FLAG: &str = "--ssh-key-file";
@@ -40,6 +40,8 @@ pub struct Add {
     machine: MachineFlags,
     #[command(flatten)]
     placement: PlacementFlags,
+    #[command(flatten)]
+    options: OptionFlags,
 }
 
 #[derive(clap::Args)]
@@ -60,6 +62,9 @@ struct Server {
     /// The server's host key, as ssh-keyscan prints it
     #[arg(long, value_name = "PATH")]
     known_hosts_file: Option<PathBuf>,
+    /// Instead of that file, its fingerprint, as `ssh-keygen -l` prints it on the server
+    #[arg(long, value_name = "SHA256:...", conflicts_with = "known_hosts_file")]
+    host_key_fingerprint: Option<String>,
     /// Instead of those files, a Secret that holds ssh-privatekey and known_hosts
     #[arg(long, value_name = "NAME", conflicts_with_all = ["ssh_key_file", "known_hosts_file"])]
     ssh_key_secret: Option<String>,
@@ -67,16 +72,30 @@ struct Server {
 
 impl Add {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let Self { name, cluster, storage, wait, waiting, server, machine, placement } = self;
+        let Self { name, cluster, storage, wait, waiting, server, machine, placement, options } =
+            self;
         let login = node_flags::read_login(
             (KEY_FLAG, server.ssh_key_file.as_deref()),
             (KNOWN_HOSTS_FLAG, server.known_hosts_file.as_deref()),
         )?;
-        let Server { address, ssh_user, ssh_port, ssh_key_secret, .. } = server;
-        let server = nodes::Server { address, ssh_user, ssh_port, login, ssh_key_secret };
-        let (machine, placement) = (machine.read()?, placement.into());
-        let request = nodes::Add { name, cluster, storage, server, machine, placement, wait };
-        let context = context.with_flags(&[("sshKey", KEY_FLAG), ("knownHosts", KNOWN_HOSTS_FLAG)]);
+        let Server { address, ssh_user, ssh_port, ssh_key_secret, host_key_fingerprint, .. } =
+            server;
+        let server = nodes::Server {
+            address,
+            ssh_user,
+            ssh_port,
+            login,
+            ssh_key_secret,
+            host_key_fingerprint,
+        };
+        let (machine, placement, options) = (machine.read()?, placement.into(), options.read()?);
+        let request =
+            nodes::Add { name, cluster, storage, server, machine, placement, options, wait };
+        let context = context.with_flags(&[
+            ("sshKey", KEY_FLAG),
+            ("knownHosts", KNOWN_HOSTS_FLAG),
+            ("registries", node_flags::REGISTRIES_FLAG),
+        ]);
         context.within(waiting).show(request, describe).await
     }
 }

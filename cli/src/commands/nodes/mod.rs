@@ -3,7 +3,7 @@ pub mod view;
 
 use geass_app::Result;
 use geass_app::kubernetes::{Removal, RemovalState};
-use geass_app::nodes::{List, Remove, Retry, Show, Tag};
+use geass_app::nodes::{Approve, List, Remove, Retry, Show, Tag};
 
 use self::view::describe;
 use super::node_flags::PlacementFlags;
@@ -50,6 +50,21 @@ enum Command {
         name: String,
         #[command(flatten)]
         placement: PlacementFlags,
+    },
+    /// Accept the host key of a server that you brought, so that it can join
+    #[command(after_help = "Examples:
+  geass nodes approve worker-1 SHA256:jbAtn4ZqvXpYwc1NhPZ1jI0kQxq7mEu0mY0u3o5f1aE --wait")]
+    #[command(arg = crate::dry_run::flag())]
+    Approve {
+        /// The node
+        name: String,
+        /// As `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints it on the server
+        fingerprint: String,
+        /// Wait until it is ready, or fails
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        waiting: Waiting,
     },
     /// Try a failed node again
     #[command(after_help = "Examples:
@@ -99,6 +114,9 @@ impl Group {
             Command::Add(command) => command.run(context).await,
             Command::Tag { name, placement } => {
                 context.show(Tag { name, placement: placement.into() }, describe).await
+            }
+            Command::Approve { name, fingerprint, wait, waiting } => {
+                context.within(waiting).show(Approve { name, fingerprint, wait }, describe).await
             }
             Command::Retry { name, wait, waiting } => {
                 context.within(waiting).show(Retry { name, wait }, describe).await

@@ -85,7 +85,7 @@ pub fn describe(view: &NodeView) -> String {
     let blocks = [
         ("The rest of the message", rest),
         ("The end of the cloud-init log", &logs.cloud_init),
-        ("The end of the K3s log", &logs.k3s),
+        ("The end of the agent's or kubelet's log", &logs.k3s),
     ];
     let blocks = blocks.into_iter().filter(|(_, text)| !text.trim().is_empty());
     blocks.fold(overview, |all, (title, text)| format!("{all}\n\n{title}:\n{}", indented(text)))

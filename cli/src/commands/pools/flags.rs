@@ -7,7 +7,7 @@ use geass_app::pools::{AutoscalingEdit, PoolEdit, inventory};
 use geass_model::Name;
 use geass_resources::{OrphanPolicy, Storage};
 
-use crate::commands::node_flags::{self, MachineFlags, PlacementFlags};
+use crate::commands::node_flags::{self, MachineFlags, OptionFlags, PlacementFlags};
 use crate::input::{self, switch};
 
 const MAX_INVENTORY_BYTES: u64 = 1 << 20;
@@ -17,6 +17,7 @@ const KNOWN_HOSTS_FLAG: &str = "--inventory-known-hosts-file";
 pub const BY_FIELD: &[(&str, &str)] = &[
     ("inventory", INVENTORY_FLAG),
     ("sshKey", KEY_FLAG),
+    ("registries", node_flags::REGISTRIES_FLAG),
     ("knownHosts", KNOWN_HOSTS_FLAG),
     ("autoscale", "--autoscale or --no-autoscale"),
 ];
@@ -48,6 +49,8 @@ pub struct PoolFlags {
     scaling: Scaling,
     #[command(flatten)]
     placement: PlacementFlags,
+    #[command(flatten)]
+    options: OptionFlags,
 }
 
 #[derive(clap::Args)]
@@ -108,7 +111,7 @@ struct Scaling {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Servers that you own")]
 struct InventoryFlags {
-    /// A JSON list of servers: name, address, sshUser, and optionally sshPort and sshKeySecret
+    /// A JSON list of servers: name, address, sshUser, and optionally sshPort, sshKeySecret and hostKeyFingerprint
     #[arg(long, value_name = "PATH")]
     inventory_file: Option<PathBuf>,
     /// The private key of the servers that name no sshKeySecret
@@ -169,6 +172,7 @@ impl PoolFlags {
                 ),
             },
             placement: self.placement.into(),
+            options: self.options.read()?,
         })
     }
 }

@@ -73,6 +73,9 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
     let pairs = |pairs: &std::collections::BTreeMap<String, String>| {
         joined(pairs.iter().map(|(key, value)| format!("{key}={value}")))
     };
+    let in_secret = |reference: &Option<geass_resources::Reference>| {
+        optional(reference.as_ref().map(|it| format!("in the Secret {}", it.name)))
+    };
     let at_cloud = |text: String| optional(spec.connection_ref.as_ref().map(|_| text));
     let counts =
         format!("{} ({} ready, {} wanted)", status.nodes, status.ready_nodes, status.desired_nodes);
@@ -93,6 +96,20 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
         ("Address type", at_cloud(format!("{:?}", spec.address_type))),
         ("Settings", pairs(&spec.settings)),
         ("Placement", optional(spec.placement.as_ref().map(describe_placement))),
+        (
+            "Open ports",
+            joined(spec.ports.iter().map(|it| match &it.from[..] {
+                [] => it.port.clone(),
+                from => format!("{} from {}", it.port, from.join(" ")),
+            })),
+        ),
+        ("Labels", pairs(&spec.options.labels)),
+        ("Taints", joined(&spec.options.taints)),
+        ("Startup taints", joined(&spec.options.startup_taints)),
+        ("Kubelet", pairs(&spec.options.kubelet)),
+        ("Agent", pairs(&spec.options.agent)),
+        ("Registries", in_secret(&spec.options.registries_secret_ref)),
+        ("User data", in_secret(&spec.user_data_secret_ref)),
         ("Storage", format!("{:?}", spec.storage)),
         ("Orphan policy", at_cloud(format!("{:?}", spec.orphan_policy))),
         ("Scaling", scaling(spec)),

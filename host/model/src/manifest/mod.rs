@@ -58,6 +58,9 @@ pub struct Manifest {
     /// Whether settings that are not declared are passed on, not refused.
     #[serde(default)]
     pub any_settings: bool,
+    /// Whether a machine's private address is a second address of its public interface.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private_address_is_alias: bool,
     /// What a region is at this cloud.
     pub region: Region,
     /// The cloud's limit on requests.
@@ -137,6 +140,12 @@ pub struct Region {
     /// Whether a machine's id is `REGION/ID`, so that the host checks its region like any other.
     #[serde(default, rename(serialize = "inIds"))]
     pub in_ids: bool,
+    /// Where the cloud calls this a zone: its first group is the name of the wider region.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Pattern>,
+    /// Whether it is divided into zones, which the driver reports for each machine.
+    #[serde(default, rename(serialize = "hasZones"), skip_serializing_if = "std::ops::Not::not")]
+    pub has_zones: bool,
 }
 
 /// A cloud's limit on requests, as a bucket that refills.

@@ -17,6 +17,11 @@ impl Pattern {
     pub fn matches(&self, value: &str) -> bool {
         self.whole.is_match(value)
     }
+
+    /// The part of `value` that its first group matches.
+    pub fn group<'a>(&self, value: &'a str) -> Option<&'a str> {
+        Some(self.whole.captures(value)?.get(1)?.as_str())
+    }
 }
 
 impl TryFrom<String> for Pattern {

@@ -10,6 +10,14 @@ use crate::resources::{PODS_PER_NODE, Resources};
 /// Kubernetes mirrors a cordon in this taint, a moment later.
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
+const KEPT_ANNOTATIONS: [&str; 5] = [
+    "flannel.alpha.coreos.com/",
+    "projectcalico.org/IPv4",
+    "k3s.io/node-args",
+    "rke2.io/node-args",
+    marks::SERVICE_LB,
+];
+
 /// What matters of a Kubernetes node. A heartbeat does not change it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -28,6 +36,10 @@ pub struct Node {
     pub version: String,
     pub external_addresses: Vec<String>,
     pub internal_addresses: Vec<String>,
+    /// Those that describe the distribution and the pod network.
+    pub annotations: BTreeMap<String, String>,
+    pub pod_cidr: Option<String>,
+    pub provider_id: Option<String>,
     /// A quantity that cannot be read. An API server lets none through; a file may have one.
     pub flaw: Option<String>,
     /// Someone lifted Geass's cordon and left its mark, which would claim their next cordon.
@@ -44,6 +56,16 @@ impl Node {
     pub fn follow(&mut self, earlier: &Self, now: Timestamp) {
         let changed = !earlier.version.is_empty() && earlier.version != self.version;
         self.version_changed_at = if changed { Some(now) } else { earlier.version_changed_at };
+    }
+
+    /// Whether it still waits for the check of its pod network.
+    pub fn is_starting(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == marks::STARTING)
+    }
+
+    /// Ready, and past that check.
+    pub fn is_up(&self) -> bool {
+        self.ready && !self.is_starting()
     }
 
     /// Whether it says what it offers.
@@ -82,6 +104,12 @@ impl From<&core::Node> for Node {
             version: status.node_info.iter().map(|info| info.kubelet_version.as_str()).collect(),
             external_addresses: addresses("ExternalIP"),
             internal_addresses: addresses("InternalIP"),
+            annotations: (node.metadata.annotations.iter().flatten())
+                .filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|start| key.starts_with(start)))
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            pod_cidr: spec.pod_cidr.clone(),
+            provider_id: spec.provider_id.clone(),
             flaw: allocatable.as_ref().err().cloned(),
             version_changed_at: None,
             cordoned_at: cordon

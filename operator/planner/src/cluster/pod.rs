@@ -1,3 +1,5 @@
+use std::net::Ipv4Addr;
+
 use geass_model::Timestamp;
 use geass_resources::{marks, timestamp};
 use k8s_openapi::api::apps::v1 as apps;
@@ -30,6 +32,8 @@ pub struct Pod {
     pub name: String,
     /// Where it is bound.
     pub node: Option<String>,
+    /// Where it runs on the pod network.
+    pub address: Option<Ipv4Addr>,
     /// It has been asked to stop.
     pub terminating: bool,
     /// A DaemonSet's, static or finished: a drain leaves it.
@@ -92,6 +96,10 @@ impl Pod {
             Scheduling::Refused { since, .. } => since,
             _ => None,
         }
+    }
+
+    pub fn is_cluster_dns(&self) -> bool {
+        self.labels.get("k8s-app").is_some_and(|name| name == "kube-dns")
     }
 
     pub fn full_name(&self) -> String {
@@ -175,6 +183,9 @@ impl From<&core::Pod> for Pod {
         }
         pod.labels = metadata.labels.clone().unwrap_or_default();
         pod.read_spec(spec, status);
+        if phase == Some("Running") && spec.host_network != Some(true) {
+            pod.address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
+        }
         if pod.is_pending() {
             pod.read_verdict(spec, status);
         }

@@ -120,7 +120,7 @@ fn state(
                 && clock.within(status.problem_since, clock.timeouts.capacity_wait);
             if outrun { State::Coming } else { State::Stuck }
         }
-        _ if !releasing && node.is_some_and(|node| node.ready) => State::Ready,
+        _ if !releasing && node.is_some_and(Node::is_up) => State::Ready,
         NodePhase::Ready => State::Down,
         _ if (status.ready_at.is_some() && !releasing) || too_slow() => State::Down,
         _ => State::Coming,

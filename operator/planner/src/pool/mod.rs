@@ -183,7 +183,13 @@ impl<'a> Pool<'a> {
 
     /// The node that a member will be.
     pub fn blank_for(&self, member: &Member<'a>, layout: &mut Layout<'a>) -> Blank<'a> {
-        self.blank(member.name.to_owned(), member.kind(), member.resource.marking(), layout)
+        let mut marking = member.resource.marking();
+        // Until its machine is asked for, it has none of a machine's labels.
+        let is_chosen = |choice: &&MachineChoice| member::is_of(member.resource, Some(choice));
+        for (key, value) in self.choice().filter(is_chosen).iter().flat_map(|it| &it.labels) {
+            marking.labels.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        self.blank(member.name.to_owned(), member.kind(), marking, layout)
     }
 
     fn blank(
@@ -224,8 +230,14 @@ impl<'a> Pool<'a> {
             let Some((slot, node)) = member.ready_node() else { continue };
             if clock.within(node.ready_changed_at, clock.timeouts.devices_appear) {
                 layout[slot].capacity.raise_to(&devices(&self.offer(member.kind()).expected));
+                let passing = &member.resource.spec.options.startup_taints;
+                layout[slot]
+                    .taints
+                    .to_mut()
+                    .retain(|it| passing.iter().all(|own| own.key != it.key));
             }
-            if clock.within(node.ready_changed_at, clock.timeouts.fresh_node) {
+            let up_at = member.resource.status.as_ref().and_then(|status| status.ready_at);
+            if clock.within(node.ready_changed_at.max(up_at), clock.timeouts.fresh_node) {
                 layout[slot]
                     .taints
                     .to_mut()

@@ -55,7 +55,7 @@ impl fmt::Display for NodeCause {
             }
             Self::VolumeCopy => say("it holds a copy of a volume"),
             Self::Held { hold } => hold.fmt(f),
-            Self::Upgrade => say("K3s is being upgraded"),
+            Self::Upgrade => say("Kubernetes is being upgraded"),
             Self::Spare => say("it is one of the spareNodes"),
             Self::Minimum { nodes } => {
                 write!(f, "the pool is at its minimum of {}", counted(*nodes as usize, "node"))

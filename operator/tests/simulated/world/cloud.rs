@@ -143,6 +143,16 @@ impl Cloud {
         self.try_control(name, body).unwrap_or_else(|| panic!("{} refused {name}", self.id))
     }
 
+    /// Whether its firewalls let a packet for `port`, such as 22/tcp, in to that node. `None` if it has none.
+    pub fn admits(&self, name: &str, port: &str, from: &str, private: bool) -> Option<bool> {
+        let (port, protocol) = port.split_once('/').unwrap();
+        let packet = json!({
+            "name": name, "traffic": "inbound", "protocol": protocol,
+            "port": port.parse::<u16>().unwrap(), "address": from, "private": private,
+        });
+        self.try_control("probe", packet)?["allowed"].as_bool()
+    }
+
     pub fn ledger(&self) -> Value {
         self.account.ledger(self.now())
     }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use geass_operator::ssh::{Failure, HostKeyCheck, Join, Target};
+use geass_operator::ssh::{Failure, HostKeyCheck, Target, fingerprint};
 use geass_operator::store::Kind;
-use secrecy::ExposeSecret;
+
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Shared, TOKEN};
+use super::overlay::{BACKEND, CONTROL_PLANE, VERSION};
+use super::{Shared, TOKEN, text};
 
 const REGISTERS_AFTER: Duration = Duration::from_secs(15);
 const NOT_READY_AFTER: Duration = Duration::from_secs(40);
@@ -29,6 +30,12 @@ pub struct Cluster {
     pub never_register: bool,
     /// SSH is refused.
     pub closed: bool,
+    pub control_plane_blocks_overlay: bool,
+    pub nodes_block_overlay: bool,
+    /// By host and step: what that step was last sent.
+    pub inputs: BTreeMap<(String, &'static str), String>,
+    /// By node: its agent's settings.
+    pub settings: BTreeMap<String, Value>,
     /// Nodes whose kubelet has stopped reporting.
     pub silent: BTreeSet<String>,
     /// Pods are made with a disruption budget that allows nothing.
@@ -39,6 +46,7 @@ pub struct Cluster {
     pub own_servers_key: String,
     /// By a machine's id and first host key, since some clouds use an id again.
     pub replaced_keys: BTreeMap<(String, String), String>,
+    pub last_token: String,
     pub installs: u32,
     pub uninstalls: u32,
     seen_version: u64,
@@ -49,7 +57,8 @@ pub struct Cluster {
 pub struct Server {
     /// At the cloud; `None` for a server of the user's.
     machine_id: Option<String>,
-    host: String,
+    pub node_name: Option<String>,
+    pub host: String,
     pub host_key: String,
     /// The host key in its user data.
     first_key: String,
@@ -74,13 +83,14 @@ impl Cluster {
             return Err(failure("connection refused"));
         }
         if host.ends_with(".example") {
-            if matches!(&target.host_key, HostKeyCheck::FirstSeen(key) if *key != self.own_servers_key)
+            if matches!(&target.host_key, HostKeyCheck::Fingerprint(key) if Some(key) != fingerprint(&self.own_servers_key).as_ref())
             {
-                return Err(failure("the host key is not the key that it showed first"));
+                return Err(failure("the host key is not the key that was approved"));
             }
             let (host_key, first_key) = (self.own_servers_key.clone(), String::new());
             return Ok(Server {
                 machine_id: None,
+                node_name: None,
                 host,
                 host_key,
                 first_key,
@@ -101,7 +111,9 @@ impl Cluster {
             return Err(failure("the host key is not the one that Geass put there"));
         }
         let offers = self.offers[machine["size"].as_str().unwrap()];
-        Ok(Server { machine_id: Some(id), host, host_key, first_key, offers })
+        let node_name =
+            shared.cloud.machines().into_iter().find(|(_, it)| *it == id).map(|(name, _)| name);
+        Ok(Server { machine_id: Some(id), node_name, host, host_key, first_key, offers })
     }
 
     pub fn replace_host_key(&mut self, server: &Server, key: &str) {
@@ -109,22 +121,42 @@ impl Cluster {
         self.replaced_keys.insert((id, server.first_key.clone()), key.to_owned());
     }
 
-    pub fn install(&mut self, server: &Server, join: &Join) {
-        let (_, token) = join.token.expose_secret().split_once("::").unwrap();
+    /// Each with the first address of its pods' range.
+    pub fn servers(&self) -> impl Iterator<Item = (&str, &Server)> {
+        self.agents.values().map(|agent| {
+            (text(&agent.node["spec"]["podCIDR"]).trim_end_matches("/24"), &agent.server)
+        })
+    }
+
+    pub fn install(&mut self, server: &Server, settings: &Value, token: &str) {
+        token.clone_into(&mut self.last_token);
+        let (_, token) = token.split_once("::").unwrap();
         assert_eq!(Vec::from_iter(token.split('.').map(str::len)), [6, 16]);
         let is_exposed = server.machine_id.is_some() && server.host_key == server.first_key;
         assert!(!is_exposed, "the token is sent to the host key of the user data");
         self.installs += 1;
-        let (name, (cpu, memory)) = (&join.node_name, server.offers);
-        let mut labels = json!(join.marking.labels);
+        let (name, (cpu, memory)) = (&text(&settings["node-name"]).to_owned(), server.offers);
+        self.settings.insert(name.clone(), settings.clone());
+        let list = |key: &str| settings[key].as_array().into_iter().flatten().map(text);
+        let pair = |text: &str| {
+            text.split_once('=')
+                .map_or((text.to_owned(), String::new()), |(a, b)| (a.into(), b.into()))
+        };
+        let mut labels = json!(list("node-label+").map(pair).collect::<BTreeMap<_, _>>());
+        let taints = list("node-taint+").map(|taint| {
+            let (rest, effect) = taint.rsplit_once(':').unwrap();
+            let (key, value) = pair(rest);
+            geass_resources::Taint { key, value, effect: effect.to_owned() }
+        });
+        let range = format!("10.{}.{}.0/24", 42 + self.installs / 256, self.installs % 256);
         labels["kubernetes.io/hostname"] = json!(name);
         let room =
             json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "pods": "110"});
         let password = server.machine_id.as_ref().unwrap_or(&server.host);
         let node = json!({
-            "metadata": {"name": name, "labels": labels, "annotations": {"password": password}},
-            "spec": {"taints": join.marking.taints},
-            "status": {"allocatable": room, "capacity": room},
+            "metadata": {"name": name, "labels": labels, "annotations": {"password": password, BACKEND: "wireguard"}},
+            "spec": {"taints": Vec::from_iter(taints), "podCIDR": range},
+            "status": {"allocatable": room, "capacity": room, "nodeInfo": {"kubeletVersion": VERSION}},
         });
         let (server, now) = (server.clone(), Instant::now());
         let agent = Agent {
@@ -145,7 +177,7 @@ impl Cluster {
 
     /// After etcd was put back. As a real kubelet, none whose Node is missing registers again.
     pub fn report_again(&mut self, shared: &Shared) {
-        for name in shared.api.names(Kind::Node) {
+        for name in shared.api.names(Kind::Node).into_iter().filter(|name| name != CONTROL_PLANE) {
             let is_ready = self.agents.get(&name).is_some_and(|agent| agent.ready);
             let status = if is_ready { "True" } else { "Unknown" };
             let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": shared.api.stamp()});
@@ -223,7 +255,11 @@ impl Cluster {
             api.create(Kind::Pod, pod(&name, needs, self.budget_spent, &api.stamp()));
             waiting.push((name, needs));
         }
-        free.retain(|name, _| nodes[name]["spec"]["unschedulable"] != true);
+        free.retain(|name, _| {
+            let spec = &nodes[name]["spec"];
+            spec["unschedulable"] != true
+                && !spec["taints"].to_string().contains(geass_resources::marks::STARTING)
+        });
         // Like the real scheduler, it spreads pods out.
         for (name, (cpu, memory)) in waiting {
             let fitting = free.iter_mut().filter(|(_, room)| room.0 >= cpu && room.1 >= memory);

@@ -3,8 +3,10 @@
 mod api;
 mod cloud;
 mod cluster;
+pub mod overlay;
 mod process;
 mod restores;
+mod ssh;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,12 +19,14 @@ use base64::engine::general_purpose::STANDARD;
 use geass_host::{Catalogue, Clock, Connection, DriverFile, Host, RuntimeClock};
 use geass_model::Timestamp;
 use geass_operator::Drivers;
+use geass_operator::ssh::{KeyPair, fingerprint};
 use geass_operator::store::Kind;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 pub use self::cloud::OTHER_PROJECT;
 pub use self::cluster::Room;
+use self::overlay::{CONTROL_PLANE, CONTROL_PLANE_PUBLIC};
 use self::process::Process;
 pub use self::restores::GEASS_KINDS;
 
@@ -32,6 +36,16 @@ const TICK: Duration = Duration::from_secs(5);
 
 pub const fn minutes(count: u64) -> Duration {
     Duration::from_secs(count * 60)
+}
+
+/// The public half.
+pub fn host_key(seed: u64) -> String {
+    KeyPair::generate(&geass_host::SeededRandom::new(seed)).unwrap().public
+}
+
+/// That of the user's own servers, until a test changes their key.
+pub fn approved() -> String {
+    fingerprint(&host_key(0)).unwrap()
 }
 
 fn host() -> Host {
@@ -126,12 +140,16 @@ impl World {
         let drivers = Arc::new(only_driver(cloud));
         let mut world = Self { shared, drivers, seed, starts: 0, process: None, rival: None };
         world.api.create(Kind::Namespace, json!({"metadata": {"name": "kube-system"}}));
+        world
+            .api
+            .create(Kind::Node, overlay::control_plane_node(CONTROL_PLANE, CONTROL_PLANE_PUBLIC));
+        world.cluster().own_servers_key = host_key(0);
         world.set_offers((3750, 7400), (7750, 15400));
         world.add_secret("token", &json!({"token": format!("{TOKEN}\n")}));
         world.add_secret("credentials", &world.cloud.info["credentials"]);
         let cluster = json!({
             "serverURL": "https://192.0.2.10:6443", "tokenSecretRef": {"name": "token"},
-            "identity": IDENTITY, "network": {"multiSite": true},
+            "identity": IDENTITY,
         });
         world.api.create(Kind::Cluster, object("GeassCluster", "default", cluster));
         let connection = json!({
@@ -320,7 +338,7 @@ impl World {
             has_lost_status || self.api.names(Kind::BootstrapToken).is_empty(),
             "a token is left",
         );
-        self.check(self.api.names(Kind::Node).is_empty(), "a Kubernetes node is left");
+        self.check(self.api.names(Kind::Node) == [CONTROL_PLANE], "a Kubernetes node is left");
         self.check(!history.contains(TOKEN) && !history.contains("PRIVATE KEY"), "a secret leaked");
         self.check(self.cloud.ledger()["hazards"] == json!([]), "the cloud saw a hazard");
     }

@@ -11,13 +11,13 @@ use geass_host::transport::{self, Boxed, Resolver, Transport};
 use geass_host::{Clock, ConnectionConfig, SeededRandom};
 use geass_model::Timestamp;
 use geass_model::manifest::Access;
-use geass_operator::ssh::{Failure, Join, KeyPair, Session, Ssh, Target};
+
 use geass_operator::store::{self, Address, Kind, Request, Store};
 use geass_operator::{Drivers, Operator, Parts, SecretHead, VolumeCopy, Watched};
-use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, Logs};
+use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use secrecy::SecretString;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -25,15 +25,13 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, sleep_until};
 
 use super::Shared;
-use super::cluster::Server;
 
 const API_LATENCY: Duration = Duration::from_millis(5);
 const CLOUD_LATENCY: Duration = Duration::from_millis(80);
-const INSTALL_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-struct Wires {
-    shared: Arc<Shared>,
+pub struct Wires {
+    pub shared: Arc<Shared>,
     died: Arc<Notify>,
 }
 
@@ -127,14 +125,18 @@ fn show(operator: &Operator, kind: Kind, shown: Shown) {
         }),
         Kind::Node => to(operator, shown, |it| geass_planner::Node::from(&read::<Node>(it))),
         Kind::Pod => to(operator, shown, |it| geass_planner::Pod::from(&read::<Pod>(it))),
-        Kind::LonghornNode | Kind::Event | Kind::Namespace | Kind::BootstrapToken => {}
+        Kind::LonghornNode
+        | Kind::Event
+        | Kind::Namespace
+        | Kind::BootstrapToken
+        | Kind::ConfigMap => {}
     }
 }
 
 impl Wires {
     /// Called after each change to the world, before the operator hears of it. Dying before a change
     /// leaves the same world as dying after the one before.
-    async fn step(&self) {
+    pub async fn step(&self) {
         if self.shared.steps_to_death.fetch_sub(1, Relaxed) == 1 {
             self.died.notify_one();
             pending().await
@@ -196,54 +198,5 @@ impl Clock for Wires {
 impl Resolver for Wires {
     fn resolve<'a>(&'a self, _: &'a str) -> Boxed<'a, std::io::Result<Vec<IpAddr>>> {
         Box::pin(ready(Ok(vec![Ipv4Addr::new(192, 0, 2, 1).into()])))
-    }
-}
-
-struct Login(Wires, Server);
-
-impl Ssh for Wires {
-    fn connect<'a>(&'a self, target: &'a Target) -> Boxed<'a, Result<Box<dyn Session>, Failure>> {
-        let server = self.shared.cluster().dial(&self.shared, target);
-        Box::pin(ready(
-            server.map(|server| Box::new(Login(self.clone(), server)) as Box<dyn Session>),
-        ))
-    }
-}
-
-impl Session for Login {
-    fn host_key(&self) -> Option<String> {
-        Some(self.1.host_key.clone())
-    }
-
-    fn replace_host_key<'a>(&'a mut self, key: &'a KeyPair) -> Boxed<'a, Result<(), Failure>> {
-        Box::pin(async move {
-            self.0.shared.cluster().replace_host_key(&self.1, &key.public);
-            self.0.step().await;
-            Ok(())
-        })
-    }
-
-    fn install<'a>(&'a mut self, join: &'a Join) -> Boxed<'a, Result<(), Failure>> {
-        Box::pin(async move {
-            sleep(INSTALL_TIME).await;
-            self.0.shared.cluster().install(&self.1, join);
-            self.0.step().await;
-            Ok(())
-        })
-    }
-
-    fn uninstall(&mut self) -> Boxed<'_, Result<(), Failure>> {
-        Box::pin(async move {
-            self.0.shared.cluster().uninstall(&self.1);
-            self.0.step().await;
-            Ok(())
-        })
-    }
-
-    fn logs<'a>(&'a mut self, _: Option<&'a SecretString>) -> Boxed<'a, Logs> {
-        Box::pin(ready(Logs {
-            cloud_init: "finished".into(),
-            k3s: "cannot reach the server".into(),
-        }))
     }
 }

@@ -1,17 +1,22 @@
 //! `GeassCluster`: its identity, whether nodes can join it, and what they need to.
 
-use std::net::IpAddr;
+mod detect;
+mod release;
+mod server;
 
-use geass_model::{Cidr, clean_text};
-use geass_resources::{ClusterPhase, ClusterStatus, GeassCluster, READY, marks};
+use geass_model::clean_text;
+use geass_resources::{ClusterPhase, Distribution, GeassCluster, NodeOptions, READY, marks};
 use kube::ResourceExt;
 use secrecy::SecretString;
 use serde_json::json;
-use url::Url;
 
+pub(crate) use self::detect::{CONFIG_MAPS, flag, root_ca};
+pub use self::release::Release;
+pub(crate) use self::release::version_for_nodes;
+pub(crate) use self::server::{address_of, server_ports, server_url};
 use crate::cache::View;
+use crate::join::Script;
 use crate::operator::Outcome;
-use crate::ssh::is_loopback;
 use crate::{Operator, store};
 
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
@@ -42,23 +47,41 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
         operator.merge(&mut cluster, patch).await?;
     }
     let identity = in_use.or(cluster.spec.identity.clone());
-    let checked = match server_url(&cluster) {
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let read = match detect::read(operator, &cluster.spec, &mut status).await {
+        Err(error) if error.code == 403 => {
+            Err(format!("apply what `geass operator manifests` prints: {error}"))
+        }
+        read => Ok(read?),
+    };
+    let checked = match read {
         _ if identity != cluster.spec.identity => Err(format!(
             "spec.identity cannot change: the cluster's machines are labelled {}",
             identity.as_deref().unwrap_or_default()
         )),
         _ if deleted => Err("it is being deleted, and waits for its pools and nodes".to_owned()),
-        Ok(_) => join_token(operator, &cluster).await?.map(drop),
+        Ok(()) => {
+            check(operator, &GeassCluster { status: Some(status.clone()), ..cluster.clone() })
+                .await?
+        }
         Err(why) => Err(why),
     };
     let (phase, again) = match checked {
+        // Cilium's settings are not watched, and it may be installed after the operator.
+        Ok(()) if status.overlay.is_none() => (ClusterPhase::Ready, operator.timeouts.resync),
         Ok(()) => (ClusterPhase::Ready, operator.timeouts.cluster_check),
         Err(_) => (ClusterPhase::Pending, operator.timeouts.blocked_poll),
     };
-    let mut conditions = cluster.status.clone().unwrap_or_default().conditions;
+
     let (message, seen) = (checked.err().unwrap_or_default(), operator.observation(&cluster));
-    conditions.set(READY, phase == ClusterPhase::Ready, &format!("{phase:?}"), &message, seen);
-    let status = ClusterStatus { phase: Some(phase), message, identity, conditions };
+    status.conditions.set(
+        READY,
+        phase == ClusterPhase::Ready,
+        &format!("{phase:?}"),
+        &message,
+        seen,
+    );
+    (status.phase, status.message, status.identity) = (Some(phase), message, identity);
     operator.set_status(&mut cluster, &status).await?;
     Ok(Some(again))
 }
@@ -89,7 +112,7 @@ fn recorded_identity(view: &View, name: &str) -> Option<String> {
 
 /// Whether nodes may be made for it, or else why not.
 pub(crate) fn check_ready(cluster: &GeassCluster) -> Result<(), String> {
-    if cluster.is_ready() && cluster.spec.identity.is_some() {
+    if cluster.is_ready() && cluster.spec.identity.is_some() && cluster.distribution().is_some() {
         return Ok(());
     }
     let why = cluster.status.as_ref().map(|status| format!(": {}", status.message));
@@ -100,70 +123,59 @@ pub(crate) fn check_ready(cluster: &GeassCluster) -> Result<(), String> {
     ))
 }
 
+/// The inner errors here and below are the user's to fix.
+async fn check(operator: &Operator, cluster: &GeassCluster) -> store::Result<Result<(), String>> {
+    if cluster.distribution().is_none() {
+        let why = "the cluster is neither K3s, RKE2 nor kubeadm's: set spec.distribution, or give a \
+                   script in spec.joinScriptSecretRef";
+        return Ok(Err(why.to_owned()));
+    }
+    let (token, script) =
+        (join_token(operator, cluster).await?, join_script(operator, cluster).await?);
+    Ok(server_url(cluster, false).and(token).and(script).map(drop))
+}
+
+pub(crate) fn check_options(cluster: &GeassCluster, options: &NodeOptions) -> Result<(), String> {
+    let has_agent = cluster.distribution().is_none_or(Distribution::has_agent);
+    if !has_agent && (!options.agent.is_empty() || options.registries_secret_ref.is_some()) {
+        return Err(
+            "agent and registriesSecretRef are for K3s and RKE2: use kubelet and user data"
+                .to_owned(),
+        );
+    }
+    Ok(())
+}
+
 pub(crate) async fn join_token(
     operator: &Operator,
     cluster: &GeassCluster,
-) -> store::Result<Result<SecretString, String>> {
-    let secret = operator.users_secret(&cluster.spec.token_secret_ref).await?;
+) -> store::Result<Result<Option<SecretString>, String>> {
+    let Some(reference) = &cluster.spec.token_secret_ref else { return Ok(Ok(None)) };
+    let secret = operator.users_secret(reference).await?;
     let token = secret.and_then(|secret| secret.text(&["token", "value", "k3s-token"]));
-    Ok(token.map(|token| clean_text(&token).into()).map_err(|why| format!("join token: {why}")))
+    Ok(token
+        .map(|token| Some(clean_text(&token).into()))
+        .map_err(|why| format!("join token: {why}")))
 }
 
-pub(crate) fn server_url(cluster: &GeassCluster) -> Result<Url, String> {
-    let url = Url::parse(&cluster.spec.server_url).ok().filter(|url| url.scheme() == "https");
-    url.ok_or_else(|| "spec.serverURL must be an address such as https://203.0.113.10:6443".into())
-}
-
-/// The server's address as another machine reaches it. K3s's own kubeconfig gives a loopback one.
-pub(crate) fn server_url_for_nodes(view: &View, cluster: &GeassCluster) -> Result<String, String> {
-    let mut url = server_url(cluster)?;
-    let registered = view.control_plane().find_map(|node| {
-        let (internal, external) = (&node.internal_addresses, &node.external_addresses);
-        let (first, second) = if cluster.spec.network.multi_site {
-            (external, internal)
-        } else {
-            (internal, external)
-        };
-        first.iter().chain(second).find_map(|address| address.parse::<IpAddr>().ok())
+/// Empty for any other distribution.
+pub(crate) async fn join_script(
+    operator: &Operator,
+    cluster: &GeassCluster,
+) -> store::Result<Result<Script, String>> {
+    let reference = match &cluster.spec.join_script_secret_ref {
+        _ if cluster.distribution() != Some(Distribution::Script) => {
+            return Ok(Ok(Script::default()));
+        }
+        Some(reference) => reference,
+        None => {
+            return Ok(Err("the distribution Script needs spec.joinScriptSecretRef".to_owned()));
+        }
+    };
+    let script = operator.users_secret(reference).await?.and_then(|secret| {
+        let leave =
+            secret.values.contains_key("leave").then(|| secret.text(&["leave"])).transpose()?;
+        Ok(Script { join: secret.text(&["join"])?.into(), leave: leave.map(SecretString::from) })
     });
-    if let Some(address) = registered.filter(|_| is_loopback(&url)) {
-        url.set_ip_host(address).map_err(|()| "spec.serverURL has no host".to_owned())?;
-    }
-    Ok(url.as_str().trim_end_matches('/').to_owned())
-}
-
-/// Where SSH and the kubelet's callers come from.
-pub(crate) fn control_plane_networks(view: &View) -> Vec<Cidr> {
-    let nodes = view.control_plane();
-    let addresses = nodes.flat_map(|it| it.external_addresses.iter().chain(&it.internal_addresses));
-    addresses.filter_map(|address| address.parse().ok()).collect()
-}
-
-/// The oldest release on the control plane, since an agent must not be newer than its server.
-pub(crate) fn k3s_version(view: &View, cluster: &GeassCluster) -> Option<String> {
-    let running = view.control_plane().map(|node| node.version.as_str());
-    oldest_release(running).or_else(|| oldest_release(cluster.spec.version.as_deref()))
-}
-
-fn oldest_release<'a>(versions: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let numbered = versions.into_iter().filter_map(|version| {
-        let (kubernetes, k3s) = version.strip_prefix('v')?.split_once("+k3s")?;
-        let kubernetes = kubernetes.split_once("-rc").map_or(kubernetes, |(release, _)| release);
-        let parts = kubernetes.split('.').chain([k3s]).map(|part| part.parse::<u32>().ok());
-        let numbers: [u32; 4] = parts.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-        Some((numbers, version))
-    });
-    numbered.min().map(|(_, version)| version.to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn releases_are_ordered_by_number_and_other_versions_are_passed_over() {
-        let versions = ["v1.34.10+k3s1", "v1.34.9+k3s2", "v1.30.0", "latest", "v1.2+k3s1"];
-        assert_eq!(oldest_release(versions).as_deref(), Some("v1.34.9+k3s2"));
-        assert_eq!(oldest_release(["v1.34.3", "v1.34.3+k3s1; reboot"]), None);
-    }
+    Ok(script.map_err(|why| format!("join script: {why}")))
 }
