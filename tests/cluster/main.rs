@@ -6,6 +6,7 @@ mod autoscaling;
 mod commands;
 mod connections;
 mod crashes;
+mod distributions;
 mod every_cloud;
 mod machines;
 mod pools;

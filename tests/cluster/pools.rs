@@ -138,7 +138,7 @@ fn three_failures_pause_a_pool_until_it_is_resumed(
     cloud.boot_with("echo 'echo No space left on device >&2; exit 1' >/run/before-install");
     cluster.api.apply(&fixed_pool("sick", "cx23", 1, json!({}))).unwrap();
     let pool = cluster.api.wait_for_phase(kind::POOL, "sick", "Paused");
-    assert_has(text(&pool, "/status/lastFailure"), "step install-k3s failed");
+    assert_has(text(&pool, "/status/lastFailure"), "step install-agent failed");
     assert_has(message(&pool), "No space left on device");
     wait_until("the failed machines to be deleted", || cloud.billing().is_empty());
     holds_for(3, "no more are made", || made() == 3);

@@ -16,8 +16,11 @@ fn servers_that_the_user_brings() {
         let args = json!(["server", "--cluster-cidr", "10.52.0.0/16,fd00:52::/56"]).to_string();
         let annotated = json!({"metadata": {"annotations": {"k3s.io/node-args": args}}});
         cluster.api.patch(kind::NODE, CONTROL_PLANE, annotated);
+        cluster
+            .api
+            .wait(kind::CLUSTER, "default", |it| it["status"]["podNetworks"][0] == "10.52.0.0/16");
         a_retry_joins_it_with_its_placement(cluster, &server);
-        ufw_is_opened_to_the_clusters_own_networks(&server);
+        ufw_is_opened_to_the_clusters_own_networks(cluster, &server);
         placement_follows_the_spec_and_leaves_the_rest(cluster);
         a_node_that_goes_or_stays_down_is_provisioned_again(cluster, &server);
         removal_takes_k3s_off(cluster, &server);
@@ -56,9 +59,10 @@ spec:
         compliance: true
 ";
 
-fn worker(address: &str, key: &str) -> Value {
+fn worker(server: &Machine, key: &str) -> Value {
     json!({
-        "role": "Worker", "eip": address, "sshUser": "root",
+        "role": "Worker", "eip": server.address, "sshUser": "root",
+        "hostKeyFingerprint": fingerprint_line(server),
         "sshKeySecretRef": {"name": key}, "clusterRef": {"name": "default"},
     })
 }
@@ -98,16 +102,34 @@ fn a_retry_joins_it_with_its_placement(cluster: &TestCluster, server: &Machine) 
     assert_no_secret_shows(cluster);
 }
 
-fn ufw_is_opened_to_the_clusters_own_networks(server: &Machine) {
-    let calls = server.file("/var/log/calls.log").unwrap();
-    let rules: Vec<_> = calls.lines().filter_map(|call| call.strip_prefix("ufw allow ")).collect();
-    assert_eq!(rules[..3], ["from 10.52.0.0/16", "from fd00:52::/56", "from 10.43.0.0/16"]);
-    for port in ["10250 proto tcp", "8472 proto udp"] {
-        for sources in ["192.0.2.1/32 to any", "10.0.0.0/8 to 10.0.0.0/8"] {
-            assert_has(&calls, &format!("ufw allow from {sources} port {port}\n"));
-        }
-    }
-    assert!(rules.iter().all(|rule| rule.starts_with("from ")), "{calls}");
+fn ufw_is_opened_to_the_clusters_own_networks(cluster: &TestCluster, server: &Machine) {
+    let calls = || server.file("/var/log/calls.log").unwrap();
+    let first = calls();
+    let expected = [
+        "10.52.0.0/16",
+        "fd00:52::/56",
+        "10.43.0.0/16",
+        "192.0.2.1/32 to any port 10250 proto tcp",
+        "0.0.0.0/0 to any port 51820 proto udp",
+        "203.0.113.20/32 to any port 10250 proto tcp",
+    ];
+    assert_eq!(
+        Vec::from_iter(first.lines().filter_map(|it| it.strip_prefix("ufw allow from "))),
+        expected
+    );
+
+    cluster
+        .api
+        .request("POST", kind::NODE.0, Some(json!({"metadata": {"name": "later"}})))
+        .unwrap();
+    let status =
+        json!({"status": {"addresses": [{"type": "InternalIP", "address": "198.51.100.77"}]}});
+    let patch = ["patch", "node", "later", "--subresource=status", "--patch", &status.to_string()];
+    cluster.api.kubectl(&patch, "").unwrap();
+    let rule = "allow from 198.51.100.77/32 to any port 10250 proto tcp\n";
+    wait_until("a rule for a later node", || calls().contains(&format!("ufw {rule}")));
+    cluster.api.delete(kind::NODE, "later");
+    wait_until("its removal", || calls().contains(&format!("ufw delete {rule}")));
 }
 
 fn placement_follows_the_spec_and_leaves_the_rest(cluster: &TestCluster) {
@@ -190,17 +212,24 @@ fn each_mistake_has_its_message(cluster: &TestCluster, server: &Machine) {
         ("clusterRef", json!({"name": "absent"}), "cluster not found: "),
         ("clusterRef", json!({"name": "tokenless"}), "join token: "),
         ("clusterRef", json!({"name": "closed"}), "from this node: the connection was refused"),
-        ("clusterRef", json!({"name": "shell"}), "it is not a K3s API server"),
+        ("clusterRef", json!({"name": "shell"}), "it is not the control plane"),
         ("sshKeySecretRef", json!({}), "ssh key secret ref is required for worker nodes"),
         ("sshKeySecretRef", json!({"name": "absent"}), "ssh key: "),
         ("sshKeySecretRef", json!({"name": "misnamed"}), "ssh key: "),
         ("sshKeySecretRef", json!({"name": "damaged"}), "ssh dial 203.0.113.20: known_hosts "),
+        (
+            "hostKeyFingerprint",
+            json!(format!("SHA256:{}", "A".repeat(43))),
+            "is not the key that was approved",
+        ),
+        ("hostKeyFingerprint", json!("MD5:00"), "write the fingerprint as SHA256"),
+        ("labels", json!({"a,b": "c"}), "is no Kubernetes key"),
         ("sshPort", json!(22), "ssh dial 203.0.113.20: connection refused"),
         ("sshUser", json!("guest"), "passwordless sudo"),
         ("sshUser", json!(SHELL), "ssh: unable to authenticate"),
     ];
     let spec_with = |field: &str, value: &Value| {
-        let mut spec = worker(&server.address, "plain");
+        let mut spec = worker(server, "plain");
         spec["sshPort"] = json!(server.port);
         spec[field] = value.clone();
         spec
@@ -234,11 +263,11 @@ fn servers_join_side_by_side_and_a_lost_one_can_be_removed(cluster: &TestCluster
                 >/run/before-install";
     let servers = ["203.0.113.31", "203.0.113.32"].map(|it| cluster.server_with(it, 22, gate));
     for (name, server) in ["left", "right"].iter().zip(&servers) {
-        cluster.api.apply(&resource("GeassNode", name, worker(&server.address, "plain"))).unwrap();
+        cluster.api.apply(&resource("GeassNode", name, worker(server, "plain"))).unwrap();
     }
     wait_until("both installers", || servers.iter().all(|it| it.file("/tmp/at-gate").is_some()));
     let joining = cluster.api.wait_for_phase(kind::GEASS_NODE, "left", "Joining");
-    assert_eq!(message(&joining), "installing k3s agent");
+    assert_eq!(message(&joining), "installing the node");
     for (name, server) in ["left", "right"].into_iter().zip(servers) {
         server.run("touch /tmp/go");
         cluster.api.wait_for_phase(kind::GEASS_NODE, name, "Ready");
@@ -253,7 +282,7 @@ fn a_loopback_server_url_gives_way_to_the_control_planes_address(cluster: &TestC
     let server = cluster.server("203.0.113.33", 22);
     let local =
         json!({"serverURL": "https://127.0.0.1:6443", "tokenSecretRef": {"name": "join-token"}});
-    let mut spec = worker(&server.address, "plain");
+    let mut spec = worker(&server, "plain");
     spec["clusterRef"]["name"] = json!("local");
     cluster.api.apply(&resource("GeassCluster", "local", local)).unwrap();
     cluster.api.apply(&resource("GeassNode", "far", spec)).unwrap();

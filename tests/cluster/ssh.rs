@@ -69,7 +69,7 @@ fn target(cluster: &TestCluster, server: &Machine, user: &str) -> Target {
     }
 }
 
-fn join(name: &str) -> Join {
+pub fn join(name: &str) -> Join {
     Join {
         node_name: name.to_owned(),
         server_url: SERVER_URL.to_owned(),
@@ -83,7 +83,7 @@ fn dial(cluster: &TestCluster, target: &Target) -> Result<(), Failure> {
     cluster.block_on(Russh.connect(target)).map(drop)
 }
 
-fn log_in(cluster: &TestCluster, server: &Machine, user: &str) -> Box<dyn Session> {
+pub fn log_in(cluster: &TestCluster, server: &Machine, user: &str) -> Box<dyn Session> {
     cluster.block_on(Russh.connect(&target(cluster, server, user))).unwrap()
 }
 

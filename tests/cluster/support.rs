@@ -216,3 +216,8 @@ pub fn wait_for_event(cluster: &TestCluster, reason: &str, part: &str) {
 
 /// Where Geass writes the agent's settings.
 pub const K3S_DROP_IN: &str = "/etc/rancher/k3s/config.yaml.d/50-geass.yaml";
+
+/// What `ssh-keygen -l` prints on the server.
+pub fn fingerprint_line(server: &Machine) -> String {
+    server.run("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub")
+}

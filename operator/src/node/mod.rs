@@ -26,7 +26,9 @@ mod termination;
 mod time_limit;
 mod token;
 
-use geass_resources::{CloudSpec, GeassNode, NodePhase, Requester, Role, marks};
+use geass_resources::{
+    CloudSpec, GeassNode, NodePhase, READY, Requester, Role, UNAPPROVED_HOST_KEY, marks,
+};
 
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
 pub(crate) use self::keys::stored_request;
@@ -160,9 +162,11 @@ fn is_adopted(cx: &Context<'_>) -> bool {
 
 /// A server that the user brings, or a control plane node that is there already.
 async fn advance_server(cx: &mut Context<'_>) -> Result<Next> {
+    let is_stuck = cx.status.phase == NodePhase::Failed
+        || cx.status.conditions.reason(READY) == Some(UNAPPROVED_HOST_KEY);
     match (cx.node.spec.role, cx.status.phase) {
         // The server was down when Geass tried it again, and has come back by itself.
-        (_, NodePhase::Failed) if cx.status.ready_at.is_some() && cx.is_up() => {
+        _ if is_stuck && cx.status.ready_at.is_some() && cx.is_up() => {
             cx.status.installed_at.get_or_insert(cx.operator.now());
             join::become_ready(cx).await
         }

@@ -73,6 +73,8 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
     cluster::check_ready(&cluster).map_err(|why| Stop::buying(Pending, "ClusterNotReady", why))?;
     failures::clear_old(operator, work);
     work.adopt = adopt::to_adopt(operator, work);
+    cluster::check_options(&cluster, &pool.spec.options)
+        .map_err(|why| Stop::buying(Degraded, "InvalidSettings", why))?;
 
     if let Some(name) = &pool.spec.connection_ref {
         // Nodes are emptied only while their machines can be deleted.
@@ -104,8 +106,6 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
     } else {
         work.status.machine = None;
     }
-    cluster::check_options(&cluster, &pool.spec.options)
-        .map_err(|why| Stop::buying(Degraded, "InvalidSettings", why))?;
     failures::check_not_paused(work)?;
     let is_restoring =
         !work.adopt.is_empty() || work.members.iter().any(|it| operator.is_collected(it));

@@ -89,16 +89,27 @@ async fn two_operators_that_both_lead_make_one_machine_for_a_node() {
 async fn a_node_deleted_while_its_create_is_unanswered_leaves_nothing() {
     for cloud in geass_sim::ids() {
         let mut world = World::new(cloud, 1).await;
-        world.add_machine("first", json!({}));
+        // The first makes the firewall that the two share, so that the lost reply is the machine's.
+        let add = |world: &World, name| {
+            world.add_machine(name, json!({}));
+            world.api.patch(
+                Kind::Member,
+                name,
+                json!({"metadata": {"labels": {"geass.dev/pool": "gone"}}}),
+            );
+        };
+        add(&world, "first");
         world.until_phase("first", "Ready", minutes(10)).await;
-        world.delete_leaving_nothing(Kind::Member, "first").await;
 
         world.cloud.faults().lost_replies = 100;
-        world.add_machine("second", json!({}));
-        let bills = |it: &World| !it.cloud.billing().is_empty();
-        world.until("machine", minutes(9), bills).await;
+        let before = world.cloud.billing().len();
+        add(&world, "second");
+        world.until("machine", minutes(9), |it| it.cloud.billing().len() > before).await;
         world.cloud.faults().lost_replies = 0;
-        world.delete_leaving_nothing(Kind::Member, "second").await;
+        world.api.delete(Kind::Member, "first");
+        world.api.delete(Kind::Member, "second");
+        world.until("end", minutes(30), |it| it.members().is_empty()).await;
+        world.check_nothing_is_left();
     }
 }
 

@@ -5,16 +5,10 @@ use geass_resources::marks;
 use serde_json::{Value, json};
 
 use crate::world::overlay::CONTROL_PLANE;
-use crate::world::{World, minutes, text};
-
-const CA: &str = "-----BEGIN CERTIFICATE-----\nAQID\n-----END CERTIFICATE-----\n";
+use crate::world::{CA, World, minutes, text};
 
 async fn without_flags(version: &str) -> World {
     let world = World::hetzner().await;
-    world.api.create(
-        Kind::ConfigMap,
-        json!({"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": CA}}),
-    );
     world.api.patch(
         Kind::Node,
         CONTROL_PLANE,

@@ -110,7 +110,7 @@ pub fn an_inventory_comes_from_files(user: &User) {
     user.fails(&format!("{with_key}.pub"), "invalid", "it is a public key");
     user.fails(&with_key.replace("--max 2", "--max 3"), "invalid", "the 2 servers listed");
     assert!(user.cluster.api.get(kind::SECRET, "pool-spare-ssh").is_none());
-    assert_has(&user.notes(&with_key), "the host key that it first sees");
+    assert_has(&user.notes(&with_key), "once you approve its host key");
     let pool = user.object(kind::POOL, "spare");
     assert_eq!(
         pool["spec"]["inventory"]["hosts"][1],
@@ -225,4 +225,46 @@ pub fn show_finds_a_volume_copy_on_the_last_page(user: &User) {
     assert_eq!(plan["remove"], json!([]));
     assert_has(&plan["reasons"].to_string(), "it holds a copy of a volume");
     assert_eq!(user.json("nodes list --pool full").as_array().unwrap().len(), 1);
+}
+
+pub fn options_are_checked_set_and_taken_out(user: &User) {
+    let create = "pools create options -c hetzner --size cx23 --max 0";
+    user.cluster.write("registries.yaml", "\u{feff}mirrors:\r\n  docker.io: {}\r\n");
+    user.cluster.write("broken.yaml", "configs: {a: 'hunter2}\n");
+    user.cluster.write("boot.sh", "#!/bin/sh\ntrue\n");
+    for (flags, kind, words) in [
+        ("--label a,b=c", "invalid", "is no Kubernetes key"),
+        ("--taint gpu", "usage", "KEY=VALUE:NoSchedule"),
+        ("--kubelet node-labels=a", "invalid", "sets node-labels itself"),
+        ("--open-port 0", "usage", "from 1 to 65535"),
+        ("--registries-file broken.yaml", "invalid", "is not valid YAML"),
+        ("--user-data registries.yaml", "invalid", "#cloud-config"),
+    ] {
+        assert!(!user.fails(&format!("{create} {flags}"), kind, words).contains("hunter2"));
+    }
+    assert!(user.cluster.api.get(kind::SECRET, "pool-options-files").is_none());
+
+    let bare = user.json(create)["spec"].take();
+    let set = "pools update options --label team=a --taint gpu=x:noschedule --startup-taint cni:NoExecute \
+               --kubelet max-pods=50 --agent snapshotter=native --open-port 443 \
+               --open-port 53/udp=10.0.0.1 --registries-file registries.yaml";
+    user.ok(set);
+    user.ok("pools update options --user-data boot.sh");
+    let (spec, files) =
+        (user.object(kind::POOL, "options")["spec"].take(), json!({"name": "pool-options-files"}));
+    let expected = json!({
+        "labels": {"team": "a"}, "taints": [{"key": "gpu", "value": "x", "effect": "NoSchedule"}],
+        "startupTaints": [{"key": "cni", "effect": "NoExecute"}],
+        "kubelet": {"max-pods": "50"}, "agent": {"snapshotter": "native"},
+        "ports": [{"port": "443/tcp"}, {"port": "53/udp", "from": ["10.0.0.1/32"]}],
+        "registriesSecretRef": files, "userDataSecretRef": files,
+    });
+    expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(spec[key], *value));
+    assert_eq!(user.secret("pool-options-files", "registries.yaml"), "mirrors:\n  docker.io: {}\n");
+    assert_has(&user.ok("pools show options"), "443/tcp, 53/udp from 10.0.0.1/32");
+
+    let unset = "pools update options --remove-label team --remove-taint gpu --remove-taint cni \
+                 --kubelet max-pods= --agent snapshotter= --open-port= --registries-file= --user-data=";
+    assert_eq!(user.json(unset)["spec"], bare);
+    user.cluster.api.delete(kind::POOL, "options");
 }

@@ -67,7 +67,8 @@ pub fn a_user_without_rights_is_told(user: &User) {
 }
 
 pub fn init_can_be_repeated(user: &User) {
-    user.fails("operator init --multi-site", "usage", "--server-url and --token-file");
+    let bare = user.json("operator init");
+    assert_eq!(Vec::from_iter(bare["spec"].as_object().unwrap().keys()), ["identity"]);
     let first = user.init();
     let identity = text(&first, "/spec/identity");
     assert!(identity.starts_with("k3s-") && identity.len() == 16, "{identity}");
@@ -88,5 +89,15 @@ pub fn init_can_be_repeated(user: &User) {
     let undone = user.json("operator init --no-multi-site --firewall-connection= --k3s-version=");
     assert_eq!(undone["spec"], first["spec"]);
     user.fails("operator init --firewall-target 7", "usage", "needs both");
+    user.fails("operator init --distribution script", "usage", "needs --join-script-file");
+    user.cluster.write("join.sh", "\u{feff}#!/bin/sh\r\ntrue\r\n");
+    let scripted =
+        user.json("operator init --name other --join-script-file join.sh --allow-unencrypted");
+    assert_eq!(scripted["spec"]["network"], json!({"allowUnencrypted": true}));
+    assert_eq!(
+        user.secret(text(&scripted, "/spec/joinScriptSecretRef/name"), "join"),
+        "#!/bin/sh\ntrue\n"
+    );
+    user.cluster.api.delete(kind::CLUSTER, "other");
     assert!(user.object(kind::SECRET, "default-join-token")["metadata"]["annotations"].is_null());
 }

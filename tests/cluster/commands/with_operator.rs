@@ -2,7 +2,7 @@ use geass_test_cluster::{kind, test, text};
 use serde_json::json;
 
 use super::User;
-use crate::support::assert_has;
+use crate::support::{assert_has, fingerprint_line};
 
 #[test]
 fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
@@ -10,7 +10,7 @@ fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
         let (user, cloud) = (User::new(cluster), cluster.cloud("hetzner"));
         user.geass.install();
         let _operator = user.geass.operator("");
-        user.init();
+        user.ok("operator init");
 
         let flags = user.connection_flags(&cloud);
         cluster.write("wrong", &"w".repeat(64));
@@ -38,10 +38,17 @@ fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
         user.fails("connections remove work --kube", "conflict", "pool/fixed");
 
         let server = cluster.server("198.51.100.20", 22);
-        cluster.write("known_hosts", &server.known_hosts("ed25519"));
-        let add = "nodes add brought --address 198.51.100.20 --ssh-key-file id_ed25519 \
-                   --known-hosts-file known_hosts --ssh-user guest --wait";
-        user.fails(add, "unavailable", "sudo");
+        let add = "nodes add brought --address 198.51.100.20 --ssh-key-file id_ed25519 --ssh-user guest --wait";
+        let line = fingerprint_line(&server);
+        let fingerprint = line.split(' ').nth(1).unwrap();
+        user.fails(add, "invalid", &format!("geass nodes approve brought {fingerprint}"));
+        assert_eq!(server.file("/var/log/sudo.log"), None);
+        user.fails(
+            &format!("nodes approve brought SHA256:{}", "A".repeat(43)),
+            "conflict",
+            "another key",
+        );
+        user.fails(&format!("nodes approve brought {fingerprint} --wait"), "unavailable", "sudo");
         server.run("echo 'guest ALL=(ALL) NOPASSWD:ALL' >>/etc/sudoers.d/users");
         assert_has(&user.ok("nodes retry brought --wait"), "Ready");
         user.ok("nodes tag brought --reserved-tag disk");

@@ -25,11 +25,14 @@ pub struct Cloud {
     addresses: Mutex<HashMap<String, String>>,
 }
 
+/// A request for a machine holds its user data, and one for its firewall is far shorter.
+const SHORTEST_CREATE: usize = 1200;
+
 pub struct Faults {
     pub unreachable: bool,
     /// Out of a hundred writes, how many are carried out and never answered.
     pub lost_replies: u32,
-    /// The next write that names this node reaches the cloud after that long.
+    /// The next request for this node's machine reaches the cloud after that long.
     pub late_write: Option<(&'static str, Duration)>,
     /// Hetzner's listings succeed and show nothing.
     pub forgetful: bool,
@@ -48,7 +51,7 @@ impl Faults {
         let text = format!("{} {}", request.url, String::from_utf8_lossy(&request.body));
         let is_write = request.access == Access::Write;
         self.late_write
-            .take_if(|(name, _)| is_write && text.contains(*name))
+            .take_if(|(name, _)| is_write && text.contains(*name) && text.len() > SHORTEST_CREATE)
             .map(|(_, delay)| delay)
     }
 }
@@ -184,7 +187,8 @@ impl Cloud {
             .sort_by_cached_key(|(_, id)| seen.get(id).map_or(1, |it| 2 * u8::from(it != address)));
         machines.into_iter().find_map(|(name, id)| {
             let machine = self.inspect(&name)?;
-            let theirs = machine["publicIPv4"].as_str()?;
+            let is_private = address.parse::<geass_model::Cidr>().ok()?.is_private();
+            let theirs = machine[if is_private { "privateIPv4" } else { "publicIPv4" }].as_str()?;
             seen.insert(id.clone(), theirs.to_owned());
             (machine["running"] == true && theirs == address).then_some((id, machine))
         })

@@ -31,6 +31,7 @@ use self::process::Process;
 pub use self::restores::GEASS_KINDS;
 
 pub const TOKEN: &str = "K10c0ffee::server:the-join-token";
+pub const CA: &str = "-----BEGIN CERTIFICATE-----\nAQID\n-----END CERTIFICATE-----\n";
 pub const IDENTITY: &str = "prod";
 const TICK: Duration = Duration::from_secs(5);
 
@@ -143,6 +144,8 @@ impl World {
         world
             .api
             .create(Kind::Node, overlay::control_plane_node(CONTROL_PLANE, CONTROL_PLANE_PUBLIC));
+        let ca = json!({"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": CA}});
+        world.api.create(Kind::ConfigMap, ca);
         world.cluster().own_servers_key = host_key(0);
         world.set_offers((3750, 7400), (7750, 15400));
         world.add_secret("token", &json!({"token": format!("{TOKEN}\n")}));
@@ -329,6 +332,10 @@ impl World {
     pub async fn delete_leaving_nothing(&mut self, kind: Kind, name: &str) {
         self.api.delete(kind, name);
         self.until("end", minutes(30), |it| it.api.get(kind, name).is_none()).await;
+        self.check_nothing_is_left();
+    }
+
+    pub fn check_nothing_is_left(&self) {
         self.check(self.cloud.billing().is_empty(), "something still bills");
         let (secrets, history) = (self.api.names(Kind::Secret), self.api.history());
         self.check(!secrets.iter().any(|name| name.ends_with("-hostkey")), "a host key is left");
