@@ -10,6 +10,7 @@ mod distributions;
 mod every_cloud;
 mod machines;
 mod pools;
+mod real_nodes;
 mod replicas;
 mod restores;
 mod servers;

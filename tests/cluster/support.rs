@@ -34,10 +34,14 @@ pub fn installed(scenario: impl FnOnce(&TestCluster, &Geass)) {
         geass.install();
         geass.add_cluster();
         scenario(cluster, &geass);
-        assert_no_secret_shows(cluster);
-        assert_rbac_sufficed(cluster);
-        assert_no_token_is_left(cluster);
+        assert_all_is_in_order(cluster);
     });
+}
+
+pub fn assert_all_is_in_order(cluster: &TestCluster) {
+    assert_no_secret_shows(cluster);
+    assert_rbac_sufficed(cluster);
+    assert_no_token_is_left(cluster);
 }
 
 pub fn assert_no_secret_shows(cluster: &TestCluster) {

@@ -41,6 +41,7 @@ pub mod kind {
     pub const NODE: Kind = Kind("/api/v1/nodes");
     pub const POD: Kind = Kind("/api/v1/namespaces/default/pods");
     pub const SECRET: Kind = Kind("/api/v1/namespaces/geass-system/secrets");
+    pub const SERVICE: Kind = Kind("/api/v1/namespaces/default/services");
 }
 
 /// The string at a JSON pointer such as `/status/phase`, or an empty one.

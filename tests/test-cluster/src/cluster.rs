@@ -106,7 +106,7 @@ for kind in ed25519 ecdsa; do ssh-keygen -q -t $kind -N '' -f /etc/ssh/ssh_host_
         Machine::boot(&self.folder, address, port, &set_up)
     }
 
-    /// Every cloud hands out the same addresses, from the same first one.
+    /// Its machines are light ones.
     pub fn cloud(&self, provider: &str) -> Arc<Cloud> {
         let (folder, k3s) = (self.folder.clone(), self.k3s.clone());
         Cloud::start(provider, &self.runtime, move |boot| {

@@ -6,17 +6,21 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use geass_test_cluster::{
-    CONTROL_PLANE, Cloud, Geass, TestCluster, is_isolated, is_ready, isolated_command, kind, text,
-    wait_until,
+    CONTROL_PLANE, Cloud, Distribution, Geass, RealNodes, TestCluster, is_isolated, is_ready,
+    isolated_command, kind, text, wait_for, wait_until,
 };
-use serde_json::json;
+
+const CLUSTER: &str = "apiVersion: geass.geass.dev/v1alpha1
+kind: GeassCluster
+metadata: {name: default, namespace: geass-system}
+spec: {}";
 
 const POOL: &str = "apiVersion: geass.geass.dev/v1alpha1
 kind: GeassNodePool
 metadata: {name: burst, namespace: geass-system}
 spec:
   connectionRef: hetzner
-  size: cx33  # 4 CPUs, 8 GiB
+  size: cx23
   maxNodes: 5
   autoscaling:
     enabled: true
@@ -28,14 +32,25 @@ const LOAD: &str = "apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}
 spec:
-  replicas: 6
+  replicas: 2
   selector: {matchLabels: {app: web}}
   template:
     metadata: {labels: {app: web}}
     spec:
       tolerations: [{key: geass.dev/ephemeral, operator: Exists}]
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}
+      terminationGracePeriodSeconds: 1
       containers:
-        - {name: web, image: web.invalid/web, resources: {requests: {cpu: 1, memory: 2Gi}}}";
+        - name: web
+          image: localhost/busybox:1
+          env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+          command:
+            - sh
+            - -c
+            - echo Hello from pod $HOSTNAME on node $NODE >index.html; exec httpd -f -vv -p 8080";
 
 fn main() -> ExitCode {
     if is_isolated() {
@@ -53,39 +68,41 @@ fn main() -> ExitCode {
 
 fn show() {
     println!("1. Starting etcd, kube-apiserver, the scheduler and the controller manager.");
-    println!("   They and each machine's sshd are real. The cloud, K3s and the kubelets stand in.");
-    let cluster = TestCluster::start();
+    println!("   They are real, as are each machine's sshd, kubelet, containerd and pods.");
+    println!("   The cloud and K3s stand in.");
+    let real = RealNodes::start(Distribution::K3S_WIREGUARD);
+    let cluster = &real.cluster;
     let own_path = env::current_exe().expect("own path");
     let geass = Geass::new(
-        &cluster,
+        cluster,
         &own_path.with_file_name("geass"),
         &own_path.with_file_name("demo-cache"),
     );
-    let cloud = cluster.cloud("Hetzner");
-    let mut story =
-        Story { cluster: &cluster, cloud: &cloud, start: Instant::now(), told: BTreeMap::new() };
+    let cloud = real.cloud("Hetzner");
+    let mut story = Story { cluster, cloud: &cloud, start: Instant::now(), told: BTreeMap::new() };
 
     println!("\n2. Installing the operator, a connection to a simulated Hetzner, and this pool:");
     print_indented(POOL);
     geass.install();
-    geass.add_cluster();
-    let multi_site = json!({"spec": {"network": {"multiSite": true}}});
-    cluster.api.patch(kind::CLUSTER, "default", multi_site);
+    cluster.api.apply(CLUSTER).expect("a cluster");
     cluster.api.apply(&cloud.connection("hetzner")).expect("a connection");
     cluster.api.apply(POOL).expect("a pool");
     let _operator = geass.operator("");
     cluster.api.wait_for_phase(kind::POOL, "burst", "Ready");
 
-    println!("\n3. Deploying six pods of 1 CPU and 2 GiB. No node has room for them.\n");
+    println!("\n3. Deploying two web servers that must not share a node. No node can take them.\n");
     story.start = Instant::now();
     cluster.api.apply(LOAD).expect("a Deployment");
-    story.follow("six pods to run on a ready pool", |facts| {
-        facts["pods"] == "6 running, 0 waiting" && facts["pool burst"] == "Ready"
+    story.follow("two pods to run on a ready pool", |facts| {
+        facts["pods"] == "2 running, 0 waiting" && facts["pool burst"] == "Ready"
     });
-    assert_eq!(cloud.billing().len(), 2, "three such pods fit on a node");
+    assert_eq!(cloud.billing().len(), 2, "each pod has a node");
     print_command(&geass, "pools show burst");
 
-    println!("\n4. The load goes. The pool waits for a minute, in case it comes back.\n");
+    println!("\n4. One pod calls the other, through the cloud's firewall and WireGuard.");
+    send_a_request(cluster);
+
+    println!("\n5. The load goes. The pool waits for a minute, in case it comes back.\n");
     cluster.api.delete(kind::DEPLOYMENT, "web");
     story.follow("the nodes to go", |facts| {
         !facts.keys().any(|subject| subject.starts_with("node ")) && facts["pool burst"] == "Ready"
@@ -95,7 +112,20 @@ fn show() {
     let nodes = cluster.api.list(kind::NODE);
     assert!(nodes.iter().all(|node| node["metadata"]["name"] == CONTROL_PLANE), "a Node is left");
     assert_eq!((cloud.ever_made().len(), cloud.billing()), (2, Vec::new()));
-    println!("\n5. The cloud made 2 machines, and by its own ledger nothing bills now.");
+    println!("\n6. The cloud made 2 machines, and by its own ledger nothing bills now.");
+}
+
+fn send_a_request(cluster: &TestCluster) {
+    let pods = cluster.api.list(kind::POD);
+    let [from, to] = [0, 1].map(|index| text(&pods[index], "/metadata/name"));
+    let call = format!("exec {from} -- wget -qO- http://{}:8080/", text(&pods[1], "/status/podIP"));
+    for (line, expected) in [(call, to), (format!("logs {to}"), "response:200")] {
+        let arguments: Vec<_> = line.split(' ').collect();
+        let printed = wait_for("an answer", || {
+            cluster.api.kubectl(&arguments, "").ok().filter(|it| it.contains(expected))
+        });
+        print_indented(&format!("$ kubectl {line}\n{printed}"));
+    }
 }
 
 /// Prints each change in the cluster and at the cloud.

@@ -92,7 +92,7 @@ impl RealNodes {
         self.hosts.boot(BARE_HOST, unguarded(site.expect("a cloud of real nodes"), public, private))
     }
 
-    /// The host of a further control plane node, before it joins.
+    /// A host beside the control plane, with only a public address.
     pub fn home_host(&self, public: &str) -> Arc<Machine> {
         self.hosts.boot(BARE_HOST, unguarded(self.home, public, None))
     }
@@ -109,16 +109,11 @@ impl RealNodes {
         self.hosts.network.set_path_filter(passes);
     }
 
-    /// The routers follow the simulations within a second. After this call they have done so.
-    pub fn enforce_firewalls(&self) {
-        self.hosts.network.enforce();
-    }
-
     fn cloud_at(&self, provider: &str, site: Site) -> Arc<Cloud> {
         let hosts = self.hosts.clone();
         let is_behind_nat = CLOUDS_WITH_NAT.contains(&provider.to_lowercase().as_str());
         let cloud = Cloud::start(provider, &self.cluster.runtime, move |boot| {
-            let filter = Filter::Cloud(boot.simulation.clone(), boot.name.into());
+            let filter = Filter::of_machine(boot.simulation, boot.name);
             let (public, private) = (boot.public, boot.private);
             hosts.boot(boot.set_up, Wiring { site, public, private, is_behind_nat, filter })
         });

@@ -107,7 +107,7 @@ impl Network {
         self.enforce();
     }
 
-    /// Gives the host at `public` a second public address, which no firewall guards.
+    /// Gives the host at `public` a second public address, which no cloud's firewall guards.
     pub fn add_alias(&self, site: Site, public: &str, alias: &str) {
         let router = lock(&self.state).sites[&site].0.clone();
         router.run(&format!("ip route add {alias} via {public}"));
@@ -124,7 +124,7 @@ impl Network {
     }
 
     /// Brings every router's rules up to date, and forgets the hosts that are gone.
-    pub fn enforce(&self) {
+    fn enforce(&self) {
         let State { sites, endpoints, path_filter } = &mut *lock(&self.state);
         endpoints.retain(|(_, endpoint)| endpoint.exists());
         for (site, (router, current)) in sites {

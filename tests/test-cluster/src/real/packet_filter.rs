@@ -36,8 +36,20 @@ pub type PathFilter = Box<dyn Fn(&Packet) -> bool + Send>;
 #[derive(Clone)]
 pub enum Filter {
     None,
-    /// That of this node's machine.
-    Cloud(Simulation, Arc<str>),
+    Cloud {
+        simulation: Simulation,
+        node: Arc<str>,
+        /// A simulation without `probe` is of a cloud that filters nothing.
+        has_firewall: bool,
+    },
+}
+
+impl Filter {
+    pub fn of_machine(simulation: &Simulation, node: &str) -> Self {
+        let controls = simulation.info()["controls"].take();
+        let has_firewall = controls.as_array().is_some_and(|all| all.contains(&json!("probe")));
+        Self::Cloud { simulation: simulation.clone(), node: node.into(), has_firewall }
+    }
 }
 
 /// One address of a host.
@@ -51,15 +63,17 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn exists(&self) -> bool {
-        let Filter::Cloud(simulation, name) = &self.filter else { return true };
-        let held = try_control(simulation, "inspect", &json!({"name": **name}));
+        let Filter::Cloud { simulation, node, .. } = &self.filter else { return true };
+        let held = try_control(simulation, "inspect", &json!({"name": **node}));
         held.is_ok_and(|it| it["publicIPv4"] == self.address || it["privateIPv4"] == self.address)
     }
 
     fn passes(&self, traffic: &str, peer: &str, (protocol, port): (&str, u16)) -> bool {
-        let Filter::Cloud(simulation, name) = &self.filter else { return true };
+        let Filter::Cloud { simulation, node, has_firewall: true } = &self.filter else {
+            return true;
+        };
         let probe = json!({
-            "name": **name, "traffic": traffic, "protocol": protocol, "port": port,
+            "name": **node, "traffic": traffic, "protocol": protocol, "port": port,
             "address": peer, "private": self.is_private,
         });
         try_control(simulation, "probe", &probe).is_ok_and(|answer| answer["allowed"] == true)

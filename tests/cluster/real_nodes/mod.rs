@@ -1,0 +1,8 @@
+//! Nodes with real kubelets and pods, behind the firewalls that the drivers made.
+
+mod checks;
+mod kubeadm;
+mod private_network;
+mod public_vxlan;
+mod set_up;
+mod wireguard;
