@@ -8,7 +8,7 @@ use geass_planner::Node;
 use geass_resources::{Overlay, Plugin};
 
 const FLANNEL_BACKEND: &str = "flannel.alpha.coreos.com/backend-type";
-const FLANNEL_ADDRESS: &str = "flannel.alpha.coreos.com/public-ip";
+pub(crate) const FLANNEL_ADDRESS: &str = "flannel.alpha.coreos.com/public-ip";
 pub(crate) const FLANNEL_ADDRESS_OVERWRITE: &str = "flannel.alpha.coreos.com/public-ip-overwrite";
 const CALICO_ADDRESS: &str = "projectcalico.org/IPv4Address";
 const CALICO_WIREGUARD: &str = "projectcalico.org/IPv4WireguardInterfaceAddr";

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use geass_planner::Node;
-use geass_resources::{Distribution, GeassNode, Marking, Plugin, Taint, marks};
+use geass_resources::{GeassNode, Marking, Taint, marks};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 
 use super::context::{Context, Result};
 use super::request::machine_labels;
-use crate::network::overlay::FLANNEL_ADDRESS_OVERWRITE;
+use crate::network::overlay::{FLANNEL_ADDRESS, FLANNEL_ADDRESS_OVERWRITE};
 use crate::store::{Kind, Request, found};
 
 /// Whether a label or taint with this key is to be taken off when the node does not declare it.
@@ -47,13 +47,16 @@ fn leave_to_controller(cx: &Context<'_>, node: &Node, wanted: &mut Marking) {
     });
 }
 
-/// Flannel as a DaemonSet takes the address of an interface, and some clouds translate the public one.
-fn flannel_address<'a>(cx: &'a Context<'_>, node: &Node) -> Option<&'a str> {
-    let cluster = cx.operator.view().clusters.get(&cx.node.spec.cluster_ref.name).cloned()?;
-    let is_flannel = matches!(cluster.overlay()?.plugin?, Plugin::Flannel | Plugin::Canal);
-    let is_due = node.is_starting() && !node.annotations.contains_key(FLANNEL_ADDRESS_OVERWRITE);
-    let is_daemon_set = is_flannel && cluster.distribution()? != Distribution::K3s;
-    cx.address().filter(|_| is_daemon_set && is_due && cx.private_address().is_none())
+/// Flannel advertises the address of an interface, and some clouds translate the public one. It reads
+/// the overwrite only as it starts, so the address that its peers watch is corrected too.
+fn flannel_annotations<'a>(cx: &'a Context<'_>, node: &Node) -> BTreeMap<&'static str, &'a str> {
+    let advertised = node.annotations.get(FLANNEL_ADDRESS);
+    match cx.address().filter(|_| cx.private_address().is_none() && node.is_starting()) {
+        Some(address) if advertised.is_some_and(|it| it != address) => {
+            [(FLANNEL_ADDRESS, address), (FLANNEL_ADDRESS_OVERWRITE, address)].into()
+        }
+        _ => BTreeMap::new(),
+    }
 }
 
 /// A machine from before there were such labels has none in its status.
@@ -82,12 +85,12 @@ pub(super) async fn apply(cx: &mut Context<'_>, is_starting: bool) -> Result {
     let (member, mut wanted) = (&cx.node, cx.current().marking());
     leave_to_controller(cx, &cached, &mut wanted);
     wanted.taints.extend(is_starting.then(Taint::starting));
-    let address = flannel_address(cx, &cached);
+    let annotations = flannel_annotations(cx, &cached);
     let labels = label_changes(member, &wanted, &cached.labels);
     let stays = |taint: &Taint| !is_ours(member, &taint.key) || wanted.taints.contains(taint);
     let taints_are_right = cached.taints.iter().all(stays)
         && wanted.taints.iter().all(|taint| cached.taints.contains(taint));
-    if labels.is_empty() && taints_are_right && address.is_none() {
+    if labels.is_empty() && taints_are_right && annotations.is_empty() {
         return Ok(());
     }
     // Taints are replaced as one list, so it is read afresh and written only over that version.
@@ -102,7 +105,6 @@ pub(super) async fn apply(cx: &mut Context<'_>, is_starting: bool) -> Result {
     let taints: Vec<Value> =
         others.cloned().chain(wanted.taints.iter().map(|it| json!(it))).collect();
     let version = &stored["metadata"]["resourceVersion"];
-    let annotations = BTreeMap::from_iter(address.map(|it| (FLANNEL_ADDRESS_OVERWRITE, it)));
     let patch = json!({
         "metadata": {"labels": labels, "annotations": annotations, "resourceVersion": version},
         "spec": {"taints": taints},
