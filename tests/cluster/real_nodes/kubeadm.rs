@@ -27,11 +27,11 @@ fn nodes_join_on_a_private_network() {
 }
 
 #[test]
-fn nodes_join_over_public_addresses() {
+fn nodes_join_over_public_addresses_that_are_translated() {
     with_operator(Distribution::Kubeadm(CONTROL_PLANE_ADDRESS), |nodes| {
         let allowed = json!({"spec": {"network": {"allowUnencrypted": true}}});
         nodes.cluster.api.patch(kind::CLUSTER, "default", allowed);
-        let pool = Pool::add(nodes, &nodes.cloud("digitalocean"), "digitalocean", 2, json!({}));
+        let pool = Pool::add(nodes, &nodes.cloud("aws"), "aws", 2, json!({}));
         let members = assert_pods_reach_each_other(&pool);
         assert_stranger_is_kept_out(nodes, &pool, &members, VXLAN, public);
     });

@@ -28,6 +28,7 @@ fn a_default_server_buys_nothing_until_it_is_allowed() {
         assert_members_reach_kubelets(&members, public);
         assert_stranger_is_kept_out(nodes, &pool, &members, VXLAN, public);
         the_pools_port_is_open_to_its_source(nodes, &members[0]);
+        a_machine_whose_address_is_translated_joins_from_another_cloud(nodes, &members[0]);
         a_second_control_plane_node_comes_to_reach_the_workers(nodes, &members);
         drop(members);
         pool.delete_and_assert_nothing_is_left();
@@ -84,6 +85,17 @@ fn the_pools_port_is_open_to_its_source(nodes: &RealNodes, member: &Member) {
     assert!(connects(&member.machine.shell, &member.public, 443));
     assert!(!connects(&customer.shell, &member.public, 443));
     delete_and_wait(&nodes.cluster, kind::POD, "ingress");
+}
+
+fn a_machine_whose_address_is_translated_joins_from_another_cloud(
+    nodes: &RealNodes,
+    peer: &Member,
+) {
+    let pool = Pool::add(nodes, &nodes.cloud("aws"), "aws", 1, json!({}));
+    let member = pool.members().remove(0);
+    assert_pod_reaches(&nodes.cluster, &member, peer);
+    assert_pod_reaches(&nodes.cluster, peer, &member);
+    pool.delete_and_assert_nothing_is_left();
 }
 
 fn a_second_control_plane_node_comes_to_reach_the_workers(nodes: &RealNodes, members: &[Member]) {

@@ -79,10 +79,8 @@ pub fn start(
         write(&folder.join(name), &content);
     }
     let api = Api::new(&folder.join("kubeconfig"), runtime);
-    let addresses = match distribution.flag("flannel-external-ip") {
-        Some(_) => "ExternalIP,InternalIP",
-        None => "InternalIP,ExternalIP",
-    };
+    // K3s reaches any kubelet through its agent's tunnel. Without one, that takes the external address.
+    let addresses = if distribution.is_k3s() { "ExternalIP,InternalIP" } else { "InternalIP" };
     let plane = ControlPlane {
         folder: folder.into(),
         api: api.clone(),

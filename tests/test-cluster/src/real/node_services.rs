@@ -93,7 +93,7 @@ impl NodeServices {
                     "{}; systemctl start kube-proxy",
                     kube_proxy_set_up(&server)
                 ))?;
-                flannel(host, (internal, None))?
+                flannel(host, (host.try_run(&interface_address(internal))?.trim(), None))?
             }
         };
         flannel.connect_pods()?;
@@ -134,6 +134,15 @@ impl NodeServices {
             Some(json!({"status": {"addresses": addresses}})),
         )
     }
+}
+
+/// Shell text that prints that address, or that of the default route if only `lo` has it.
+fn interface_address(address: &str) -> String {
+    format!(
+        "if ip -o address show dev lo to {address} | grep -q .; then
+          ip -o route get 192.0.2.1 | sed 's/.* src //; s/ .*//'
+        else echo {address}; fi"
+    )
 }
 
 fn address<'a>(node: &'a Value, kind: &str) -> Option<&'a str> {
