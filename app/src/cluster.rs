@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use geass_model::{ErrorKind, Name, clean_text};
-use geass_operator::join::is_loopback;
-use geass_operator::{Release, default_identity};
+use geass_operator::default_identity;
+use geass_operator::join::{Release, is_loopback};
 use geass_resources::{
     ClusterSpec, ClusterStatus, ControlPlaneFirewall, Distribution, GeassCluster, Reference,
 };

@@ -8,6 +8,7 @@ mod cloud;
 mod cluster;
 mod connection;
 mod drivers;
+mod firewall_state;
 pub mod join;
 mod listing;
 pub mod manifests;
@@ -26,7 +27,7 @@ mod uninstall_guard;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cache::{SecretHead, VolumeCopy, Watched};
-pub use cluster::{Release, default_identity};
+pub use cluster::default_identity;
 pub use drivers::{Drivers, OutsideDrivers};
 pub use metrics::Metrics;
 pub use network::{Refusal, check_network};

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use geass_planner::Node;
-use geass_resources::{ClusterSpec, ClusterStatus, ControlPlaneNode, Distribution, marks};
+use geass_resources::{ClusterSpec, ClusterStatus, ControlPlaneNode, Distribution, Plugin, marks};
 use serde_json::Value;
 
-use super::Release;
+use super::overlay;
 use crate::Operator;
-use crate::network::overlay;
+use crate::join::Release;
 use crate::store::{self, Address, Kind, Request, found};
 
 /// The ConfigMaps that the operator may read, in any namespace.
@@ -29,10 +29,12 @@ pub(super) async fn read(
     spec: &ClusterSpec,
     status: &mut ClusterStatus,
 ) -> store::Result<()> {
-    let mut nodes = operator.view().nodes.all();
-    nodes.sort_by_key(|node| !is_control_plane(node));
+    let all = operator.view().nodes.all();
     let servers: Vec<&Node> =
-        nodes.iter().map(Arc::as_ref).take_while(|it| is_control_plane(it)).collect();
+        all.iter().map(Arc::as_ref).filter(|it| is_control_plane(it)).collect();
+    // A worker can write its own annotations and version.
+    let nodes =
+        if servers.is_empty() { all.iter().map(Arc::as_ref).collect() } else { servers.clone() };
     let earlier = if servers.is_empty() { status.clone() } else { ClusterStatus::default() };
 
     let by_version = nodes.iter().find_map(|node| Release::parse(&node.version)?.distribution);
@@ -48,16 +50,23 @@ pub(super) async fn read(
         .or(spec.version.as_deref().and_then(|it| Release::parse(it)?.distribution))
         .or(spec.token_secret_ref.as_ref().map(|_| Distribution::K3s));
 
-    status.overlay =
-        spec.network.overlay.clone().or_else(|| nodes.iter().find_map(|it| overlay::of_node(it)));
-    if status.overlay.is_none() {
-        let cilium = config_map(operator, "kube-system", CILIUM_CONFIG).await?;
-        let assumed = spec.network.multi_site.then(overlay::flannel_wireguard);
-        status.overlay = cilium.as_ref().map(overlay::of_cilium).or(earlier.overlay).or(assumed);
-    }
+    let annotated = nodes.iter().find_map(|node| overlay::of_node(node));
+    // Flannel's annotations stay after a cluster has moved on to Cilium.
+    let may_be_stale =
+        servers.iter().any(|it| flag(it, "--flannel-backend").contains(&"none".to_owned()));
+    let cilium = match spec.network.overlay.is_none() && (annotated.is_none() || may_be_stale) {
+        true => config_map(operator, "kube-system", CILIUM_CONFIG).await?,
+        false => None,
+    };
+    status.overlay = (spec.network.overlay.clone())
+        .or(cilium.as_ref().map(overlay::of_cilium))
+        .or(annotated)
+        .or(earlier.overlay)
+        .or(spec.network.multi_site.then(overlay::flannel_wireguard));
 
-    status.control_plane =
-        servers.iter().map(|node| describe(node)).chain(earlier.control_plane).collect();
+    let plugin = status.overlay.as_ref().and_then(|overlay| overlay.plugin);
+    let described = servers.iter().map(|node| describe(node, plugin));
+    status.control_plane = described.chain(earlier.control_plane).collect();
     status.api_server = None;
     status.pod_networks = match servers.first().filter(|_| by_version.is_some()) {
         Some(server) => NETWORK_FLAGS
@@ -81,11 +90,16 @@ fn is_control_plane(node: &Node) -> bool {
     node.labels.contains_key(marks::CONTROL_PLANE)
 }
 
-fn describe(node: &Node) -> ControlPlaneNode {
+fn describe(node: &Node, plugin: Option<Plugin>) -> ControlPlaneNode {
+    let overlay_address = match plugin {
+        Some(Plugin::Cilium) => node.internal_addresses.first().cloned(),
+        Some(_) => overlay::endpoint(node).map(|address| address.to_string()),
+        None => None,
+    };
     ControlPlaneNode {
         name: node.name.clone(),
         addresses: overlay::addresses(node).iter().map(ToString::to_string).collect(),
-        overlay_address: overlay::endpoint(node).map(|address| address.to_string()),
+        overlay_address,
         api_port: flag(node, "--https-listen-port").last().and_then(|port| port.parse().ok()),
     }
 }

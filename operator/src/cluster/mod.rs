@@ -1,6 +1,7 @@
 //! `GeassCluster`: its identity, whether nodes can join it, and what they need to.
 
 mod detect;
+pub(crate) mod overlay;
 mod release;
 mod server;
 
@@ -11,7 +12,7 @@ use secrecy::SecretString;
 use serde_json::json;
 
 pub(crate) use self::detect::{CONFIG_MAPS, flag, root_ca};
-pub use self::release::Release;
+
 pub(crate) use self::release::version_for_nodes;
 pub(crate) use self::server::{address_of, server_ports, server_url};
 use crate::cache::View;

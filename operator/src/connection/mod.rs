@@ -114,6 +114,7 @@ fn warnings(operator: &Operator, name: &str, status: &ConnectionStatus) -> Vec<S
 fn wake_users(operator: &Operator, name: &str) {
     operator.queue.wake(Key::Listing(name.to_owned()));
     operator.queue.wake(Key::Pools);
+    operator.queue.wake(Key::Network);
     for member in operator.view().members_on(name) {
         operator.queue.wake(Key::Node(member.name_any()));
     }

@@ -8,9 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
+use super::Release;
 use super::steps::{APT_INSTALL, REFUSE_CONTROL_PLANE, TAKE_TURN, write_file};
 use super::{Distribution, Facts, Join, kubelet};
-use crate::cluster::Release;
 use crate::ssh::Step;
 
 const FOLDER: &str = "/etc/kubernetes/geass";

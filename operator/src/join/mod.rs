@@ -6,6 +6,7 @@ mod k3s;
 mod kubeadm;
 mod kubelet;
 pub(crate) mod overlay_check;
+mod release;
 mod script;
 mod steps;
 
@@ -19,6 +20,7 @@ pub use self::facts::Facts;
 pub use self::host_firewall::HostFirewall;
 pub use self::k3s::{K3S, RKE2, Rancher, check_registries};
 pub use self::kubeadm::Kubeadm;
+pub use self::release::Release;
 pub use self::script::Script;
 pub use self::steps::is_loopback;
 use crate::ssh::{Failure, Session, Step, StepFailure, shown_end};

@@ -10,8 +10,9 @@ use geass_resources::{
 };
 
 use super::Site;
-use super::overlay::WIREGUARD_PORT;
+use super::rules::exposed_port;
 use crate::cache::View;
+use crate::cluster::overlay::WIREGUARD_PORT;
 use crate::cluster::{address_of, server_url};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,8 +130,10 @@ impl Check<'_> {
                 ),
             );
         }
-        // Its only address would also be the only one that the machine lets SSH in from.
-        if let Some((server, address)) = self.stray_endpoint() {
+        // SSH is let in only from the addresses that are listed.
+        let unlisted = self.servers().filter(|server| server.addresses().all(is_private));
+        let mut unlisted = unlisted.filter_map(|server| Some((server, server.addresses().next()?)));
+        if let Some((server, address)) = self.stray_endpoint().or_else(|| unlisted.next()) {
             let cure = match self.is_k3s_flannel() {
                 true => format!("start every K3s server with {}", self.external_flags()),
                 false => "give its kubelet and its pod network its public address".to_owned(),
@@ -138,7 +141,7 @@ impl Check<'_> {
             return refuse(
                 "ControlPlaneIsPrivate",
                 format!(
-                    "the pod network reaches {} at {address}, which a machine on the internet cannot: {cure}, \
+                    "{} is in the cluster as {address}, which a machine on the internet cannot reach: {cure}, \
                  or use addressType: Private",
                     server.name
                 ),
@@ -229,6 +232,18 @@ impl Check<'_> {
                     "with a firewall of your own, open the ports there, and remove ports",
                 ),
             };
+        }
+        if let Some((rule, port)) =
+            self.site.ports.iter().find_map(|it| Some((it, exposed_port(overlay, it)?)))
+        {
+            return refuse(
+                "InvalidPorts",
+                format!(
+                    "{} would open {port}, which is for the cluster's own nodes: leave that port out, or \
+                     name it alone, with the addresses that it is for",
+                    rule.ports
+                ),
+            );
         }
         let is_filtered = self.site.public || self.filters_private();
         if overlay.port.is_none() && is_filtered {

@@ -5,48 +5,30 @@
 
 mod admission;
 pub(crate) mod firewall;
-pub(crate) mod overlay;
+
 mod rules;
 mod service_lb;
-mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use geass_model::Cidr;
 use geass_model::firewall::{Firewall, FirewallRequest, PortRange, Rule};
-use geass_model::{Cidr, Timestamp};
 use geass_resources::{AddressType, GeassCluster, GeassNode, NodePhase, OpenPort};
 use kube::ResourceExt;
 
 pub(crate) use self::admission::most_members;
 pub use self::admission::{Refusal, check_network};
-pub(crate) use self::firewall::Group;
+
 pub(crate) use self::rules::{Members, Site, control_plane_networks};
-pub(crate) use self::tracker::Tracker;
-use self::tracker::Wanted;
+
 use crate::cache::View;
+use crate::firewall_state::{Firewalls, Group, ServerRules, Wanted};
 use crate::join::HostFirewall;
 use crate::operator::Outcome;
 use crate::queue::Key;
 use crate::{Operator, locked};
-
-/// What is known of each firewall. After a start, each is compared with the cloud once.
-#[derive(Default)]
-pub(crate) struct Firewalls {
-    pub clouds: Tracker<Group, FirewallRequest>,
-    /// By node.
-    pub servers: Tracker<String, ServerRules>,
-    /// By attempt, when its machine was found to be gone. The watch may show its node for longer.
-    pub released: BTreeMap<String, Timestamp>,
-}
-
-/// What Geass keeps on a server itself.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ServerRules {
-    pub nftables: Option<String>,
-    pub host_firewall: Option<HostFirewall>,
-}
 
 pub(crate) async fn reconcile(operator: &Operator) -> Outcome {
     let (members, nodes) = {
@@ -124,8 +106,7 @@ fn of_server(
     members: &Members,
     node: &GeassNode,
 ) -> Option<Wanted<ServerRules>> {
-    let status =
-        node.status.as_ref().filter(|it| it.installed_at.is_some() && !node.is_deleted())?;
+    let status = node.status.as_ref().filter(|it| it.installed_at.is_some())?;
     let machine = status.cloud.as_ref();
     if status.phase == NodePhase::Failed || machine.is_some_and(|it| it.releasing) {
         return None;
@@ -189,10 +170,10 @@ pub(crate) fn host_firewall(
 pub(crate) fn site_of(view: &View, node: &GeassNode) -> Option<(Arc<GeassCluster>, Site)> {
     let cluster = Arc::clone(view.clusters.get(&node.spec.cluster_ref.name)?);
     let Some(spec) = &node.spec.cloud else { return Some((cluster, Site::of_own_server())) };
-    // The shared firewall has the machines of several pools.
+
     let is_shared = node.machine().is_some_and(|it| it.written && it.firewall.is_none());
     let ports = OpenPort::rules(if is_shared { &[] } else { ports_of(view, node) }).ok()?;
-    Some((cluster, Site::of_machine(spec, ports)))
+    Some((cluster, Site { is_shared, ..Site::of_machine(spec, ports) }))
 }
 
 /// A pool's ports apply to the machines that it has.

@@ -6,11 +6,12 @@ use std::net::IpAddr;
 use geass_model::Cidr;
 use geass_model::firewall::{PortRange, Rule, Source};
 use geass_model::manifest::FirewallLimits;
-use geass_resources::{AddressType, CloudSpec, GeassCluster, Overlay};
+use geass_planner::Node;
+use geass_resources::{AddressType, CloudSpec, GeassCluster, GeassNode, Overlay, marks};
 use kube::ResourceExt;
 
-use super::overlay;
 use crate::cache::View;
+use crate::cluster::overlay;
 
 /// The addresses of the cluster's nodes: first those that last, and then machines, oldest first. Where
 /// not all fit in a firewall, the newest are left out.
@@ -28,6 +29,8 @@ pub(crate) struct Site {
     /// Whether any of them is reached on its public address.
     pub public: bool,
     pub private: bool,
+    /// The firewall is the one that all pools had in common, before each had its own.
+    pub is_shared: bool,
     /// The user's own.
     pub ports: BTreeSet<Rule>,
     /// `None` for rules on the server itself.
@@ -47,6 +50,7 @@ impl Site {
         let private = spec.address_type == AddressType::Private;
         Self {
             connection: Some(spec.connection_ref.clone()),
+            is_shared: false,
             public: !private,
             private,
             ports,
@@ -55,7 +59,14 @@ impl Site {
     }
 
     pub fn of_own_server() -> Self {
-        Self { connection: None, public: true, private: true, ports: BTreeSet::new(), limits: None }
+        Self {
+            connection: None,
+            is_shared: false,
+            public: true,
+            private: true,
+            ports: BTreeSet::new(),
+            limits: None,
+        }
     }
 
     /// The rules that name no machine. A create carries these, since it may be repeated when a member's
@@ -78,7 +89,7 @@ impl Site {
                 .filter(|it| self.may_tunnel(cluster, overlay, Source::Network(**it)));
             allowed.map(|network| Rule::new(tunnel, *network)).collect::<Vec<_>>()
         }));
-        rules.extend(&self.ports);
+        rules.extend(self.ports.iter().filter(|rule| exposed_port(overlay, rule).is_none()));
         rules
     }
 
@@ -108,7 +119,12 @@ impl Site {
 impl Members {
     pub fn of(view: &View) -> Self {
         // The Node of a machine may outlast it, and a cloud gives its address to the next customer.
-        let lasting = view.nodes.values().filter(|node| !view.is_machine(&node.name));
+        let is_lost_machine =
+            |node: &Node| node.labels.contains_key(marks::PROVIDER) && !node.ready;
+        let lasting = view
+            .nodes
+            .values()
+            .filter(|node| !view.is_machine(&node.name) && !is_lost_machine(node));
         let brought = view.members.values().filter(|it| !it.is_deleted());
         let brought = brought.filter_map(|it| it.spec.eip.as_ref()?.trim().parse::<IpAddr>().ok());
         let lasting = lasting.flat_map(|node| overlay::addresses(node)).chain(brought);
@@ -118,25 +134,22 @@ impl Members {
         let mut machines: Vec<_> = view.members.values().collect();
         machines.sort_by_key(|node| node.creation_timestamp());
         for node in machines {
-            let Some((spec, machine)) = node.spec.cloud.as_ref().zip(node.machine()) else {
-                continue;
-            };
-            let public =
-                machine.public_ipv4.iter().filter(|_| spec.address_type == AddressType::Public);
-            let addresses = public.chain(&machine.private_ipv4).filter(|_| !machine.releasing);
-            members.extend(addresses.filter_map(|address| {
-                Some(Member {
-                    address: address.parse().ok()?,
+            let Some(spec) = &node.spec.cloud else { continue };
+            let addresses = addresses_of(view, node, spec.address_type).into_iter();
+            members.extend(
+                addresses.map(|address| Member {
+                    address,
                     connection: Some(spec.connection_ref.clone()),
-                })
-            }));
+                }),
+            );
         }
         Self(members)
     }
 
-    /// `None` while the overlay is not known, since rules without it would cut the pods off.
+    /// `None` where the rules would cut the pods off: the overlay is not known, or no rule can name it.
     pub fn rules(&self, cluster: &GeassCluster, site: &Site) -> Option<Rules> {
-        let overlay = cluster.overlay()?;
+        let is_filtered = site.limits.is_some_and(|it| it.filters_private);
+        let overlay = cluster.overlay().filter(|it| it.port.is_some() || !is_filtered)?;
         let sources: Vec<_> = self.0.iter().filter_map(|member| site.source(member)).collect();
         let from_members =
             |ports: PortRange| sources.iter().map(move |source| Rule { ports, source: *source });
@@ -151,14 +164,48 @@ impl Members {
         let others =
             overlay.member_ports.iter().copied().chain([PortRange::KUBELET]).flat_map(from_members);
         let mut fitting = required.clone();
-        fitting.extend(others.filter(|rule| seen.insert(*rule)));
+        // Some clouds had left its private network open, and it takes no `ports`.
+        let neighbours =
+            self.0.iter().filter(|it| site.is_shared && is_filtered && it.address.is_private());
+        let neighbours = neighbours.flat_map(|member| {
+            let source = site.source(member).unwrap_or(Source::Network(member.address));
+            [PortRange::tcp(1), PortRange::udp(1)]
+                .map(|it| Rule { ports: PortRange { last: u16::MAX, ..it }, source })
+        });
+        fitting.extend(others.chain(neighbours).filter(|rule| seen.insert(*rule)));
         fitting.truncate(site.limits.map_or(usize::MAX, |limits| limits.max_rules));
         Some(Rules { left_out: seen.len() - fitting.len(), required, fitting })
     }
+}
+
+fn addresses_of(view: &View, node: &GeassNode, address_type: AddressType) -> Vec<Cidr> {
+    let machine = node.machine();
+    let recorded = machine.iter().flat_map(|it| it.public_ipv4.iter().chain(&it.private_ipv4));
+    let mut addresses: Vec<Cidr> = recorded.filter_map(|address| address.parse().ok()).collect();
+    if addresses.is_empty() {
+        // Its status was lost, as in a restore, and its pods must not be cut off meanwhile.
+        let working = view.nodes.get(&node.name_any()).filter(|node| node.ready);
+        addresses.extend(working.into_iter().flat_map(|it| overlay::addresses(it)).map(Cidr::from));
+    }
+    addresses.retain(|it| {
+        !machine.is_some_and(|it| it.releasing)
+            && (address_type == AddressType::Public || it.is_private())
+    });
+    addresses
 }
 
 /// Where SSH and the kubelet's callers come from.
 pub(crate) fn control_plane_networks(cluster: &GeassCluster) -> Vec<Cidr> {
     let nodes = cluster.status.iter().flat_map(|status| &status.control_plane);
     nodes.flat_map(|node| node.addresses()).map(Cidr::from).collect()
+}
+
+/// The port of the kubelet or of an unencrypted overlay, if a user's rule opens it without naming both it
+/// and a source. A range such as 8000-9000/udp would let anyone into the pod network.
+pub(super) fn exposed_port(overlay: &Overlay, rule: &Rule) -> Option<PortRange> {
+    let mut guarded =
+        overlay.tunnel().filter(|_| !overlay.encrypted).into_iter().chain([PortRange::KUBELET]);
+    let is_deliberate =
+        |port: &PortRange| rule.ports == *port && rule.source != Source::Network(Cidr::ANYWHERE);
+    guarded.find(|port| rule.ports.overlaps(*port) && !is_deliberate(port))
 }

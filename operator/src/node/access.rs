@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::context::{Context, Halt, Result};
 use super::time_limit;
+use crate::cluster::overlay::WIREGUARD_PORT;
 use crate::cluster::{server_ports, server_url};
-use crate::network::overlay::WIREGUARD_PORT;
 
 const OPENING: &str = "opening the control plane's firewall for the machine";
 

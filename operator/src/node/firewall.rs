@@ -6,8 +6,9 @@ use geass_resources::{GeassNode, NodePhase};
 use kube::ResourceExt;
 
 use super::context::{Context, Halt, Result};
+use crate::firewall_state::Group;
 use crate::locked;
-use crate::network::{Group, firewall_for};
+use crate::network::firewall_for;
 
 /// For a node whose machine is gone. A firewall costs nothing, so none holds a node for long.
 pub(super) async fn remove_if_unused(cx: &Context<'_>) -> Result {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::context::{Context, Result};
 use super::request::machine_labels;
-use crate::network::overlay::{FLANNEL_ADDRESS, FLANNEL_ADDRESS_OVERWRITE};
+use crate::cluster::overlay::{FLANNEL_ADDRESS, FLANNEL_ADDRESS_OVERWRITE};
 use crate::store::{Kind, Request, found};
 
 /// Whether a label or taint with this key is to be taken off when the node does not declare it.

@@ -10,9 +10,9 @@ use kube::ResourceExt;
 use super::context::{Context, Halt, Result};
 use super::{keys, placement};
 use crate::cache::View;
+use crate::cluster::overlay;
 use crate::join::overlay_check::{self, Crossing, Peer};
 use crate::locked;
-use crate::network::overlay;
 use crate::ssh::Session;
 
 const CHECKING: &str = "checking the pod network";

@@ -10,7 +10,7 @@ use super::context::{Context, Halt, Result};
 use super::settings;
 use crate::cloud::Cloud;
 use crate::cluster;
-use crate::network::overlay::WIREGUARD_PORT;
+use crate::cluster::overlay::WIREGUARD_PORT;
 use crate::network::{self, Site};
 use crate::ssh::KeyPair;
 

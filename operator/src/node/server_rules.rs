@@ -4,8 +4,8 @@ use geass_model::nftables;
 
 use super::context::{Context, Halt};
 use super::keys;
+use crate::firewall_state::ServerRules;
 use crate::locked;
-use crate::network::ServerRules;
 use crate::operator::{Operator, Outcome};
 use crate::ssh::Step;
 

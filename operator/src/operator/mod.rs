@@ -20,7 +20,7 @@ pub(crate) use self::objects::{
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};
-use crate::network::Firewalls;
+use crate::firewall_state::Firewalls;
 use crate::queue::{Key, Queue};
 use crate::ssh::Ssh;
 use crate::store::{self, Store};

@@ -249,6 +249,19 @@ async fn a_pools_ports_open_and_close_on_the_machines_that_it_has() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_range_of_ports_never_opens_the_overlay_or_the_kubelet() {
+    let mut world = over_public_vxlan("hetzner").await;
+    world.add_pool("web", fixed(1));
+    world.until_nodes("web", 1, minutes(5)).await;
+    for (port, guarded) in [("8000-9000/udp", "8472/udp"), ("10250", "10250/tcp")] {
+        world.api.patch(Kind::Pool, "web", json!({"spec": {"ports": [{"port": port}]}}));
+        world.pass(minutes(1)).await;
+        assert_eq!(world.condition(Kind::Pool, "web", "NetworkReady"), "False InvalidPorts");
+        assert!(!admits(&world, &world.members()[0], guarded, STRANGER));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn members_without_room_in_a_firewall_cost_only_the_kubelets_port() {
     let mut world = World::new("vultr", 1).await;
     world.add_pool("web", fixed(55));
@@ -337,4 +350,33 @@ async fn service_lb_is_kept_to_nodes_whose_ports_are_open() {
     world.add_machine("db", json!({}));
     world.until_phase("db", "Ready", minutes(5)).await;
     assert_eq!(labelled(&world), ["control"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_that_loses_every_status_closes_no_members_port() {
+    let mut world = over_public_vxlan("hetzner").await;
+    world.add_pool("web", fixed(2));
+    world.until_nodes("web", 2, minutes(5)).await;
+    let [one, other] = &world.members()[..] else { panic!() };
+    let theirs = address(&world, other, "publicIPv4");
+    let addresses = json!([{"type": "ExternalIP", "address": theirs}]);
+    world.api.patch(Kind::Node, other, json!({"status": {"addresses": addresses}}));
+    world.kill();
+    world.api.patch(Kind::Member, other, json!({"status": null}));
+    world.start();
+    for _ in 0..600 {
+        tokio::time::sleep(minutes(1) / 600).await;
+        world.check(admits(&world, one, "8472/udp", &theirs), "a member was cut off");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_operator_follows_what_changed_while_none_ran() {
+    let mut world = World::hetzner().await;
+    world.add_machine("db", json!({}));
+    world.until_phase("db", "Ready", minutes(5)).await;
+    world.kill();
+    world.api.create(Kind::Node, control_plane_node("second", "192.0.2.11"));
+    world.start();
+    world.until("rule", minutes(1), |it| admits(it, "db", "22/tcp", "192.0.2.11")).await;
 }

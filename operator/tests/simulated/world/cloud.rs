@@ -25,9 +25,6 @@ pub struct Cloud {
     addresses: Mutex<HashMap<String, String>>,
 }
 
-/// A request for a machine holds its user data, and one for its firewall is far shorter.
-const SHORTEST_CREATE: usize = 1200;
-
 pub struct Faults {
     pub unreachable: bool,
     /// Out of a hundred writes, how many are carried out and never answered.
@@ -50,9 +47,9 @@ impl Faults {
     pub fn delay_of(&mut self, request: &Request) -> Option<Duration> {
         let text = format!("{} {}", request.url, String::from_utf8_lossy(&request.body));
         let is_write = request.access == Access::Write;
-        self.late_write
-            .take_if(|(name, _)| is_write && text.contains(*name) && text.len() > SHORTEST_CREATE)
-            .map(|(_, delay)| delay)
+        // The node's firewall is named `node-NAME`.
+        let is_for = |name: &str| text.replace(&format!("node-{name}"), "").contains(name);
+        self.late_write.take_if(|(name, _)| is_write && is_for(name)).map(|(_, delay)| delay)
     }
 }
 

@@ -90,11 +90,10 @@ pub(crate) fn of_cilium(config: &BTreeMap<String, String>) -> Overlay {
     }
 }
 
-/// Where other nodes send its pods' packets. Cilium sends them to its internal address.
+/// Where other nodes send its pods' packets, if its plugin says so.
 pub(crate) fn endpoint(node: &Node) -> Option<IpAddr> {
     let keys = [FLANNEL_ADDRESS_OVERWRITE, FLANNEL_ADDRESS, CALICO_ADDRESS];
-    let mut known =
-        keys.iter().filter_map(|key| node.annotations.get(*key)).chain(&node.internal_addresses);
+    let mut known = keys.iter().filter_map(|key| node.annotations.get(*key));
     known.find_map(|text| text.split('/').next()?.parse().ok())
 }
 
