@@ -42,10 +42,18 @@ impl Call {
         value.into_iter().fold(self, |call, value| call.with(name, value))
     }
 
-    pub fn filter(mut self, name: &str, value: impl Display) -> Self {
+    pub fn filter(self, name: &str, value: impl Display) -> Self {
+        self.filter_any(name, &[value])
+    }
+
+    pub fn filter_any(mut self, name: &str, values: &[impl Display]) -> Self {
         self.filters += 1;
         let filter = format!("Filter.{}", self.filters);
-        self.with(format!("{filter}.Name"), name).with(format!("{filter}.Value.1"), value)
+        let call = self.with(format!("{filter}.Name"), name);
+        values
+            .iter()
+            .zip(1..)
+            .fold(call, |call, (value, n)| call.with(format!("{filter}.Value.{n}"), value))
     }
 
     pub fn filter_by_tags(self, labels: &Labels) -> Self {

@@ -56,13 +56,20 @@ impl<'a> Vpc<'a> {
         Desired::new(self.cluster, Some(MEMBERS), BTreeSet::new())
     }
 
-    fn named_like(&self, desired: &Desired) -> Result<Option<Group>> {
-        let name = desired.cloud_name(NAME_LIMIT);
-        Ok(groups::described(&groups::listing(self.region, &self.id, Some(&name)))?.pop())
+    /// In one request, since each create asks.
+    fn named_like<const N: usize>(&self, desired: [&Desired; N]) -> Result<[Option<Group>; N]> {
+        let names = desired.map(|it| it.cloud_name(NAME_LIMIT));
+        let mut found = groups::described(&groups::listing(self.region, &self.id, &names))?;
+        Ok(names.map(|name| found.extract_if(.., |group| group.group_name == name).next()))
     }
 
     fn find(&self, desired: &Desired) -> Result<Option<Group>> {
-        match self.named_like(desired)? {
+        let [found] = self.named_like([desired])?;
+        Self::claim(desired, found)
+    }
+
+    fn claim(desired: &Desired, found: Option<Group>) -> Result<Option<Group>> {
+        match found {
             Some(group) if !is_group_of(desired, &group) => Err(Error::conflict(format!(
                 "the security group {} ({}) lacks this cluster's tags; delete it, or use it with \
                  the setting securityGroupId",
@@ -72,7 +79,7 @@ impl<'a> Vpc<'a> {
         }
     }
 
-    fn find_or_make(&self, desired: &Desired) -> Result<Group> {
+    fn make_if_missing(&self, desired: &Desired, found: Option<Group>) -> Result<Group> {
         let make = || {
             ec2(self.region, "CreateSecurityGroup")
                 .with("GroupName", desired.cloud_name(NAME_LIMIT))
@@ -81,21 +88,23 @@ impl<'a> Vpc<'a> {
                 .tag("security-group", &desired.labels())
                 .send()
         };
-        self.find(desired)?.map_or_else(make, Ok)
+        Self::claim(desired, found)?.map_or_else(make, Ok)
     }
 
     /// The ids of the groups for a new machine, made if they are missing.
     pub fn ensure(&self, request: &CreateRequest) -> Result<Vec<String>> {
         let desired = firewall::desired(request);
         despite_races(|| {
-            let group = self.find_or_make(&desired)?;
             if request.firewall.is_none() {
+                let group = self.make_if_missing(&desired, self.find(&desired)?)?;
                 let present = group.rules(|rule, _| is_fixed(rule));
                 once_visible(|| group.add(self.region, &desired.rules - &present, groups::MARK))?;
                 group.remove(self.region, &present - &desired.rules)?;
                 return Ok(vec![group.group_id]);
             }
-            let members = self.find_or_make(&self.members())?;
+            let [group, members] = self.named_like([&desired, &self.members()])?;
+            let group = self.make_if_missing(&desired, group)?;
+            let members = self.make_if_missing(&self.members(), members)?;
             self.update(&group, &desired, Some(&members))?;
             Ok(vec![group.group_id, members.group_id])
         })
@@ -105,7 +114,8 @@ impl<'a> Vpc<'a> {
         despite_races(|| {
             let Some(group) = self.find(desired)? else { return Ok(()) };
             // It is made before its first machine, which would otherwise not be let in.
-            let members = names_cluster(desired).then(|| self.find_or_make(&self.members()));
+            let members = names_cluster(desired)
+                .then(|| self.make_if_missing(&self.members(), self.find(&self.members())?));
             self.update(&group, desired, members.transpose()?.as_ref())
         })
     }
@@ -115,7 +125,8 @@ impl<'a> Vpc<'a> {
         if names_cluster(desired) {
             // A machine whose create named no firewall is in the shared group alone.
             let shared = Desired::new(self.cluster, None, BTreeSet::new());
-            let found = self.named_like(&shared)?.filter(|group| is_group_of(&shared, group));
+            let [found] = self.named_like([&shared])?;
+            let found = found.filter(|group| is_group_of(&shared, group));
             cluster.extend(found.map(|group| group.group_id));
         }
         let spelt_out = desired.rules.iter().flat_map(|rule| match rule.source == CLUSTER {
@@ -140,7 +151,7 @@ impl<'a> Vpc<'a> {
     pub fn remove(&self, desired: &Desired) -> Result<Removal> {
         let members = self.members();
         despite_races(|| {
-            let mut all = groups::described(&groups::listing(self.region, &self.id, None))?;
+            let mut all = groups::described(&groups::listing(self.region, &self.id, &[]))?;
             if self.delete(desired, &mut all)? == Removal::InUse {
                 return Ok(Removal::InUse);
             }

@@ -64,9 +64,10 @@ pub fn rule(ports: PortRange, source: &str) -> Rule {
 }
 
 /// The request for the groups of one VPC.
-pub fn listing(region: &str, vpc: &str, name: Option<&str>) -> Call {
+pub fn listing(region: &str, vpc: &str, names: &[String]) -> Call {
     let call = ec2(region, "DescribeSecurityGroups");
-    name.into_iter().fold(call, |call, name| call.filter("group-name", name)).filter("vpc-id", vpc)
+    let call = if names.is_empty() { call } else { call.filter_any("group-name", names) };
+    call.filter("vpc-id", vpc)
 }
 
 pub fn described(call: &Call) -> Result<Vec<Group>> {

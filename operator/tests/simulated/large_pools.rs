@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use geass_host::Connection;
 use geass_model::cloud_init::FirstBoot;
+use geass_model::firewall::Firewall;
 use geass_model::{CreateRequest, Deletion, ListRequest, MachineRef, State};
 use geass_operator::store::Kind;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::world::overlay::{CONTROL_PLANE_PRIVATE, CONTROL_PLANE_PUBLIC};
 use crate::world::{IDENTITY, World, minutes, text};
 
 const NODES: usize = 200;
@@ -35,7 +37,12 @@ fn create_request(world: &World, connection: &Connection, name: &str) -> CreateR
     let mut request =
         CreateRequest::new(name.parse().unwrap(), IDENTITY.parse().unwrap(), text(&info["size"]));
     request.settings = serde_json::from_value(info["settings"].clone()).unwrap();
+    // As a pool's request has them.
     request.multi_site = true;
+    request.control_plane_cidrs =
+        [CONTROL_PLANE_PUBLIC, CONTROL_PLANE_PRIVATE].map(|it| it.parse().unwrap()).into();
+    request.firewall =
+        Some(Firewall { name: "pool-web".parse().ok(), rules: request.implied_rules() });
     request.user_data =
         FirstBoot::new(request.name.clone()).render(&connection.manifest().user_data);
     request
