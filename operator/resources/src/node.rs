@@ -380,7 +380,16 @@ impl GeassNode {
 
     /// What its Kubernetes node carries.
     pub fn marking(&self) -> Marking {
-        let (spec, machine) = (&self.spec, self.machine().map(|machine| &machine.labels));
+        self.marking_with(self.machine().map(|machine| &machine.labels))
+    }
+
+    /// Without the labels that describe its machine.
+    pub fn users_marking(&self) -> Marking {
+        self.marking_with(None)
+    }
+
+    fn marking_with(&self, machine: Option<&BTreeMap<String, String>>) -> Marking {
+        let spec = &self.spec;
         let mut marking =
             Marking::new(machine, &spec.options, spec.placement.as_ref(), spec.storage);
         for key in [marks::POOL, marks::AUTOSCALED] {

@@ -147,6 +147,16 @@ impl Check<'_> {
                 ),
             );
         }
+        if self.advertises_private_address() {
+            return refuse(
+                "AddressIsTranslated",
+                format!(
+                    "a machine at {} does not know its public address, so the pod network would advertise \
+                 the private one: use addressType: Private",
+                    self.manifest.name
+                ),
+            );
+        }
         match server_url(self.cluster, false)
             .ok()
             .as_ref()
@@ -162,6 +172,15 @@ impl Check<'_> {
             ),
             None => Ok(()),
         }
+    }
+
+    /// A plugin advertises the address of an interface, unless it can be told another. Geass tells flannel by
+    /// an annotation, and under kubeadm Cilium follows the kubelet.
+    fn advertises_private_address(&self) -> bool {
+        let has_agent = self.cluster.distribution().is_some_and(Distribution::has_agent);
+        let plugin = self.overlay.plugin;
+        self.manifest.public_address_is_translated
+            && (plugin == Some(Plugin::Calico) || (plugin == Some(Plugin::Cilium) && has_agent))
     }
 
     fn private_addresses(&self) -> Result<(), Refusal> {

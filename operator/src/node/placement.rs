@@ -38,7 +38,7 @@ fn label_changes<'a>(
 /// A cloud's own controller has the last word on what and where a machine is. That of K3s or RKE2 only
 /// writes its own name.
 fn leave_to_controller(cx: &Context<'_>, node: &Node, wanted: &mut Marking) {
-    let asked_for = GeassNode { status: None, ..cx.node.clone() }.marking().labels;
+    let asked_for = cx.node.users_marking().labels;
     let is_known = |key: &String| {
         node.labels.get(key).is_some_and(|it| !["k3s", "rke2"].contains(&it.as_str()))
     };

@@ -49,7 +49,12 @@ pub(super) async fn for_join(cx: &Context<'_>, cluster: &GeassCluster, host: &st
         )
     };
     kubelet.extend(options.kubelet.clone());
-    let mut marking = node.marking();
+    // An agent sets its labels again at every start, over those of a cloud's controller.
+    let mut marking = if kubelet.contains_key("cloud-provider") {
+        cx.node.users_marking()
+    } else {
+        node.marking()
+    };
     marking.taints.extend(options.startup_taints.iter().cloned().chain([Taint::starting()]));
     let registries = registries(operator, options.registries_secret_ref.as_ref()).await?;
     Ok(Join {

@@ -127,6 +127,20 @@ async fn nothing_is_bought_for_a_pod_network_that_cannot_work() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn calico_buys_no_machine_whose_public_address_is_translated() {
+    for (cloud, expected) in [("aws", "False AddressIsTranslated"), ("hetzner", "True Allowed")] {
+        let mut world = World::new(cloud, 1).await;
+        set_network(
+            &world,
+            json!({"overlay": {"plugin": "Calico", "encrypted": true, "port": 51820}}),
+        );
+        world.add_pool("web", fixed(0));
+        world.pass(minutes(1)).await;
+        assert_eq!(world.condition(Kind::Pool, "web", "NetworkReady"), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_single_node_waits_too_and_is_bought_once_the_server_is_put_right() {
     let mut world = World::hetzner().await;
     set_overlay(&world, json!("vxlan"), CONTROL_PLANE_PUBLIC);

@@ -11,11 +11,13 @@ pub fn write_known_hosts(user: &User, hosts: &str) {
 }
 
 pub fn every_flag_reaches_its_field(user: &User) {
+    let read = json!({"phase": "Ready", "distribution": "K3s", "overlay": {"plugin": "Flannel", "port": 8472}});
+    user.set_status(kind::CLUSTER, "default", read);
     let notes = user.notes(
         "pools create burst --connection hetzner --region fsn1 --size cx23 \
          --fallback-size cx33 --min 0 --max 5 --autoscale",
     );
-    assert_has(&notes, "8472");
+    assert_has(&notes, "--flannel-backend=wireguard-native");
     user.ok("pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale");
     user.ok("pools create full -c hetzner --cluster other --region FSN1 --size cx23 --image debian-12 \
          --fallback-size cx33,cx43 --fallback-region NBG1 --address-type Private \
@@ -157,7 +159,6 @@ pub fn show_tells_the_status_and_the_reasons(user: &User) {
         "cx33 in fsn1, since 2026-01-01",
         "burst-aaaaa (4711)",
         "mind the gap",
-        "8472",
         "default/hungry",
         "geass.dev/ephemeral",
     ] {

@@ -34,7 +34,7 @@ fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
             (&pool["nodes"][0]["pool"], &pool["nodes"][0]["ephemeral"]),
             (&json!("fixed"), &json!(true))
         );
-        assert_eq!(pool["warnings"].as_array().unwrap().len(), 1, "{pool}");
+        assert_eq!(pool["warnings"], json!([]));
         user.fails("connections remove work --kube", "conflict", "pool/fixed");
 
         let server = cluster.server("198.51.100.20", 22);

@@ -61,6 +61,9 @@ pub struct Manifest {
     /// Whether a machine's private address is a second address of its public interface.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private_address_is_alias: bool,
+    /// Whether a machine's interface has only its private address, which the cloud translates.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub public_address_is_translated: bool,
     /// What a region is at this cloud.
     pub region: Region,
     /// The cloud's limit on requests.
