@@ -152,6 +152,7 @@ fn cluster_rules() -> Vec<Value> {
         json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": crate::cluster::CONFIG_MAPS, "verbs": ["get"]}),
         rule("", &["pods/eviction"], &["create"]),
         rule("apps", &["daemonsets"], &["list", "watch"]),
+        rule("cilium.io", &["ciliumnodes"], &["get"]),
         rule("longhorn.io", &["replicas"], &["list", "watch"]),
         rule("longhorn.io", &["nodes"], &["get", "patch"]),
     ]

@@ -25,13 +25,14 @@ pub enum Kind {
     Node,
     Pod,
     LonghornNode,
+    CiliumNode,
     Event,
     Namespace,
 }
 
 impl Kind {
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace)
+        !matches!(self, Self::Node | Self::Namespace | Self::CiliumNode)
     }
 }
 

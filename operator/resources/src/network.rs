@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use geass_model::Cidr;
 use geass_model::firewall::{PortRange, Rule};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::is_default;
 
@@ -107,13 +108,26 @@ pub struct ControlPlaneFirewall {
 /// Ports that a machine's firewall opens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenPort {
-    /// Such as 443/tcp, 53/udp or 30000-32767/tcp.
-    #[schemars(length(max = 16))]
+    /// Such as 443, 53/udp or 30000-32767/tcp.
+    #[serde(deserialize_with = "number_or_text")]
+    #[schemars(schema_with = "int_or_string")]
     pub port: String,
     /// Addresses or networks. By default, every IPv4 address.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub from: Vec<String>,
+}
+
+fn number_or_text<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    Ok(match IntOrString::deserialize(value)? {
+        IntOrString::Int(number) => number.to_string(),
+        IntOrString::String(text) => text,
+    })
+}
+
+fn int_or_string(_: &mut SchemaGenerator) -> Schema {
+    // A larger number could not be read.
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maximum": 65535, "maxLength": 16})
 }
 
 impl OpenPort {

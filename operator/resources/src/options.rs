@@ -85,6 +85,17 @@ fn is_label_value(text: &str) -> bool {
     label_value(text) == text
 }
 
+/// The labels of a machine's node that are known without its cloud.
+pub fn size_labels(size: &str, is_spot: bool) -> BTreeMap<String, String> {
+    let capacity_type = if is_spot { "spot" } else { "on-demand" };
+    let labels = [
+        (marks::INSTANCE_TYPE, size),
+        (marks::BETA_INSTANCE_TYPE, size),
+        (marks::CAPACITY_TYPE, capacity_type),
+    ];
+    labels.map(|(key, value)| (key.to_owned(), label_value(value))).into()
+}
+
 /// A cloud's name for something, as Kubernetes takes it for a label's value.
 pub fn label_value(text: &str) -> String {
     let plain = |c: char| if c.is_ascii_alphanumeric() || "_.".contains(c) { c } else { '-' };

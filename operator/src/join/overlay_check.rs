@@ -26,13 +26,18 @@ pub(crate) enum Crossing {
     NoAnswer,
 }
 
-/// An answer over the default route would not have crossed the overlay.
-pub(crate) async fn reach_any(session: &dyn Session, peers: &[Peer]) -> Result<Crossing, Failure> {
+/// Where there is a tunnel, an answer over the default route would not have crossed it.
+pub(crate) async fn reach_any(
+    session: &dyn Session,
+    peers: &[Peer],
+    has_tunnel: bool,
+) -> Result<Crossing, Failure> {
+    let wanted_route = if has_tunnel { "-v ^default" } else { "." };
     let peers: Vec<_> = peers.iter().map(|it| format!("{}:{}", it.address, it.tcp_port)).collect();
     let script = format!(
         r#"result=no-route
 for peer in {}; do
-  ip route show match ${{peer%:*}} | grep -qv ^default || continue
+  ip route show match ${{peer%:*}} table all | grep -q {wanted_route} || continue
   result=no-answer
   if ping -c 1 -W 2 ${{peer%:*}} >/dev/null 2>&1 ||
     curl -s -o /dev/null --noproxy '*' --max-time 2 -w '%{{time_connect}}' http://$peer/ | grep -q '[1-9]'; then

@@ -1,12 +1,58 @@
 //! One firewall at a cloud.
 
-use geass_machines::Cloud as _;
-use geass_resources::GeassNode;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::firewall_state::Group;
+use geass_machines::Cloud as _;
+use geass_model::firewall::{Firewall, FirewallRequest, Rule};
+use geass_resources::{AddressType, GeassNode};
+use kube::ResourceExt;
+
+use super::rules::{Members, site_of};
+use crate::firewall_state::{Group, Wanted};
 use crate::operator::Outcome;
 use crate::queue::Key;
 use crate::{Operator, locked};
+
+/// A cloud may keep one firewall for all of its regions, so each region gets the same rules.
+pub(super) fn wanted(
+    operator: &Operator,
+    members: &Members,
+    machines: &[(Group, &Arc<GeassNode>)],
+) -> BTreeMap<Group, Wanted<FirewallRequest>> {
+    let rules = machines.first().and_then(|(group, node)| {
+        let limits = operator.cloud(&group.connection).ok()?.connection.manifest().firewall?;
+        let (cluster, mut site) = site_of(&operator.view(), node)?;
+        let types =
+            || machines.iter().filter_map(|(_, it)| Some(it.spec.cloud.as_ref()?.address_type));
+        site.public = types().any(|it| it == AddressType::Public);
+        site.private = types().any(|it| it == AddressType::Private);
+        site.limits = Some(limits);
+        members.rules(&cluster, &site)
+    });
+    let Some(rules) = rules else { return BTreeMap::new() };
+    let mut wanted = BTreeMap::new();
+    for (group, node) in machines {
+        let made = node.machine().filter(|it| {
+            !it.incomplete && it.public_ipv4.as_ref().or(it.private_ipv4.as_ref()).is_some()
+        });
+        let Some(id) = made.and_then(|machine| machine.instance_id.clone()) else { continue };
+        let entry = wanted.entry(group.clone()).or_insert_with(|| Wanted {
+            urgent: rules.required.clone(),
+            value: group.request(rules.fitting.clone()),
+            left_out: rules.left_out,
+        });
+        entry.value.machines.push(id);
+    }
+    wanted
+}
+
+/// The firewall that a new machine is made behind.
+pub(crate) fn firewall_for(node: &GeassNode, rules: Vec<Rule>) -> Firewall {
+    let name =
+        node.pool().map_or_else(|| format!("node-{}", node.name_any()), |it| format!("pool-{it}"));
+    Firewall { name: name.parse().ok(), rules }
+}
 
 pub(crate) async fn reconcile(operator: &Operator, group: &Group) -> Outcome {
     let wanted =

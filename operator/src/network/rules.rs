@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use geass_model::Cidr;
 use geass_model::firewall::{PortRange, Rule, Source};
 use geass_model::manifest::FirewallLimits;
 use geass_planner::Node;
-use geass_resources::{AddressType, CloudSpec, GeassCluster, GeassNode, Overlay, marks};
+use geass_resources::{AddressType, CloudSpec, GeassCluster, GeassNode, OpenPort, Overlay, marks};
 use kube::ResourceExt;
 
 use crate::cache::View;
@@ -208,4 +209,20 @@ pub(super) fn exposed_port(overlay: &Overlay, rule: &Rule) -> Option<PortRange> 
     let is_deliberate =
         |port: &PortRange| rule.ports == *port && rule.source != Source::Network(Cidr::ANYWHERE);
     guarded.find(|port| rule.ports.overlaps(*port) && !is_deliberate(port))
+}
+
+/// With no limits. `None` while its cluster is missing, or its ports cannot be read.
+pub(super) fn site_of(view: &View, node: &GeassNode) -> Option<(Arc<GeassCluster>, Site)> {
+    let cluster = Arc::clone(view.clusters.get(&node.spec.cluster_ref.name)?);
+    let Some(spec) = &node.spec.cloud else { return Some((cluster, Site::of_own_server())) };
+
+    let is_shared = node.machine().is_some_and(|it| it.written && it.firewall.is_none());
+    let ports = OpenPort::rules(if is_shared { &[] } else { ports_of(view, node) }).ok()?;
+    Some((cluster, Site { is_shared, ..Site::of_machine(spec, ports) }))
+}
+
+/// A pool's ports apply to the machines that it has.
+pub(super) fn ports_of<'a>(view: &'a View, node: &'a GeassNode) -> &'a [OpenPort] {
+    let of_pool = node.pool().and_then(|name| view.pools.get(name)).map(|pool| &pool.spec.ports);
+    of_pool.or(node.spec.cloud.as_ref().map(|spec| &spec.ports)).map_or(&[], Vec::as_slice)
 }

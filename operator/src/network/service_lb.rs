@@ -8,7 +8,7 @@ use geass_planner::Node;
 use geass_resources::{CloudSpec, Distribution, Marking, marks};
 use serde_json::json;
 
-use super::ports_of;
+use super::rules::ports_of;
 use crate::Operator;
 use crate::cluster::flag;
 use crate::store::{self, Kind, Request, found};

@@ -23,7 +23,7 @@ pub(super) async fn remove_if_unused(cx: &Context<'_>) -> Result {
     let (since, others) = {
         let (released, now) = (&mut locked(&operator.firewalls).released, operator.now());
         released.retain(|_, at| now.since(*at) < operator.timeouts.firewall_removal * 2);
-        let since = *released.entry(machine.attempt.key.clone()).or_insert(now);
+        let since = now.min(*released.entry(machine.attempt.key.clone()).or_insert(now));
         let has_machine = |it: &&GeassNode| {
             it.machine().is_some_and(|it| !released.contains_key(&it.attempt.key))
         };
@@ -52,21 +52,15 @@ pub(super) async fn remove_if_unused(cx: &Context<'_>) -> Result {
         Err(error) => Err(error.to_string()),
     };
     match why {
-        Ok(why)
-            if !operator.has_passed(since, operator.timeouts.firewall_removal)
-                && cx.node.is_deleted() =>
-        {
+        // Its next machine is about to use it.
+        _ if !cx.node.is_deleted() && cx.status.phase != NodePhase::Failed => Ok(()),
+        Ok(why) if !operator.has_passed(since, operator.timeouts.firewall_removal) => {
             let wait = (operator.now().since(since) / 2).max(operator.timeouts.quickest_poll);
             Err(Halt::Hold(format!("removing the firewall: {why}"), wait))
         }
         Ok(why) | Err(why) => {
-            operator
-                .warn(
-                    &cx.node,
-                    "FirewallLeft",
-                    &format!("its firewall is left at the cloud: {why}"),
-                )
-                .await;
+            let message = format!("its firewall is left at the cloud: {why}");
+            operator.warn(&cx.node, "FirewallLeft", &message).await;
             Ok(())
         }
     }

@@ -15,6 +15,7 @@ mod keys;
 mod launch;
 mod longhorn;
 
+mod peers;
 mod placement;
 mod pod_network;
 mod record;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use geass_model::cloud_init::{FirstBoot, HostKey};
+use geass_model::manifest::Ability;
 use geass_model::{CreateRequest, Manifest, Name};
-use geass_resources::{AddressType, CloudSpec, GeassCluster, OpenPort, label_value, marks};
+use geass_resources::{
+    AddressType, CloudSpec, GeassCluster, OpenPort, label_value, marks, size_labels,
+};
 
 use super::context::{Context, Halt, Result};
 use super::settings;
@@ -84,18 +87,15 @@ pub(crate) fn machine_labels(
     size: &str,
     spot: bool,
 ) -> BTreeMap<String, String> {
-    let is_spot = spot && manifest.can(geass_model::manifest::Ability::Spot);
+    let is_spot = spot && manifest.can(Ability::Spot);
     let parent =
         manifest.region.parent.as_ref().zip(region).and_then(|(it, region)| it.group(region));
     let labels = [
-        (marks::INSTANCE_TYPE, Some(size)),
-        (marks::BETA_INSTANCE_TYPE, Some(size)),
-        (marks::PROVIDER, Some(&manifest.id)),
-        (marks::CAPACITY_TYPE, Some(if is_spot { "spot" } else { "on-demand" })),
+        (marks::PROVIDER, Some(manifest.id.as_str())),
         (marks::REGION, parent.or(region)),
         (marks::ZONE, region.filter(|_| !manifest.region.has_zones)),
     ];
     let labels =
         labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
-    labels.filter(|(_, value)| !value.is_empty()).collect()
+    labels.chain(size_labels(size, is_spot)).collect()
 }

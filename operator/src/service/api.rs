@@ -38,6 +38,9 @@ fn resource(kind: Kind) -> ApiResource {
         Kind::Pod => ApiResource::erase::<Pod>(&()),
         Kind::Namespace => ApiResource::erase::<Namespace>(&()),
         Kind::Event => ApiResource::erase::<Event>(&()),
+        Kind::CiliumNode => {
+            ApiResource::from_gvk(&GroupVersionKind::gvk("cilium.io", "v2", "CiliumNode"))
+        }
         Kind::LonghornNode => longhorn("Node", "nodes"),
     }
 }

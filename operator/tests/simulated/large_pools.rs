@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use geass_host::Connection;
 use geass_model::cloud_init::FirstBoot;
-use geass_model::firewall::Firewall;
+use geass_model::firewall::{Firewall, FirewallRequest, PortRange, Rule};
 use geass_model::{CreateRequest, Deletion, ListRequest, MachineRef, State};
 use geass_operator::store::Kind;
 use serde_json::json;
@@ -68,6 +68,8 @@ struct Alone {
     first_create: u64,
     next_create: u64,
     read: u64,
+    /// One change of its firewall's rules.
+    apply: u64,
     delete: u64,
 }
 
@@ -86,10 +88,22 @@ impl Alone {
         let next_create = spent();
         connection.get(&next).await.unwrap();
         let read = spent();
+        let mut apply = 0;
+        if connection.manifest().firewall.is_some() {
+            let request = create_request(&world, &connection, "next");
+            let mut change = FirewallRequest::new(request.cluster, request.firewall.unwrap());
+            change
+                .firewall
+                .rules
+                .push(Rule::new(PortRange::KUBELET, "198.51.100.1".parse().unwrap()));
+            (change.settings, change.machines) = (request.settings, vec![next.id.clone()]);
+            connection.apply_firewall(&change).await.unwrap();
+            apply = spent();
+        }
         while connection.delete(&next).await.unwrap() != Deletion::Gone {
             sleep(BETWEEN_CALLS).await;
         }
-        Self { first_create, next_create, read, delete: spent() }
+        Self { first_create, next_create, read, apply, delete: spent() }
     }
 }
 
@@ -103,6 +117,8 @@ async fn up_and_down(cloud: &'static str) {
     let before = world.cloud.requests();
     add_pool(&world, "web", NODES);
     let up_in = world.until_nodes("web", NODES, minutes(20)).await;
+    // The last change of the firewall's rules begins once every node is Ready.
+    world.pass(minutes(2)).await;
     let up = world.cloud.requests() - before;
     assert_eq!(["Failed", "Machine"].map(|it| world.api.count_events(it)), [0, NODES], "{cloud}");
 
@@ -111,16 +127,19 @@ async fn up_and_down(cloud: &'static str) {
     let down = world.cloud.requests() - before - up;
     let (listings, down_in) = (world.calls("list") - listings, world.now().since(started));
 
-    let Alone { first_create, next_create, read, delete } = alone;
+    let Alone { first_create, next_create, read, apply, delete } = alone;
     let [of_first, of_next] = [first_create, next_create].map(|it| ratio(up, it, NODES));
     let of_deletes = ratio(down, delete, NODES);
     println!(
         "| {cloud} | {first_create}, {next_create} | {up} in {up_in:?} | {of_first:.2}, \
          {of_next:.2} | {delete} | {down} in {down_in:?} | {of_deletes:.2} | {listings} |"
     );
-    assert!(of_first <= TARGET && of_deletes <= TARGET, "{cloud}");
+    // UpCloud keeps rules on each server, so each must be told of the members once.
+    let apply = if cloud == "upcloud" { apply } else { 0 };
+    assert!(ratio(up, first_create + apply, NODES) <= TARGET && of_deletes <= TARGET, "{cloud}");
     // These listings show no address, and the read that each machine then needs is no small part.
-    let unavoidable = next_create + if ["azure", "oci"].contains(&cloud) { read } else { 0 };
+    let unavoidable =
+        next_create + apply + if ["azure", "oci"].contains(&cloud) { read } else { 0 };
     assert!(ratio(up, unavoidable, NODES) <= TARGET, "{cloud}");
 }
 

@@ -250,7 +250,7 @@ async fn a_pools_ports_open_and_close_on_the_machines_that_it_has() {
     world.add_machine("db", json!({}));
     world.until_nodes("web", 1, minutes(5)).await;
     let web = world.members()[1].clone();
-    let ports = json!([{"port": "443"}, {"port": "8000-8010/UDP", "from": ["203.0.113.0/24"]}]);
+    let ports = json!([{"port": 443}, {"port": "8000-8010/UDP", "from": ["203.0.113.0/24"]}]);
     world.api.patch(Kind::Pool, "web", json!({"spec": {"ports": ports}}));
     world.until("opening", minutes(1), |it| admits(it, &web, "443/tcp", STRANGER)).await;
     assert!(
@@ -393,4 +393,38 @@ async fn a_new_operator_follows_what_changed_while_none_ran() {
     world.api.create(Kind::Node, control_plane_node("second", "192.0.2.11"));
     world.start();
     world.until("rule", minutes(1), |it| admits(it, "db", "22/tcp", "192.0.2.11")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_plugins_are_checked_by_their_own_address_or_the_clusters_dns() {
+    // The simulated overlay knows the control plane by this address.
+    const INNER: &str = "10.42.0.0";
+    let cilium = json!({"metadata": {"name": CONTROL_PLANE}, "spec": {"addresses": [
+        {"type": "InternalIP", "ip": CONTROL_PLANE_PRIVATE}, {"type": "CiliumInternalIP", "ip": INNER},
+    ]}});
+    let dns = json!({
+        "metadata": {"name": "dns.1", "labels": {"k8s-app": "kube-dns"}},
+        "spec": {"nodeName": CONTROL_PLANE, "containers": []},
+        "status": {"phase": "Running", "podIP": INNER},
+    });
+    for (plugin, object) in [
+        (Some("Cilium"), Some((Kind::CiliumNode, cilium))),
+        (None, Some((Kind::Pod, dns))),
+        (None, None),
+    ] {
+        let mut world = World::hetzner().await;
+        let addresses = json!([{"type": "InternalIP", "address": CONTROL_PLANE_PUBLIC}]);
+        let node = json!({"metadata": {"annotations": null}, "status": {"addresses": addresses}});
+        world.api.patch(Kind::Node, CONTROL_PLANE, node);
+        set_network(
+            &world,
+            json!({"overlay": {"plugin": plugin, "encrypted": true, "port": 51820}}),
+        );
+        world.cluster().nodes_block_overlay = true;
+        world.cluster().control_plane_blocks_overlay = true;
+        let has_peer = object.map(|(kind, object)| world.api.create(kind, object)).is_some();
+        world.add_machine("db", json!({}));
+        world.until_phase("db", if has_peer { "Failed" } else { "Ready" }, minutes(10)).await;
+        assert_eq!(world.api.count_events("CheckSkipped"), usize::from(!has_peer));
+    }
 }

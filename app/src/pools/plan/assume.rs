@@ -6,6 +6,7 @@ use geass_model::{Arch, Timestamp};
 use geass_planner::Node;
 use geass_resources::{
     CloudSpec, GeassNode, GeassNodePool, MachineChoice, NodePhase, NodeSpec, NodeStatus, marks,
+    size_labels,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -128,6 +129,11 @@ impl Machine {
         let is_measured = nodes.iter().any(|node| node.ready && node.is_measured())
             || status.observed.iter().any(|observed| observed.size == size);
         let machine = status.machine.get_or_insert(MachineChoice { size, ..Default::default() });
+        if pool.spec.connection_ref.is_some() {
+            for (key, value) in size_labels(&machine.size, pool.spec.spot) {
+                machine.labels.entry(key).or_insert(value);
+            }
+        }
         machine.vcpus = self.vcpus.or(machine.vcpus);
         machine.memory_mib = self.memory.map(|it| (it * 1024.0) as u64).or(machine.memory_mib);
         machine.arch = self.arch.or(machine.arch);

@@ -32,8 +32,8 @@ pub struct Pod {
     pub name: String,
     /// Where it is bound.
     pub node: Option<String>,
-    /// Where it runs on the pod network.
-    pub address: Option<Ipv4Addr>,
+    /// Set while it runs the cluster's DNS, on the pod network.
+    pub dns_address: Option<Ipv4Addr>,
     /// It has been asked to stop.
     pub terminating: bool,
     /// A DaemonSet's, static or finished: a drain leaves it.
@@ -96,10 +96,6 @@ impl Pod {
             Scheduling::Refused { since, .. } => since,
             _ => None,
         }
-    }
-
-    pub fn is_cluster_dns(&self) -> bool {
-        self.labels.get("k8s-app").is_some_and(|name| name == "kube-dns")
     }
 
     pub fn full_name(&self) -> String {
@@ -183,8 +179,10 @@ impl From<&core::Pod> for Pod {
         }
         pod.labels = metadata.labels.clone().unwrap_or_default();
         pod.read_spec(spec, status);
-        if phase == Some("Running") && spec.host_network != Some(true) {
-            pod.address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
+        let is_dns = pod.labels.get("k8s-app").is_some_and(|name| name == "kube-dns");
+        if is_dns && phase == Some("Running") && !pod.terminating && spec.host_network != Some(true)
+        {
+            pod.dns_address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
         }
         if pod.is_pending() {
             pod.read_verdict(spec, status);

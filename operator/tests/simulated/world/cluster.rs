@@ -235,7 +235,9 @@ impl Cluster {
         let mut free: BTreeMap<_, _> =
             up.map(|(name, it)| (name.clone(), it.server.offers)).collect();
         let (mut missing, mut waiting) = (self.wanted.clone(), Vec::new());
-        for (name, pod) in api.all(Kind::Pod) {
+        let is_of_deployment =
+            |(_, pod): &(String, Value)| pod["metadata"]["ownerReferences"].is_array();
+        for (name, pod) in api.all(Kind::Pod).into_iter().filter(is_of_deployment) {
             let (replica, node) =
                 (name.rsplit_once('.').unwrap().0, pod["spec"]["nodeName"].as_str());
             let lives = pod["metadata"]["deletionTimestamp"].is_null()

@@ -129,7 +129,8 @@ fn show(operator: &Operator, kind: Kind, shown: Shown) {
         | Kind::Event
         | Kind::Namespace
         | Kind::BootstrapToken
-        | Kind::ConfigMap => {}
+        | Kind::ConfigMap
+        | Kind::CiliumNode => {}
     }
 }
 
