@@ -40,6 +40,18 @@ fn the_example_adds_two_nodes_and_names_the_missing_toleration() {
 }
 
 #[test]
+fn a_pod_may_select_the_pools_size_and_capacity_type() {
+    for (size, added) in [("cx33", 1), ("cx43", 0)] {
+        let selector = json!({"node.kubernetes.io/instance-type": size, "geass.dev/capacity-type": "on-demand"});
+        let spec = json!({"nodeSelector": selector, "tolerations": [{"operator": "Exists"}], "containers": []});
+        let user =
+            with_pool(&json!({"kind": "Pod", "metadata": {"name": "a"}, "spec": spec}).to_string());
+        let ran = user.pipe("", PLAN).ok();
+        assert!(ran.out.contains(&format!("Add            {added}\n")), "{}", ran.out);
+    }
+}
+
+#[test]
 fn the_form_of_the_file_does_not_change_the_plan() {
     let yaml = format!("{POOL}---\n{PODS}");
     let expected = given(&yaml).json(PLAN);

@@ -134,9 +134,9 @@ async fn up_and_down(cloud: &'static str) {
         "| {cloud} | {first_create}, {next_create} | {up} in {up_in:?} | {of_first:.2}, \
          {of_next:.2} | {delete} | {down} in {down_in:?} | {of_deletes:.2} | {listings} |"
     );
+    assert!(of_first <= TARGET && of_deletes <= TARGET, "{cloud}");
     // UpCloud keeps rules on each server, so each must be told of the members once.
     let apply = if cloud == "upcloud" { apply } else { 0 };
-    assert!(ratio(up, first_create + apply, NODES) <= TARGET && of_deletes <= TARGET, "{cloud}");
     // These listings show no address, and the read that each machine then needs is no small part.
     let unavoidable =
         next_create + apply + if ["azure", "oci"].contains(&cloud) { read } else { 0 };
