@@ -43,7 +43,7 @@ fn the_example_adds_two_nodes_and_names_the_missing_toleration() {
 fn a_pod_may_select_the_pools_size_and_capacity_type() {
     for (size, added) in [("cx33", 1), ("cx43", 0)] {
         let selector = json!({"node.kubernetes.io/instance-type": size, "geass.dev/capacity-type": "on-demand"});
-        let spec = json!({"nodeSelector": selector, "tolerations": [{"operator": "Exists"}], "containers": []});
+        let spec = json!({"nodeSelector": selector, "tolerations": [{"operator": "Exists"}], "containers": [{"name": "a"}]});
         let user =
             with_pool(&json!({"kind": "Pod", "metadata": {"name": "a"}, "spec": spec}).to_string());
         let ran = user.pipe("", PLAN).ok();
