@@ -1,12 +1,14 @@
 //! The real `kubeadm join`, into a cluster with flannel's VXLAN.
 
+use geass_operator::join::{Distribution as _, Kubeadm};
 use geass_test_cluster::{
-    CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS, Distribution, kind,
+    CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS, Distribution, is_ready, kind,
 };
 use serde_json::json;
 
 use super::checks::*;
 use super::set_up::{Member, Pool, with_operator};
+use crate::support::taints;
 
 #[test]
 fn nodes_join_on_a_private_network() {
@@ -21,6 +23,7 @@ fn nodes_join_on_a_private_network() {
         }
         assert_members_reach_kubelets(&members, private);
         assert_stranger_is_kept_out(nodes, &pool, &members, VXLAN, private);
+        a_node_that_is_deleted_or_reset_joins_again(&pool, &members);
         drop(members);
         pool.delete_and_assert_nothing_is_left();
     });
@@ -35,4 +38,23 @@ fn nodes_join_over_public_addresses_that_are_translated() {
         let members = assert_pods_reach_each_other(&pool);
         assert_stranger_is_kept_out(nodes, &pool, &members, VXLAN, public);
     });
+}
+
+fn a_node_that_is_deleted_or_reset_joins_again(pool: &Pool, members: &[Member]) {
+    let (api, reset) = (&pool.cluster.api, &members[0].machine);
+    reset.run(&format!("set -e\n{}", Kubeadm.uninstall().script));
+    assert_eq!(
+        reset.run("ls /etc/kubernetes/kubelet.conf /etc/kubernetes/geass 2>/dev/null || true"),
+        ""
+    );
+    for Member { name, .. } in members {
+        let old = api.get(kind::NODE, name).unwrap()["metadata"]["uid"].take();
+        api.delete(kind::NODE, name);
+        api.wait(kind::NODE, name, |node| {
+            node["metadata"]["uid"] != old
+                && is_ready(node)
+                && taints(node) == ["geass.dev/ephemeral=true:NoSchedule"]
+        });
+    }
+    assert_eq!(pool.cloud.ever_made().len(), members.len());
 }
