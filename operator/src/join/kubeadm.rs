@@ -18,6 +18,9 @@ const ADDRESS_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/50-geass.co
 pub(super) const DISK_THRESHOLDS: &str =
     "nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<15%,imagefs.inodesFree<5%";
 pub(super) const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
+/// A node that registers anew gets another range of pod addresses, and no pod starts on a bridge that has
+/// the old one. `kubeadm reset` leaves it.
+const REMOVE_BRIDGE: &str = "ip link delete cni0 2>/dev/null || true";
 /// The first minor version that reads `v1beta4`.
 const V1BETA4_SINCE: u32 = 31;
 
@@ -38,7 +41,7 @@ impl Distribution for Kubeadm {
             write("write-discovery", "discovery.conf").reading(discovery(join).to_string()),
             write("write-config", "join.yaml")
                 .reading(configuration(join, facts, release).to_string()),
-            run_join(),
+            run_join(join.has_node),
         ]);
         steps
     }
@@ -48,7 +51,8 @@ impl Distribution for Kubeadm {
             "{TAKE_TURN}
 {REFUSE_CONTROL_PLANE}
 rm -rf {FOLDER} {ADDRESS_DROP_IN}
-if command -v kubeadm >/dev/null; then kubeadm reset --force 9>&-; fi"
+if command -v kubeadm >/dev/null; then kubeadm reset --force 9>&-; fi
+{REMOVE_BRIDGE}"
         );
         Step::new("uninstall", 5, script)
     }
@@ -148,7 +152,8 @@ fn configuration(join: &Join, facts: &Facts, release: Option<Release>) -> Value 
 
 /// A kubelet that has its certificate registers again by itself. kubeadm refuses the files of a join
 /// that was cut off.
-fn run_join() -> Step {
+fn run_join(has_node: bool) -> Step {
+    let forget_range = if has_node { "" } else { REMOVE_BRIDGE };
     let script = format!(
         "{TAKE_TURN}
 trap 'rm -f {FOLDER}/join.yaml' EXIT
@@ -158,6 +163,7 @@ if [ -s kubelet.conf ]; then
     echo 'this server is a node of another cluster: check the address, or run kubeadm reset on it' >&2
     exit 1
   fi
+  {forget_range}
   systemctl restart kubelet 9>&-
   exit
 fi

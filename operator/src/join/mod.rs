@@ -84,6 +84,8 @@ pub struct Join {
     pub agent: BTreeMap<String, String>,
     pub registries: Option<SecretString>,
     pub host_firewall: HostFirewall,
+    /// Kubernetes has a node of that name now.
+    pub has_node: bool,
     /// The machine is new, so cloud-init may still hold the package manager or be opening ports.
     pub first_boot: bool,
 }

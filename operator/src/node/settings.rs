@@ -73,6 +73,7 @@ pub(super) async fn for_join(cx: &Context<'_>, cluster: &GeassCluster, host: &st
         agent: options.agent.clone(),
         registries: registries.map_err(|why| cx.hold(why))?,
         host_firewall: network::host_firewall(operator, &members, &node),
+        has_node: cx.kubernetes_node().is_some(),
         first_boot: is_machine && cx.status.ready_at.is_none(),
     })
 }

@@ -56,5 +56,7 @@ fn a_node_that_is_deleted_or_reset_joins_again(pool: &Pool, members: &[Member]) 
                 && taints(node) == ["geass.dev/ephemeral=true:NoSchedule"]
         });
     }
-    assert_eq!(pool.cloud.ever_made().len(), members.len());
+    // The old pods' addresses are of the old ranges.
+    api.kubectl(&["delete", "pods", "--all"], "").unwrap();
+    assert_pods_reach_each_other(pool);
 }

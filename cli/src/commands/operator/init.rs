@@ -14,7 +14,7 @@ const BY_FIELD: &[(&str, &str)] = &[
     ("token", "--token-file"),
     ("joinScript", "--join-script-file"),
     ("leaveScript", "--leave-script-file"),
-    ("version", "--kubernetes-version"),
+    ("version", "--k3s-version"),
 ];
 
 /// Tell the operator how nodes join this cluster
@@ -47,7 +47,7 @@ pub struct Init {
     #[arg(long, default_value = "default")]
     name: Name,
     /// The release to install when no control plane node reports one, such as v1.34.3+k3s1
-    #[arg(long, visible_alias = "k3s-version", value_name = "VERSION")]
+    #[arg(long = "k3s-version", visible_alias = "kubernetes-version", value_name = "VERSION")]
     kubernetes_version: Option<String>,
     /// Let an unencrypted overlay run between public addresses, where others can read its traffic
     #[arg(long, conflicts_with = "no_allow_unencrypted")]
