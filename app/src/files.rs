@@ -8,16 +8,27 @@ use geass_model::decode_text;
 
 /// The error is the reason, without the path.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
-    decode(File::open(expand_home(path)).map_err(|error| error.to_string())?, max_bytes)
+    not_empty(read_text_or_nothing(path, max_bytes)?)
+}
+
+pub(crate) fn read_text_or_nothing(path: &Path, max_bytes: u64) -> Result<String, String> {
+    decode_any(File::open(expand_home(path)).map_err(|error| error.to_string())?, max_bytes)
 }
 
 pub fn decode(source: impl Read, max_bytes: u64) -> Result<String, String> {
+    not_empty(decode_any(source, max_bytes)?)
+}
+
+fn decode_any(source: impl Read, max_bytes: u64) -> Result<String, String> {
     let mut bytes = Vec::new();
     source.take(max_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.len() as u64 > max_bytes {
         return Err(format!("it is over the limit of {max_bytes} bytes; is it the right file?"));
     }
-    let text = decode_text(&bytes).map_err(|error| error.message)?;
+    decode_text(&bytes).map_err(|error| error.message)
+}
+
+fn not_empty(text: String) -> Result<String, String> {
     if text.trim().is_empty() { Err("it is empty".to_owned()) } else { Ok(text) }
 }
 

@@ -28,6 +28,15 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, String> {
     }
 }
 
+/// Whether a message may show it. A secret that was typed where a path belongs must not be.
+pub fn is_like_a_path(path: &Path) -> bool {
+    let expanded = files::expand_home(path);
+    expanded.exists()
+        || expanded.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir())
+        || path.extension().is_some_and(|extension| extension.len() <= 4)
+        || path == Path::new("-")
+}
+
 /// The text of the file that was given to `flag`, if one was.
 pub fn read_file(flag: &str, path: Option<&Path>, max_bytes: u64) -> Result<Option<String>> {
     path.map(|path| read_text(path, max_bytes).map_err(|why| unusable(flag, path, why))).transpose()

@@ -200,7 +200,11 @@ fn a_broken_version_leaves_the_old_in_place() {
         (garbled, "cannot be loaded"),
         (acme(&[("    \"GET /servers\",\n", "")]), "would break the connection work"),
         (
-            acme(&[("name = \"token\"", "name = \"key\""), ("{token}", "{key}")]),
+            acme(&[
+                ("name = \"token\"", "name = \"key\""),
+                ("{token}", "{key}"),
+                (".token =", ".key ="),
+            ]),
             "would break the connection work",
         ),
     ] {

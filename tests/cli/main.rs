@@ -14,6 +14,7 @@ mod examples;
 mod firewalls;
 mod general;
 mod import_cycles;
+mod imports;
 mod life_cycle;
 mod machines;
 mod plan;

@@ -3,6 +3,7 @@
 pub(crate) mod cluster;
 pub mod credentials;
 mod edit;
+pub mod import;
 mod local;
 mod store;
 mod view;

@@ -4,7 +4,7 @@ use geass_model::Manifest;
 use geass_model::manifest::{Ability, Credential, Setting};
 
 use crate::context::Context;
-use crate::output::{details, joined, optional, table, yes_no};
+use crate::output::{details, joined, optional, printable, table, yes_no};
 
 /// List the clouds, or explain what one takes
 #[derive(clap::Args)]
@@ -68,7 +68,13 @@ pub fn credentials(manifest: &Manifest) -> String {
         let variable = field.environment_variable();
         [field.name.clone(), credential_rules(field), variable, field.description.clone()]
     });
-    table(["CREDENTIAL", "IS", "VARIABLE", "MEANING"], rows)
+    let fields = table(["CREDENTIAL", "IS", "VARIABLE", "MEANING"], rows);
+    let Some(import) = &manifest.import else { return fields };
+    let sources = import
+        .sources()
+        .into_iter()
+        .map(|(source, taken)| format!("\n  {}", printable(&format!("{source}, for {taken}"))));
+    format!("{fields}\n\n--from-env, --from-file and --profile read:{}", String::from_iter(sources))
 }
 
 fn credential_rules(field: &Credential) -> String {

@@ -101,6 +101,18 @@ fn tables_of(manifest: &Manifest) -> String {
         table([&manifest.name, ""], facts),
         table(["Credential", "Secret", "Required", "What it is"], credentials),
     ];
+    if let Some(import) = &manifest.import {
+        // Paths and keys hold $ and _, which Markdown would interpret.
+        let sources = import.sources().into_iter().map(|(source, taken)| [code([source]), taken]);
+        parts.push(table(["`--from-env` and `--from-file` read", "For"], sources));
+        let refused = import
+            .unsupported
+            .iter()
+            .map(|it| [code(it.variables.iter().chain(&it.keys)), it.cause.clone()]);
+        if !import.unsupported.is_empty() {
+            parts.push(table(["A login is refused for", "Cause"], refused));
+        }
+    }
     if !manifest.settings.is_empty() {
         parts.push(table(["Setting", "Type", "Default", "What it does"], settings));
     }

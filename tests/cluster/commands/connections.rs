@@ -92,6 +92,18 @@ pub fn an_update_keeps_what_it_was_not_given(user: &User, cloud: &Cloud) {
     assert!(!user.object(kind::SECRET, secret).to_string().contains(&token(cloud)));
 }
 
+pub fn a_vendors_file_reaches_the_secret(user: &User, cloud: &Cloud) {
+    let (old, new) = ("o".repeat(64), token(cloud));
+    let contexts =
+        format!("[{{ name = 'old', token = '{old}' }}, {{ name = 'new', token = '{new}' }}]");
+    user.cluster.write("cli.toml", &format!("active_context = 'old'\ncontexts = {contexts}"));
+    let flags = format!("imported --kube {BRIEFLY} --from-file cli.toml --endpoint {}", cloud.url);
+    user.fails(&format!("connections add {flags} --provider hetzner"), "timeout", NO_OPERATOR);
+    assert_eq!(user.secret("imported-credentials", "token"), old);
+    user.fails(&format!("connections update {flags} --profile new"), "timeout", NO_OPERATOR);
+    assert_eq!(user.secret("imported-credentials", "token"), new);
+}
+
 pub fn approval_and_confirmation_need_consent(user: &User) {
     assert_has(&user.notes("connections confirm copied --yes"), "nothing to confirm");
     assert_has(&user.notes("connections approve copied --kube"), "nothing new");

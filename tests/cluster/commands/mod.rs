@@ -101,6 +101,7 @@ fn commands_check_their_input_and_write_what_was_asked() {
         connections::a_connection_is_kept_when_no_operator_answers(&user, &cloud);
         connections::the_store_follows_the_flags_and_the_saved_default(&user, &cloud);
         connections::an_update_keeps_what_it_was_not_given(&user, &cloud);
+        connections::a_vendors_file_reaches_the_secret(&user, &cloud);
         connections::approval_and_confirmation_need_consent(&user);
         pools::every_flag_reaches_its_field(&user);
         pools::a_wrong_pool_is_refused_with_the_cure(&user);

@@ -37,6 +37,12 @@ impl Flags {
 
     /// What the flags give, and the environment for the rest.
     pub fn read(&self, manifest: &Manifest) -> Result<Values> {
+        let given = self.given(manifest)?;
+        Ok(from_environment(manifest)?.into_iter().chain(given).collect())
+    }
+
+    /// What the flags give.
+    pub fn given(&self, manifest: &Manifest) -> Result<Values> {
         let mut values = Values::new();
         let mut give = |field: &Credential, value: &str| match values
             .insert(field.name.clone(), clean_text(value))
@@ -62,9 +68,6 @@ impl Flags {
             let field = find(manifest, key)?;
             give(field, &read_file(field, Path::new(path))?)?;
         }
-        for (key, value) in from_environment(manifest)? {
-            values.entry(key).or_insert(value);
-        }
         Ok(values)
     }
 }
@@ -87,11 +90,7 @@ fn read_file(field: &Credential, path: &Path) -> Result<String> {
     }
     input::read_text(path, MAX_FILE_BYTES).map_err(|why| {
         let name = &field.name;
-        let expanded = geass_app::files::expand_home(path);
-        let like_a_path = expanded.exists()
-            || expanded.parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir())
-            || path.extension().is_some_and(|extension| extension.len() <= 4);
-        if like_a_path || path == Path::new("-") {
+        if input::is_like_a_path(path) {
             return Error::invalid(format!("cannot read {name} from {}: {why}", path.display()));
         }
         Error::invalid(format!(
@@ -120,6 +119,19 @@ pub fn from_environment(manifest: &Manifest) -> Result<Values> {
         values.insert(field.name.clone(), clean_text(value));
     }
     Ok(values)
+}
+
+/// Takes only what is still needed from the environment, where the rest may be left over.
+pub fn complete_from_environment(manifest: &Manifest, values: &mut Values) -> Result<()> {
+    let mut set = from_environment(manifest)?;
+    for field in missing(manifest, values) {
+        if let Some((name, value)) = set.remove_entry(&field.name) {
+            let variable = field.environment_variable();
+            output::note(format!("From the environment: {name} ({variable})."));
+            values.insert(name, value);
+        }
+    }
+    Ok(())
 }
 
 /// Asks a person at the keyboard for what is missing. A key of several lines must come from a file.

@@ -7,8 +7,8 @@ use geass_app::connections::{self, Settings};
 use geass_app::{Error, Result};
 use geass_model::{Manifest, Name};
 
-use super::credentials;
 use super::view::describe;
+use super::{credentials, import};
 use crate::context::Context;
 use crate::{input, output};
 
@@ -18,6 +18,8 @@ use crate::{input, output};
 /// terminal, one that is still missing is asked for. `geass providers P` explains each.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  geass connections add work --provider hetzner --from-env
+  geass connections add work --provider aws --from-file ~/.aws/credentials --profile prod
   geass connections add work --provider hetzner --credential-file token=./token.txt
   geass connections add work --provider hetzner --region fsn1 --credential-file token=- < token.txt
   geass connections add lab --provider webhook --credential url=https://machines.example.com")]
@@ -29,6 +31,8 @@ pub struct Add {
     /// One of `geass providers`
     #[arg(long)]
     provider: String,
+    #[command(flatten)]
+    import: import::Flags,
     #[command(flatten)]
     credentials: credentials::Flags,
     #[command(flatten)]
@@ -42,11 +46,14 @@ pub struct Add {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass connections update work --credential-file token=./new-token.txt
+  geass connections update work --from-env
   geass connections update work --region nbg1")]
 #[command(arg = crate::dry_run::flag())]
 pub struct Update {
     /// The connection
     name: String,
+    #[command(flatten)]
+    import: import::Flags,
     #[command(flatten)]
     credentials: credentials::Flags,
     #[command(flatten)]
@@ -96,12 +103,20 @@ fn parse_name(text: &str) -> Result<Name> {
 impl Add {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (name, file) = (parse_name(&self.name)?, context.provider(&self.provider)?);
-        let mut credentials = self.credentials.read(file.manifest())?;
+        let (manifest, imports) = (file.manifest(), !self.import.is_empty());
+        let credentials = if imports {
+            self.credentials.given(manifest)
+        } else {
+            self.credentials.read(manifest)
+        }?;
         // So that nobody types a secret in vain.
         context.connections().await?.check_free(&name).await?;
-        let settings = self.options.read()?;
-        credentials::ask_for_missing(file.manifest(), &mut credentials)?;
-        let settings = Settings { credentials, ..settings };
+        let mut settings = Settings { credentials, ..self.options.read()? };
+        if imports {
+            self.import.fill(context, &self.provider, None, &mut settings)?;
+            credentials::complete_from_environment(manifest, &mut settings.credentials)?;
+        }
+        credentials::ask_for_missing(manifest, &mut settings.credentials)?;
         context.show(connections::Add { name, provider: self.provider, settings }, describe).await
     }
 }
@@ -113,11 +128,17 @@ impl Update {
         let before = context.connections().await?.get(&name).await?;
         let credentials = self
             .new_credentials(context.provider(&before.provider)?.manifest(), &before.credentials)?;
-        let settings = Settings { credentials, ..self.options.read()? };
+        let mut settings = Settings { credentials, ..self.options.read()? };
+        if !self.import.is_empty() {
+            self.import.fill(context, &before.provider, Some((&name, &before)), &mut settings)?;
+        }
         context.show(connections::Update { name, settings, force: self.force }, describe).await
     }
 
     fn new_credentials(&self, manifest: &Manifest, old: &Values) -> Result<Values> {
+        if !self.import.is_empty() {
+            return self.credentials.given(manifest);
+        }
         // A variable left over from another connection must not ride in on a change of region.
         if self.credentials.is_empty() && self.options != Options::default() {
             if !credentials::from_environment(manifest)?.is_empty() {

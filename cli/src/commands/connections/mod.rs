@@ -1,5 +1,6 @@
 mod credentials;
 mod edit;
+mod import;
 mod view;
 
 use geass_app::Result;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{Ability, Auth, Credential, FORMAT, HostRule, MAX_BYTES, Manifest, Template};
+use super::{Ability, Auth, Credential, FORMAT, HostRule, Import, MAX_BYTES, Manifest, Template};
 use crate::{Error, Name, Result, decode_text, unknown_name};
 
 /// A mistake, with text by which to find its line.
@@ -94,6 +94,7 @@ impl Manifest {
         }
         self.check_fields()?;
         self.check_declared_settings()?;
+        self.import.iter().try_for_each(|import| self.check_import(import))?;
         if let Some(default) = &self.region.default {
             let fits = self.region.pattern.matches(default);
             require(fits, default, "the default region must match the region's pattern")?;
@@ -151,6 +152,41 @@ impl Manifest {
                  for every choice",
             )
         })
+    }
+
+    /// What a person reads in the permissions must be what is opened.
+    fn check_import(&self, import: &Import) -> Checked {
+        let known = || self.credentials.iter().map(|it| it.name.as_str()).chain(["region"]);
+        let keys = import.files.iter().flat_map(|file| file.keys.keys());
+        let fields = import.variables.keys().chain(import.values.keys()).chain(keys);
+        let shared = import.files.iter().flat_map(|file| &file.shared_at).flat_map(Template::names);
+        for field in fields.map(String::as_str).chain(shared) {
+            if !known().any(|name| name == field) {
+                return require(false, field, unknown_name("field", field, known()).message);
+            }
+        }
+        for name in import.variable_names() {
+            let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let rule = "a variable's name has only letters, digits and _";
+            require(plain && !name.is_empty(), name, rule)?;
+        }
+        for file in &import.files {
+            for path in &file.paths {
+                let rooted =
+                    ["~/", "{config}/", "./", "/", "$"].iter().any(|it| path.starts_with(it));
+                let plain = path.chars().all(|c| c == ' ' || c.is_ascii_graphic() && c != '\\');
+                let rule =
+                    "start a path with ~/, {config}/, ./, / or $VARIABLE, in ASCII with no ..";
+                require(rooted && plain && !path.contains(".."), path, rule)?;
+            }
+            for place in file.profiles.iter().chain(&file.paths) {
+                let (parent, last) = place.rsplit_once('/').unwrap_or(("", place));
+                let sound = last.contains("{profile}") || !file.profiles.contains(place);
+                let rule = "put {profile} after the last /";
+                require(sound && !parent.contains("{profile}"), place, rule)?;
+            }
+        }
+        Ok(())
     }
 
     fn check_declared_settings(&self) -> Checked {

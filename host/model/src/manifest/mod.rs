@@ -3,6 +3,7 @@
 pub mod auth;
 mod calls;
 mod check;
+mod import;
 mod input;
 mod pattern;
 mod permissions;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use auth::{Auth, Digest, Encoding};
 pub use calls::{Access, Call, HostRule};
+pub use import::{FieldSources, FileFormat, Import, ImportFile, UnsupportedLogin};
 pub use pattern::Pattern;
 pub use template::Template;
 
@@ -77,6 +79,9 @@ pub struct Manifest {
     /// The fields of a connection.
     #[serde(default)]
     pub credentials: Vec<Credential>,
+    /// Where the vendor's own tools keep those fields.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<Import>,
     /// Fields looked up from another field's value.
     #[serde(default)]
     pub derived: BTreeMap<String, Derived>,

@@ -4,11 +4,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, Auth, Call, HostRule, Manifest, Template};
+use super::{Access, Auth, Call, HostRule, Import, Manifest, Template};
 
 impl Manifest {
-    /// Every call, way to authenticate and readable field. If a new version's set holds nothing new,
-    /// it can do nothing that the old one could not.
+    /// Every call, way to authenticate, readable field and source of an import. If a new version's
+    /// set holds nothing new, it can do nothing that the old one could not.
     pub fn permissions(&self) -> BTreeSet<String> {
         let calls = self.hosts.iter().flat_map(|host| {
             host.calls().map(|(access, call)| self.call_permission(host, access, call))
@@ -19,7 +19,14 @@ impl Manifest {
             .iter()
             .filter(|field| !field.secret)
             .map(|field| Self::field_permission(&field.name));
-        calls.chain(ways).chain(fields).collect()
+        calls.chain(ways).chain(fields).chain(self.import_permissions()).collect()
+    }
+
+    /// The permissions to read the vendor's variables and files.
+    #[doc(hidden)]
+    pub fn import_permissions(&self) -> impl Iterator<Item = String> {
+        let sources = self.import.iter().flat_map(Import::sources);
+        sources.map(|(source, taken)| format!("import: {source}, for {taken}"))
     }
 
     /// The permission to make one call.

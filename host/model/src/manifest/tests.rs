@@ -78,6 +78,50 @@ fn a_mistake_is_reported_with_its_line_and_its_cure() {
     }
 }
 
+fn with_import(table: &str) -> crate::Result<Manifest> {
+    Manifest::parse(format!("import = {table}\n{SOUND}").as_bytes())
+}
+
+#[test]
+fn an_import_names_known_fields_and_plain_places() {
+    for (table, cure) in [
+        (r#"{ variables.apikey = ["KEY"] }"#, "did you mean \"apiKey\""),
+        (r#"{ variables.apiKey = ["A=B"] }"#, "only letters, digits and _"),
+        (r#"{ files = [{ format = "ini", paths = ["$"] }] }"#, "only letters, digits and _"),
+        (r#"{ files = [{ format = "ini", paths = ["keys"] }] }"#, "start a path with"),
+        (r#"{ files = [{ format = "ini", paths = ["~/.cloud/../.other/keys"] }] }"#, "no .."),
+        (r#"{ files = [{ format = "ini", paths = ["~/{profile}/keys"] }] }"#, "after the last /"),
+        (r#"{ files = [{ format = "ini", profiles = ["profiles"] }] }"#, "after the last /"),
+        (r#"{ files = [{ format = "ini", shared_at = "{key}" }] }"#, "unknown field"),
+    ] {
+        let message = with_import(table).unwrap_err().message;
+        assert!(message.contains(cure), "{table}: {message}");
+    }
+}
+
+#[test]
+fn every_variable_and_file_of_an_import_is_a_permission() {
+    let manifest = with_import(
+        r#"{ variables.apiKey = ["KEY", "@KEY_FILE"], profile_variable = "PROFILE",
+            unsupported = [{ variables = ["ROLE"], cause = "No roles." }],
+            files = [{ format = "csv", keys.apiKey = ["Key"] }, {
+                format = "ini", paths = ["$CONFIG", "~/.cloud"], profiles = ["{profile}"],
+                shared_at = "all", active_profile_at = "all/active", keys.apiKey = ["@key"] }] }"#,
+    );
+    let added = &manifest.unwrap().permissions() - &sound().permissions();
+    assert_eq!(
+        Vec::from_iter(added),
+        [
+            r#"import: CSV that you name, for apiKey from "Key""#,
+            r#"import: INI in $CONFIG or ~/.cloud, for apiKey from the file that "key" names; in "{profile}" or "all"; the profile's name from "all/active""#,
+            "import: the file that the variable KEY_FILE names, for apiKey",
+            "import: the variable KEY, for apiKey",
+            "import: the variable PROFILE, for the profile's name",
+            "import: the variable ROLE, for the kind of login",
+        ]
+    );
+}
+
 /// Connections store these sentences, so a changed one would need a new approval.
 #[test]
 fn each_scheme_keeps_its_permission() {
