@@ -129,6 +129,52 @@ fn with_a_trusted_key_only_what_it_signed_is_installed_or_run() {
 }
 
 #[test]
+fn bundles_that_the_real_cosign_writes_are_accepted() {
+    let Some(program) = std::env::var_os("GEASS_COSIGN") else {
+        return println!("skipped: GEASS_COSIGN is not set; see scripts/install-cosign");
+    };
+    let user = User::new();
+    let folder = user.home().parent().unwrap().to_owned();
+    let cosign = |line: &str| {
+        let mut command = Command::new(&program);
+        command.args(line.split(' ')).current_dir(&folder).env_clear();
+        let output = command.env("HOME", &folder).env("COSIGN_PASSWORD", "").output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    };
+    // Without these flags cosign would call Sigstore's public services.
+    let sign = |flags: &str| {
+        cosign(&format!(
+            "sign-blob --use-signing-config=false --tlog-upload=false {flags} acme.wasm"
+        ));
+    };
+    user.write("acme.wasm", acme(&[]));
+    user.write("altered.wasm", acme(&[NO_PRICES]));
+    cosign("generate-key-pair --output-key-prefix author");
+    cosign("generate-key-pair --output-key-prefix stranger");
+    let key = text(&user.json("drivers trust author.pub")[0]["id"]);
+
+    sign("--key stranger.key --bundle stranger.json");
+    user.run("drivers install acme.wasm --signature stranger.json --yes")
+        .exits(1)
+        .says("no trusted key signed it");
+    sign("--key author.key --bundle acme.wasm.sigstore.json");
+    assert_eq!(user.json("drivers install acme.wasm --yes")["signedBy"], key);
+    user.run("providers acme").ok();
+    user.run("drivers install altered.wasm --signature acme.wasm.sigstore.json --yes")
+        .exits(1)
+        .says("was altered");
+
+    sign("--key author.key --new-bundle-format=false --bundle older.json");
+    // A bundle with a transparency log's proof is many times longer.
+    let bundle = fs::read_to_string(folder.join("acme.wasm.sigstore.json")).unwrap();
+    user.write("long.json", bundle.replacen(',', &format!(",{}", " ".repeat(20_000)), 1));
+    for file in ["older.json", "long.json"] {
+        let line = format!("drivers install acme.wasm --signature {file} --yes");
+        assert_eq!(user.json(&line)["signedBy"], key);
+    }
+}
+
+#[test]
 fn a_built_in_driver_is_replaced_only_on_request_and_keeps_only_its_own_permissions() {
     let cloud = Cloud::start("hetzner");
     let user = User::of(&cloud);

@@ -14,10 +14,10 @@ use geass_model::{Error, Result, clean_text, decode_text};
 use super::Drivers;
 use crate::locked;
 
-const MAX_SMALL_FILE_BYTES: u64 = 4096;
+const MAX_SMALL_FILE_BYTES: u64 = Signature::MAX_FILE_BYTES;
 
 pub struct OutsideDrivers {
-    /// Holds `NAME.wasm` with `NAME.wasm.sig`, and `NAME.ref` with an OCI reference.
+    /// Holds `NAME.wasm` with its signature, and `NAME.ref` with an OCI reference.
     pub folder: Option<PathBuf>,
     pub references: Vec<String>,
     /// With any, a driver that none of them signed is refused.
@@ -50,7 +50,9 @@ impl Source {
     fn stamp(&self) -> String {
         let of = |path: &Path| fs::metadata(path).ok().map(|it| (it.len(), it.modified().ok()));
         match self {
-            Self::File(path) => format!("{:?}", [of(path), of(&path.with_added_extension("sig"))]),
+            Self::File(path) => {
+                format!("{:?}", [of(path), Signature::file_beside(path).and_then(|it| of(&it))])
+            }
             Self::Registry(reference) => reference.clone(),
         }
     }
@@ -110,7 +112,7 @@ impl OutsideDrivers {
     async fn load(&self, drivers: &Drivers, name: &str, source: &Source) -> Result<DriverFile> {
         let (file, signature) = match source {
             Source::File(path) => {
-                let beside = Some(path.with_added_extension("sig")).filter(|path| path.exists());
+                let beside = Signature::file_beside(path);
                 let signature = beside.map(|path| Signature::parse(&read_small(&path)?));
                 (DriverFile::read(path)?, signature.transpose()?)
             }

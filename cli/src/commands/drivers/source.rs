@@ -12,11 +12,9 @@ use geass_host::{DriverFile, Signature};
 use crate::context::Context;
 use crate::input;
 
-const MAX_SIGNATURE_FILE_BYTES: u64 = 4096;
-
 #[derive(clap::Args)]
 pub struct Source {
-    /// The driver's detached signature [default: FILE.sig, if there is one]
+    /// The driver's detached signature or cosign bundle [default: FILE.sig, or else FILE.sigstore.json]
     #[arg(long, value_name = "PATH")]
     signature: Option<PathBuf>,
     /// PEM certificates to trust for the registry, beside the system's
@@ -50,13 +48,12 @@ impl Source {
 
     /// The signature that was named, or else the one beside `component`.
     fn signature(&self, component: Option<&Path>) -> Result<Option<String>> {
-        let beside =
-            component.map(|path| path.with_added_extension("sig")).filter(|path| path.exists());
+        let beside = component.and_then(Signature::file_beside);
         let Some(path) = self.signature.clone().or(beside) else { return Ok(None) };
         let unusable = |why: String| input::unusable("the signature", &path, why);
         let mut bytes = Vec::new();
         let read = File::open(&path)
-            .and_then(|file| file.take(MAX_SIGNATURE_FILE_BYTES).read_to_end(&mut bytes));
+            .and_then(|file| file.take(Signature::MAX_FILE_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| unusable(error.to_string()))?;
         Signature::parse(&bytes)
             .map(|it| Some(it.to_base64()))

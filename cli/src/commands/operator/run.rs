@@ -26,7 +26,7 @@ pub struct Run {
     /// Where the health routes and the metrics are served; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value_t = LOOPBACK, value_parser = listen_address)]
     listen: SocketAddr,
-    /// A folder of outside drivers: NAME.wasm with NAME.wasm.sig, or NAME.ref with an OCI reference
+    /// A folder of outside drivers: NAME.wasm with NAME.wasm.sig or NAME.wasm.sigstore.json, or NAME.ref with an OCI reference
     #[arg(long, value_name = "DIR")]
     driver_dir: Option<PathBuf>,
     /// An outside driver's OCI reference, with its digest
