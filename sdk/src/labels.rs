@@ -1,11 +1,13 @@
-//! The labels by which Geass knows its machines, and their form at clouds that have only tags.
+//! The labels by which Geass knows its machines, and their form at clouds that have only tags or a text field.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::text;
+use crate::http::encode;
+use crate::{Error, Result, text};
 
 /// `true` on everything that Geass makes.
 pub const MANAGED: &str = "geass-managed";
@@ -24,6 +26,8 @@ pub const SERVER: &str = "geass-server";
 
 const KEY_ALIAS: &str = "geass-key-";
 const VALUE_ALIAS: &str = "geass-value-";
+const PACK_START: &str = "geass(";
+const PACK_END: char = ')';
 
 /// Keys with values. In JSON it is an object, and `null` reads as none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -49,6 +53,41 @@ impl Labels {
     /// One tag for each label: its key, `separator` and its value.
     pub fn to_tags(&self, separator: char) -> Vec<String> {
         self.iter().map(|(key, value)| format!("{key}{separator}{value}")).collect()
+    }
+
+    /// All the labels as one word of ASCII, for a cloud that has only a description or a comment.
+    /// It is `invalid` if that takes more than the field's `limit` of bytes.
+    ///
+    /// ```
+    /// let packed = geass_sdk::Labels::of_cluster("prod").pack(255);
+    /// assert_eq!(packed.as_deref(), Ok("geass(geass-cluster=prod,geass-managed=true)"));
+    /// ```
+    pub fn pack(&self, limit: usize) -> Result<String> {
+        let pairs = self.iter().map(|(key, value)| format!("{}={}", encode(key), encode(value)));
+        let packed = format!("{PACK_START}{}{PACK_END}", Vec::from_iter(pairs).join(","));
+        if packed.len() > limit {
+            return Err(Error::invalid(format!(
+                "the labels take {} bytes, and this cloud has room for {limit}; use fewer or shorter labels",
+                packed.len()
+            )));
+        }
+        Ok(packed)
+    }
+
+    /// Reads what [`pack`](Self::pack) wrote, whatever a person has put around it. A text that was
+    /// cut off has no labels, since the start of a cluster's name could be another cluster's.
+    pub fn unpack(text: &str) -> Self {
+        let decode = |part| percent_decode_str(part).decode_utf8().ok();
+        let mut found = text.split(PACK_START).skip(1).filter_map(|rest| {
+            let (inside, _) = rest.split_once(PACK_END)?;
+            let pairs = inside.split(',').map(|pair| {
+                let (key, value) =
+                    pair.split_once('=').filter(|_| !pair.contains(char::is_whitespace))?;
+                Some((decode(key)?, decode(value)?))
+            });
+            pairs.collect::<Option<Self>>()
+        });
+        found.next().unwrap_or_default()
     }
 
     /// The same labels for a cloud that takes only keys of these `lengths`, which must include 20.
@@ -115,7 +154,7 @@ impl IntoIterator for Labels {
 }
 
 impl<'de> Deserialize<'de> for Labels {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         crate::de::or_default(deserializer).map(Self)
     }
 }
@@ -131,6 +170,26 @@ mod tests {
         let fitted = labels.with_keys_fitted(2..=32);
         assert!(fitted.iter().all(|(key, _)| (2..=32).contains(&key.len())));
         assert_eq!(fitted.with_keys_restored(), labels);
+    }
+
+    #[test]
+    fn packed_labels_come_back_from_among_a_persons_notes() {
+        let mut labels = Labels::of_cluster("prod");
+        labels.insert("a=b,c", "geass(é) 100%\n");
+        labels.insert("empty", "");
+        let packed = labels.pack(200).unwrap();
+        assert!(packed.bytes().all(|byte| byte.is_ascii_graphic()), "{packed}");
+        assert_eq!(Labels::unpack(&format!("Made by geass(1).\r\n{packed} (keep)")), labels);
+        assert_eq!(labels.pack(packed.len()).as_ref(), Ok(&packed));
+        assert_eq!(labels.pack(packed.len() - 1).unwrap_err().kind, crate::ErrorKind::Invalid);
+    }
+
+    #[test]
+    fn packed_labels_that_were_cut_off_prove_no_ownership() {
+        let packed = Labels::of_cluster("prod-2").pack(200).unwrap();
+        for end in 0..packed.len() {
+            assert_eq!(Labels::unpack(&format!("{} (cut)", &packed[..end])), Labels::default());
+        }
     }
 
     #[test]

@@ -15,6 +15,8 @@ pub struct Request {
     pub headers: Vec<(String, String)>,
     /// The body.
     pub body: Vec<u8>,
+    /// The headers that came from the `Api` and have not been replaced.
+    pub(crate) default_headers: Vec<String>,
     pub(crate) explain: Explain,
     pub(crate) unwritable: Option<Error>,
 }

@@ -1,6 +1,6 @@
 //! What all of DigitalOcean's calls share: errors and pages.
 
-use geass_sdk::http::Request;
+use geass_sdk::http::{Request, numbered_pages};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,16 +40,10 @@ fn wait_for_hourly_limit(reply: &Response) -> Option<Duration> {
 
 /// The items under `key` on every page.
 pub fn every<T: DeserializeOwned>(listing: Request, key: &str) -> Result<Vec<T>> {
-    all_pages(|page: Option<u32>| {
-        let page = page.unwrap_or(1);
+    numbered_pages(1, |page| {
         let reply = listing.clone().query("per_page", PAGE_SIZE).query("page", page).send()?;
         let links: Value = reply.member("links").unwrap_or_default();
-        let more = links["pages"]["next"].is_string();
-        let items: Vec<T> = reply.member(key)?;
-        if more && items.is_empty() {
-            return Err(Error::unavailable("a page of the listing is empty, and is not its last"));
-        }
-        Ok((items, more.then(|| page + 1)))
+        Ok((reply.member(key)?, links["pages"]["next"].is_string().into()))
     })
 }
 

@@ -1,6 +1,6 @@
 //! What all of Linode's calls share: errors, filters and pages.
 
-use geass_sdk::http::Request;
+use geass_sdk::http::{Request, numbered_pages};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -54,13 +54,16 @@ pub fn explain(reply: &Response) -> Option<Error> {
 
 /// The items on every page.
 pub fn every<T: DeserializeOwned>(listing: Request) -> Result<Vec<T>> {
-    all_pages(|page: Option<u32>| {
+    numbered_pages(1, |wanted| {
+        let request = listing.clone().query("page_size", PAGE_SIZE);
         let Page::<T> { data, page, pages } =
-            listing.clone().query("page_size", PAGE_SIZE).query_if("page", page).json()?;
-        if page < pages && data.is_empty() {
-            return Err(Error::unavailable("a page of the listing is empty, and is not its last"));
+            request.query_if("page", (wanted > 1).then_some(wanted)).json()?;
+        if page < pages && page != wanted {
+            return Err(Error::unavailable(format!(
+                "the cloud gave page {page} for page {wanted}"
+            )));
         }
-        Ok((data, (page < pages).then(|| page + 1)))
+        Ok((data, (page < pages).into()))
     })
 }
 

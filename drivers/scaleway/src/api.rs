@@ -1,6 +1,6 @@
 //! What all of Scaleway's calls share: zones, errors and its two ways of paging.
 
-use geass_sdk::http::Request;
+use geass_sdk::http::{More, Request, numbered_pages};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -98,14 +98,10 @@ fn read_pages<Page: DeserializeOwned + IntoIterator>(
     key: &str,
     total: fn(&Response) -> Option<usize>,
 ) -> Result<Vec<Page::Item>> {
-    let mut read = 0;
-    all_pages(|page: Option<u32>| {
-        let page = page.unwrap_or(1);
+    numbered_pages(1, |page| {
         let reply = listing.clone().query("page", page).send()?;
-        let items: Vec<_> = reply.member::<Page>(key)?.into_iter().collect();
-        read += items.len();
-        let more = !items.is_empty() && total(&reply).is_none_or(|total| read < total);
-        Ok((items, more.then(|| page + 1)))
+        let items = reply.member::<Page>(key)?.into_iter().collect();
+        Ok((items, total(&reply).map_or(More::Unknown, More::Total)))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use geass_sdk::http::Request;
+use geass_sdk::http::{More, Request, offset_pages};
 use geass_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -88,12 +88,9 @@ pub fn unless_busy(request: Request) -> Result<()> {
 /// The items under `key` on every page. There is no total, and a page may be shorter than asked
 /// for, so only an empty one ends the list.
 pub fn every<T: DeserializeOwned>(listing: Request, key: &str) -> Result<Vec<T>> {
-    all_pages(|offset: Option<usize>| {
-        let offset = offset.unwrap_or(0);
+    offset_pages(|offset| {
         let page = listing.clone().query("limit", PAGE_SIZE).query("offset", offset);
-        let items = page.member::<Wrapped<T>>(key)?.into_vec();
-        let next = (!items.is_empty()).then_some(offset + items.len());
-        Ok((items, next))
+        Ok((page.member::<Wrapped<T>>(key)?.into_vec(), More::Unknown))
     })
 }
 

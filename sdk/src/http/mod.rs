@@ -6,7 +6,7 @@ mod response;
 
 use std::fmt::Display;
 
-pub use paging::all_pages;
+pub use paging::{More, all_pages, marker_pages, numbered_pages, offset_pages};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 
@@ -37,12 +37,26 @@ macro_rules! path {
 pub struct Api {
     base: String,
     explain: Explain,
+    headers: Vec<(String, String)>,
 }
 
 impl Api {
     /// The API under `base`.
     pub fn new(base: impl AsRef<str>, explain: Explain) -> Self {
-        Self { base: base.as_ref().trim_end_matches('/').to_owned(), explain }
+        Self { base: base.as_ref().trim_end_matches('/').to_owned(), explain, headers: Vec::new() }
+    }
+
+    /// Adds a header to every request. A request's own header of that name replaces it.
+    ///
+    /// ```
+    /// let api = geass_sdk::http::Api::new("https://api.test", |_| None).default_header("api-version", "2");
+    /// assert_eq!(api.get("/servers").headers, [("api-version".into(), "2".into())]);
+    /// ```
+    #[must_use]
+    pub fn default_header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.headers.push((name.into(), value.into()));
+        self
     }
 
     /// A request. `path` follows the base, unless it is a whole URL, as a next link is.
@@ -53,7 +67,7 @@ impl Api {
         } else {
             &self.base
         };
-        Request::new(method, format!("{base}{path}"), self.explain)
+        Request::new(method, format!("{base}{path}"), self.explain, &self.headers)
     }
 
     /// A `GET`.
@@ -79,5 +93,27 @@ impl Api {
     /// A `DELETE`.
     pub fn delete(&self, path: impl AsRef<str>) -> Request {
         self.request("DELETE", path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn default_headers_are_on_every_request_until_it_sets_its_own() {
+        let api = Api::new("https://api.test", |_| None);
+        let api = api
+            .default_header("version", "1")
+            .default_header("accept", "a")
+            .default_header("Version", "2");
+        let headers = |request: Request| {
+            Vec::from_iter(request.headers.iter().map(|(name, value)| format!("{name}: {value}")))
+        };
+        assert_eq!(headers(api.get("https://api.test/next")), ["accept: a", "Version: 2"]);
+        assert_eq!(
+            headers(api.post("/", &1).header("ACCEPT", "b").header("accept", "c")),
+            ["Version: 2", "content-type: application/json", "ACCEPT: b", "accept: c"]
+        );
     }
 }

@@ -20,11 +20,17 @@ fn drop_nulls(value: &mut Value) {
 }
 
 impl Request {
-    pub(super) fn new(method: &str, url: String, explain: Explain) -> Self {
+    pub(super) fn new(
+        method: &str,
+        url: String,
+        explain: Explain,
+        headers: &[(String, String)],
+    ) -> Self {
         Self {
             method: method.into(),
             url,
-            headers: Vec::new(),
+            headers: headers.to_vec(),
+            default_headers: headers.iter().map(|(name, _)| name.clone()).collect(),
             body: Vec::new(),
             explain,
             unwritable: None,
@@ -46,8 +52,12 @@ impl Request {
         }
     }
 
-    /// Adds a header.
+    /// Adds a header, in place of any [default](super::Api::default_header) of that name.
     pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        if let Some(at) = self.default_headers.iter().position(|it| it.eq_ignore_ascii_case(name)) {
+            let replaced = self.default_headers.remove(at);
+            self.headers.retain(|(other, _)| *other != replaced);
+        }
         self.headers.push((name.into(), value.into()));
         self
     }
