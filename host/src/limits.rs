@@ -3,6 +3,9 @@ use std::time::Duration;
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
+/// Counted for each line of a log, so that a flood of empty ones meets the limit too.
+pub(crate) const LOG_LINE_OVERHEAD: usize = 64;
+
 /// What one call to a driver may use. A call that passes a limit ends as a `driver-fault`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,7 +31,8 @@ pub struct Limits {
     /// The longest wait for admission by the rate budget, or for the end of a pause that the cloud
     /// asked for. Past it the call is `throttled`. Default: 15 seconds.
     pub budget_wait: Duration,
-    /// What the driver logs in one call. Default: 256 KiB.
+    /// What the driver logs in one call. As much again is kept of its standard output and of its
+    /// standard error, and the rest of those is dropped. Default: 256 KiB.
     pub log_bytes: usize,
     /// The connection's cache, past which the oldest entries go. Default: 4 MiB.
     pub cache_bytes: usize,

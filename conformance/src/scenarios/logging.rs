@@ -27,6 +27,9 @@ pub async fn secrets_in_the_log(harness: &Harness) -> Verdict {
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(tracing::Level::TRACE)
         .with_writer(move || writer.clone());
+    // While `tracing` knows of one subscriber alone, a thread that has none disables each log
+    // statement that it reaches first, for every thread.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _logging = tracing::subscriber::set_default(subscriber.finish());
     let node = harness.node("web")?;
     for place in 0..40 {

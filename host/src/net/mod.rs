@@ -109,6 +109,23 @@ impl Network {
         redact::message(text, self.secrets(), &traffic.private)
     }
 
+    /// A driver's printed output, made fit for a log.
+    pub(crate) fn presentable_lines(&self, text: &str, traffic: &Traffic) -> Vec<String> {
+        redact::lines(text, self.secrets(), &traffic.private)
+    }
+
+    /// Logs a query or a body without all that a recording leaves out.
+    fn log_content(&self, what: &str, content: &[u8], traffic: &Traffic) {
+        if !content.is_empty() && tracing::enabled!(tracing::Level::TRACE) {
+            let fields = &self.file.manifest().sensitive_fields;
+            let clean = redact::body(content, fields, self.secrets(), &traffic.private);
+            tracing::trace!(
+                "{what}: {}",
+                self.presentable(&String::from_utf8_lossy(&clean), traffic)
+            );
+        }
+    }
+
     pub(crate) async fn send(
         &self,
         mut draft: Draft,
@@ -248,6 +265,9 @@ impl Network {
             signature = self.credentials.attach(&mut request, &scope, token)?;
         }
 
+        self.log_content("query", url.query().unwrap_or_default().as_bytes(), traffic);
+        self.log_content("request body", &draft.body, traffic);
+
         // Noted first, because the call may reach its deadline while the request is under way.
         let before = traffic.writes;
         if *access == Access::Write {
@@ -283,6 +303,7 @@ impl Network {
             if *access == Access::Write {
                 traffic.private.hide_fields(&reply.body, &self.file.manifest().sensitive_fields);
             }
+            self.log_content("reply body", &reply.body, traffic);
         }
         self.record(unsigned, &outcome, started, false, traffic);
         match outcome {

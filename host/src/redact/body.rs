@@ -1,4 +1,4 @@
-//! Bodies for a recording. They keep their form, so that a driver can read them again.
+//! Bodies for a recording or a log. They keep their form, so that a driver can read them again.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,6 +23,7 @@ pub(crate) fn body(
     secrets: &Secrets,
     private: &Private,
 ) -> Vec<u8> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let cleaner = Cleaner { fields, secrets, private };
     if let Ok(mut json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_slice(body) {
         cleaner.json("", &mut json);

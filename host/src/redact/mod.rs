@@ -22,10 +22,22 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub(crate) fn message(text: &str, secrets: &Secrets, private: &Private) -> String {
     // Cut generously first, so that the final cut cannot split a secret that was not yet found.
     let text = text.get(..text.floor_char_boundary(16 * MAX_MESSAGE_BYTES)).unwrap_or_default();
+    one_line(&masked(text, secrets, private))
+}
+
+/// Each line that is not blank, as a [`message`]. The text is searched whole, since a line of the
+/// user data may be too short to be recognised alone.
+pub(crate) fn lines(text: &str, secrets: &Secrets, private: &Private) -> Vec<String> {
+    masked(text, secrets, private).lines().map(one_line).filter(|line| !line.is_empty()).collect()
+}
+
+fn masked(text: &str, secrets: &Secrets, private: &Private) -> String {
     let mut found = secrets.find(text.as_bytes(), true);
     found.extend(private.find(text.as_bytes()));
-    let masked = mask(text.as_bytes(), found);
-    let masked = String::from_utf8_lossy(&masked);
+    String::from_utf8_lossy(&mask(text.as_bytes(), found)).into_owned()
+}
+
+fn one_line(masked: &str) -> String {
     let (shown, rest) = masked.split_at(masked.floor_char_boundary(MAX_MESSAGE_BYTES));
     let line = shown.replace(char::is_control, " ");
     format!("{}{}", line.trim(), if rest.is_empty() { "" } else { "..." })

@@ -226,7 +226,9 @@ impl Call {
         let store = &mut self.store;
         let work = async move { export(Guest::start(program, store).await?).await };
         let deadline = connection.limits.deadline;
-        let error = match tokio::time::timeout(deadline, work.instrument(span.clone())).await {
+        let outcome = tokio::time::timeout(deadline, work.instrument(span.clone())).await;
+        span.in_scope(|| self.store.data().log_printed(true));
+        let error = match outcome {
             Ok(Ok(Ok(value))) => return Ok(value),
             Ok(Ok(Err(error))) => convert::error(error),
             Ok(Err(trap)) => {

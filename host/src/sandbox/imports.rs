@@ -10,11 +10,8 @@ use super::bindings::{host, types};
 use super::convert;
 use super::state::State;
 use super::wasi::MAX_RANDOM_BYTES;
-use crate::limits::exceeded;
+use crate::limits::{LOG_LINE_OVERHEAD, exceeded};
 use crate::transport::{Draft, Unanswered};
-
-/// Counted for each line, so that a flood of empty ones meets the limit too.
-const LOG_LINE_OVERHEAD: usize = 64;
 
 impl types::Host for State {}
 
@@ -23,6 +20,7 @@ impl host::Host for State {
         &mut self,
         request: host::Request,
     ) -> Result<Result<host::Response, host::SendFailure>> {
+        self.log_printed(false);
         let host::Request { method, url, headers, body } = request;
         let connection = Arc::clone(&self.connection);
         let outcome =
@@ -50,6 +48,7 @@ impl host::Host for State {
     }
 
     async fn sleep(&mut self, ms: u64) -> Result<()> {
+        self.log_printed(false);
         // Never 0, so that a loop of sleeps reaches the deadline on a virtual clock too.
         tokio::time::sleep(Duration::from_millis(ms.max(1))).await;
         self.waited = true;
@@ -67,6 +66,7 @@ impl host::Host for State {
     }
 
     fn log(&mut self, level: host::Level, message: String) -> Result<()> {
+        self.log_printed(false);
         let limit = self.connection.limits.log_bytes;
         self.logged_bytes = self.logged_bytes.saturating_add(message.len() + LOG_LINE_OVERHEAD);
         if self.logged_bytes > limit {

@@ -6,6 +6,7 @@ mod call;
 mod convert;
 mod imports;
 mod locks;
+mod printed;
 mod runtime;
 mod slots;
 mod state;

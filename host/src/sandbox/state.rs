@@ -52,6 +52,25 @@ impl State {
         Err(wasmtime::Error::msg("ended by the host"))
     }
 
+    /// Logs what the driver has printed since the last time.
+    pub(super) fn log_printed(&self, call_has_ended: bool) {
+        let Some(wasi) = &self.wasi else { return };
+        for (stream, printed) in [("stdout", &wasi.stdout), ("stderr", &wasi.stderr)] {
+            let text = printed.take(call_has_ended);
+            if !tracing::enabled!(target: "geass_driver", tracing::Level::INFO) {
+                continue;
+            }
+            for line in self.connection.network.presentable_lines(&text, &self.traffic) {
+                tracing::info!(target: "geass_driver", "{stream}: {line}");
+            }
+            if call_has_ended && printed.overflowed() {
+                let limit = self.connection.limits.log_bytes;
+                let why = exceeded("the rest was dropped", "log_bytes", limit);
+                tracing::info!(target: "geass_driver", "{stream}: {why}");
+            }
+        }
+    }
+
     pub(super) fn on_tick(&mut self) -> wasmtime::Result<UpdateDeadline> {
         if !std::mem::take(&mut self.waited) {
             self.computed += TICK;

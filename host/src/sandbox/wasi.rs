@@ -1,5 +1,5 @@
 //! WASI with nothing behind it, so that the output of most toolchains loads: no files, environment,
-//! arguments, input or sockets; output is dropped; time and randomness are the connection's.
+//! arguments, input or sockets; output is kept for the log; time and randomness are the connection's.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use wasmtime::component::{ResourceTable, ResourceTableError};
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx};
 
 use super::Shared;
+use super::printed::Printed;
 use crate::sources::random_array;
 
 pub(super) const MAX_RANDOM_BYTES: u32 = 64 * 1024;
@@ -18,6 +19,8 @@ const MAX_RESOURCES: usize = 4096;
 pub(super) struct Wasi {
     pub context: WasiCtx,
     pub table: ResourceTable,
+    pub stdout: Printed,
+    pub stderr: Printed,
 }
 
 /// The limit that a trap is about, if it is one of those set here.
@@ -33,7 +36,10 @@ struct Stopwatch(Instant);
 impl Wasi {
     pub(super) fn new(connection: &Arc<Shared>) -> Self {
         let sources = || Sources(Arc::clone(connection));
+        let [stdout, stderr] = [connection.limits.log_bytes; 2].map(Printed::new);
         let context = WasiCtx::builder()
+            .stdout(stdout.clone())
+            .stderr(stderr.clone())
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
@@ -46,7 +52,7 @@ impl Wasi {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        Self { context, table }
+        Self { context, table, stdout, stderr }
     }
 }
 

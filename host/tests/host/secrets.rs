@@ -33,12 +33,15 @@ impl Recorder for Output {
 }
 
 impl Output {
-    fn capture_logs(&self) -> tracing::subscriber::DefaultGuard {
+    fn capture_logs(&self) -> impl Sized {
         let output = self.clone();
         let subscriber = tracing_subscriber::fmt()
             .with_max_level(tracing::Level::TRACE)
             .with_writer(move || output.clone());
-        tracing::subscriber::set_default(subscriber.finish())
+        // While `tracing` knows of one subscriber alone, a thread that has none disables each log
+        // statement that it reaches first, for every thread.
+        let second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+        (second, tracing::subscriber::set_default(subscriber.finish()))
     }
 
     fn text(&self) -> String {
@@ -114,5 +117,52 @@ async fn a_root_password_in_a_refusal_is_not_shown() {
     assert!(
         error.message.contains("root_password") && !error.message.contains("hunter2"),
         "{error}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn queries_bodies_and_printed_output_are_logged_in_order_and_redacted() {
+    let answer = "\u{feff}{\"id\":\"vm-7\",\"root_password\":\"hunter2hunter2\"}";
+    let connection = connect("print", &Cloud::new(move |_| reply(200, answer)));
+    let mut request = request();
+    request.user_data = "#cloud-config\npin: hush\nkey: AAAAB3NzaC1lZDI1NTE5HostKey\n".into();
+    let output = Output::default();
+    let _logs = output.capture_logs();
+    create_in(&connection, &request, &mut connection.new_attempt()).await.unwrap_err();
+
+    let shown = output.text();
+    let mut rest = shown.as_str();
+    for part in [
+        "stdout: before [2J\n",
+        "stdout: [redacted]\n",
+        "query: zone=north&root_password=%5Bredacted%5D\n",
+        "request body: {",
+        "\"plan\":\"tiny\"",
+        "reply body: {\"id\":\"vm-7\",\"root_password\":\"[redacted]\"}\n",
+        "stderr: last words\n",
+    ] {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in:\n{shown}")).1;
+    }
+    let encoded = STANDARD.encode(&request.user_data);
+    for secret in ["hush", "HostKey", "hunter2", "in-the-query", &encoded[20..40], &TOKEN[..12]] {
+        assert!(!shown.contains(secret), "{secret} is in:\n{shown}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn printed_output_past_the_limit_is_dropped_and_the_call_goes_on() {
+    let mut limits = Limits::default();
+    // Three lines with their overhead, and the start of a fourth.
+    limits.log_bytes = 3 * (7 + 64) + 4;
+    let connection = connect_with("print-flood", offline(&Cloud::calm()).limits(limits));
+    let output = Output::default();
+    let _logs = output.capture_logs();
+    connection.verify().await.unwrap();
+    let shown = output.text();
+    let of_driver = shown.lines().filter(|line| line.contains("geass_driver"));
+    let printed = Vec::from_iter(of_driver.map(|line| line.split_once("stdout: ").unwrap().1));
+    assert_eq!(
+        printed,
+        ["line 0", "line 1", "line 2", "the rest was dropped (limit `log_bytes`: 217)"]
     );
 }

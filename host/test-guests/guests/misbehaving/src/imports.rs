@@ -29,6 +29,16 @@ pub fn hoard_wasi_handles() -> ! {
     }
 }
 
+/// One byte at a time, so that no write holds a whole secret.
+pub fn print(to_stderr: bool, text: &str) {
+    let stream = if to_stderr {
+        wasip2::cli::stderr::get_stderr()
+    } else {
+        wasip2::cli::stdout::get_stdout()
+    };
+    text.bytes().for_each(|byte| stream.blocking_write_and_flush(&[byte]).unwrap());
+}
+
 /// It asks for sockets and names, and would connect to nothing even if it got them.
 pub fn look_around() -> String {
     use wasip2::sockets::{
@@ -36,7 +46,6 @@ pub fn look_around() -> String {
     };
 
     let family = network::IpAddressFamily::Ipv4;
-    let _dropped = wasip2::cli::stdout::get_stdout().blocking_write_and_flush(b"to nobody");
     json!({
         "variables": wasip2::cli::environment::get_environment().len(),
         "arguments": wasip2::cli::environment::get_arguments().len(),

@@ -106,6 +106,11 @@ impl Misbehaving {
             "wasi-handle-flood" => imports::hoard_wasi_handles(),
             #[cfg(target_arch = "wasm32")]
             "wasi" => Ok(imports::look_around()),
+            #[cfg(target_arch = "wasm32")]
+            "print-flood" => {
+                (0..100).for_each(|number| imports::print(false, &format!("line {number}\n")));
+                body(things)
+            }
             _ => body(things),
         }
     }
@@ -136,6 +141,17 @@ impl Driver for Misbehaving {
         if self.mode == "tell-user-data" {
             host::log(host::Level::Warn, &request.user_data);
             return Err(Error::invalid(text::base64(&request.user_data)));
+        }
+        #[cfg(target_arch = "wasm32")]
+        if self.mode == "print" {
+            imports::print(false, &format!("before\x1b[2J\n{}", request.user_data));
+            let post = self.api.post(
+                "/things",
+                &json!({ "plan": "tiny", "boot": text::base64(&request.user_data) }),
+            );
+            post.query("zone", "north").query("root_password", "in-the-query").send()?;
+            imports::print(true, "last words");
+            panic!("on purpose");
         }
         Ok(request.made(Machine::new(self.act()?, State::Pending, request.labels.clone())))
     }
