@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use geass_host::transport::HttpTransport;
 use geass_host::{Driver, DriverFile, Host};
 use geass_model::{Error, Result, unknown_name};
 
-use crate::cloud::{Remote, Sockets, takes_any_service};
+use crate::cloud::{Remote, Sockets, is_webhook};
 use crate::harness::{Run, Setup, Site};
 use crate::recording::{self, Recording};
 use crate::scenarios::{self, Replay, Scenario};
@@ -31,6 +31,10 @@ pub struct Progress<'a> {
     pub done: usize,
     /// How many there are.
     pub total: usize,
+    /// Whether the machines are real, so that checks take turns and each may take minutes.
+    pub real_machines: bool,
+    /// The name of the check that begins now, where checks take turns.
+    pub next: Option<&'a str>,
 }
 
 enum Work {
@@ -85,7 +89,7 @@ pub fn run(
                 drivers,
                 Sockets::new(
                     sockets.handle().clone(),
-                    HttpTransport::new(options.ca_bundle.as_deref())?,
+                    Arc::new(HttpTransport::new(options.ca_bundle.as_deref())?),
                 ),
             )?;
             Site::Remote(&remote)
@@ -109,6 +113,10 @@ pub fn run(
     } else {
         1
     };
+    let real_machines = match site {
+        Site::Remote(remote) => remote.info().is_none(),
+        site => matches!(site, Site::Live(_)),
+    };
     // The longest first, so that no core waits for another at the end.
     let mut order: Vec<(usize, &Job)> = jobs.iter().enumerate().collect();
     order.sort_by_key(|(_, job)| (job.driver, threads == 1 || job.layer != Layer::Faults));
@@ -119,7 +127,16 @@ pub fn run(
                 while let Some((place, job)) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
                     let check = runner.check(job);
                     let mut ended = locked(&ended);
-                    progress(Progress { check: &check, done: ended.len() + 1, total: jobs.len() });
+                    let done = ended.len() + 1;
+                    let following = order.get(done).filter(|_| threads == 1);
+                    let next = following.map(|(_, job)| job.name.as_str());
+                    progress(Progress {
+                        check: &check,
+                        done,
+                        total: jobs.len(),
+                        real_machines,
+                        next,
+                    });
                     ended.push((*place, check));
                 }
             });
@@ -138,7 +155,7 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
         .ok_or_else(|| Error::invalid("give the simulation's address as http://HOST:PORT"))?;
     geass_host::transport::check_origin(url)?;
     let remote = Remote::discover(&parsed, sockets)?;
-    if remote.info().is_none() && !drivers.iter().all(|file| takes_any_service(file.manifest())) {
+    if remote.info().is_none() && !drivers.iter().all(|file| is_webhook(file.manifest())) {
         return Err(Error::invalid(format!(
             "{url} does not answer GET /_sim/info as a simulation must; see docs/simulations.md"
         )));
@@ -150,7 +167,7 @@ fn unmet_requirements(drivers: &[DriverFile], layers: &[Layer], checks: &[Check]
     let mut unmet = Vec::new();
     for (file, layer) in drivers.iter().flat_map(|file| layers.iter().map(move |it| (file, *it))) {
         // A service of the user's own has no vendor.
-        if layer == Layer::Vendor && takes_any_service(file.manifest()) {
+        if layer == Layer::Vendor && is_webhook(file.manifest()) {
             continue;
         }
         let driver = &file.manifest().id;

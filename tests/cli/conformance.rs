@@ -110,6 +110,17 @@ fn an_account_is_used_only_with_consent_and_its_recordings_replay_without_it() {
 }
 
 #[test]
+fn a_piped_run_against_an_account_reports_every_check_as_it_ends() {
+    let cloud = Cloud::start("hetzner");
+    let line = "conformance --connection work --max-machines 1 --yes --only verify,sizes,faults,vendor,pools,error-quota,error-capacity";
+    let mut ran = User::of(&cloud).run(line).ok().says("the account of the connection work");
+    ran = ran.says("hetzner verify passed in ").says(" s; next: sizes").says("pools skipped (");
+    for done in 1..=14 {
+        ran = ran.says(&format!("[{done}/14] hetzner "));
+    }
+}
+
+#[test]
 fn an_account_is_cleaned_up_after_a_failure_and_after_ctrl_c() {
     let cloud = Cloud::start("hetzner");
     let user = User::of(&cloud);

@@ -176,6 +176,7 @@ impl Conformance {
             let most = self.max_machines.unwrap_or(0);
             self.ask_before_spending(name, most).await?;
             let config = context.config(name, &saved, approved)?;
+            output::note(format!("Running the suite against the account of the connection {name}"));
             options.target = Target::Live(Box::new(Live::new(config, most)));
             // Idempotency tokens follow from the seed, and a real cloud remembers them.
             options.seed = self.seed.unwrap_or_else(fresh_seed);
@@ -293,15 +294,25 @@ fn progress_bar() -> ProgressBar {
     ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
-/// Away from a terminal: each failure at once, and a line for each tenth of the run.
+/// Away from a terminal: each check of real machines; otherwise each failure, and each tenth of the run.
 fn show(bar: &ProgressBar, progress: &Progress) {
-    let Progress { check, done, total, .. } = progress;
-    let line = format!("{} {} {}", check.driver, check.name, check.outcome);
+    let Progress { check, done, total, real_machines, next, .. } = progress;
+    let mut line = format!("{} {} {}", check.driver, check.name, check.outcome);
+    if *real_machines {
+        line += &match &check.reason {
+            Some(reason) => format!(" ({reason})"),
+            None => format!(" in {} s", check.duration.as_secs()),
+        };
+        line.extend(next.map(|next| format!("; next: {next}")));
+    }
     if std::io::stderr().is_terminal() {
         bar.set_length(*total as u64);
         bar.set_position(*done as u64);
         bar.set_message(output::printable(&line));
-    } else if check.outcome == Outcome::Failed || done * 10 / total != (done - 1) * 10 / total {
+    } else if *real_machines
+        || check.outcome == Outcome::Failed
+        || done * 10 / total != (done - 1) * 10 / total
+    {
         output::note(format!("[{done}/{total}] {line}"));
     }
 }

@@ -1,12 +1,15 @@
 //! What stands at the far end of a harness's requests.
 
 mod built_in;
+mod origins;
 mod remote;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_host::transport::{Failure, HttpTransport, Request, Response, Transport};
+use geass_host::transport::{Failure, Request, Response, Transport};
 use geass_model::Manifest;
 use serde_json::Value;
 
@@ -56,9 +59,9 @@ impl Cloud {
     }
 }
 
-/// Whether the driver talks only to a service of the user's own, whose address a connection gives.
-pub(crate) fn takes_any_service(manifest: &Manifest) -> bool {
-    manifest.hosts.iter().all(|host| host.origin_field().is_some())
+/// Whether it is the driver of Geass's own webhook contract, whose rules differ from a cloud's.
+pub(crate) fn is_webhook(manifest: &Manifest) -> bool {
+    manifest.id == "webhook"
 }
 
 fn sim_request(base: &str, route: &str, body: Option<&Value>) -> Request {
@@ -88,14 +91,14 @@ fn read_answer(route: &str, reply: Result<Response, Failure>) -> Result<Value, S
 #[derive(Clone)]
 pub(crate) struct Sockets {
     runtime: tokio::runtime::Handle,
-    transport: Arc<HttpTransport>,
+    transport: Arc<dyn Transport>,
 }
 
 impl Sockets {
     const TIMEOUT: Duration = Duration::from_secs(30);
 
-    pub(crate) fn new(runtime: tokio::runtime::Handle, transport: HttpTransport) -> Self {
-        Self { runtime, transport: Arc::new(transport) }
+    pub(crate) fn new(runtime: tokio::runtime::Handle, transport: Arc<dyn Transport>) -> Self {
+        Self { runtime, transport }
     }
 
     fn send_blocking(&self, request: &Request) -> Result<Response, Failure> {

@@ -1,20 +1,47 @@
+use std::collections::BTreeMap;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use geass_host::transport::{Failure, Request, Response};
-use geass_model::{Error, ErrorKind};
+use geass_host::ConnectionConfig;
+use geass_host::transport::{Boxed, Failure, Request, Resolver, Response};
+use geass_model::{Error, ErrorKind, Manifest};
 use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Sockets, read_answer, sim_request};
+use super::{Sockets, origins, read_answer, sim_request};
 use crate::info::Info;
+
+/// The only place that requests may go to. No other name is ever looked up.
+#[derive(Clone)]
+struct Destination {
+    origin: url::Origin,
+    addresses: Vec<IpAddr>,
+}
+
+impl Destination {
+    fn refusal(&self) -> String {
+        format!("the suite sends requests only to {}", self.origin.ascii_serialization())
+    }
+}
+
+impl Resolver for Destination {
+    fn resolve<'a>(&'a self, name: &'a str) -> Boxed<'a, io::Result<Vec<IpAddr>>> {
+        Box::pin(std::future::ready(match &self.origin {
+            url::Origin::Tuple(_, url::Host::Domain(own), _) if own == name => {
+                Ok(self.addresses.clone())
+            }
+            _ => Err(io::Error::other(self.refusal())),
+        }))
+    }
+}
 
 /// Somebody's own simulation or service, reached over HTTP.
 pub(crate) struct Remote {
     url: String,
-    addresses: Vec<IpAddr>,
+    destination: Destination,
     sockets: Sockets,
     /// `None` for a service with no `/_sim` routes.
     info: Option<Info>,
@@ -34,9 +61,10 @@ impl Remote {
         };
         let addresses = url.socket_addrs(|| None).map_err(|error| unreachable(&error))?;
         let addresses: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
+        let destination = Destination { origin: url.origin(), addresses };
         let url = url.as_str().trim_end_matches('/').to_owned();
         let mut request = sim_request(&url, "info", None);
-        request.addresses = Some(addresses.clone());
+        request.addresses = Some(destination.addresses.clone());
         let reply = sockets.send_blocking(&request).map_err(|failure| unreachable(&failure))?;
         let info = match read_answer("info", Ok(reply)) {
             Ok(answer) if answer.get("controls").is_some() => {
@@ -50,7 +78,7 @@ impl Remote {
         };
         Ok(Self {
             url,
-            addresses,
+            destination,
             sockets,
             info,
             caught_up_to: Mutex::default(),
@@ -62,12 +90,23 @@ impl Remote {
     pub(crate) fn fresh(&self) -> Self {
         Self {
             url: self.url.clone(),
-            addresses: self.addresses.clone(),
+            destination: self.destination.clone(),
             sockets: self.sockets.clone(),
             info: self.info.clone(),
             caught_up_to: Mutex::default(),
             dropped: OnceLock::new(),
         }
+    }
+
+    /// A connection whose every request comes here, with the origins in `credentials` set to suit.
+    pub(crate) fn connection(
+        &self,
+        manifest: &Manifest,
+        credentials: &mut BTreeMap<String, String>,
+    ) -> ConnectionConfig {
+        let config = ConnectionConfig::new().resolver(Arc::new(self.destination.clone()));
+        let endpoint = origins::redirect(manifest, credentials, &self.url);
+        endpoint.into_iter().fold(config, ConnectionConfig::endpoint)
     }
 
     pub(crate) fn url(&self) -> &str {
@@ -106,7 +145,12 @@ impl Remote {
     }
 
     async fn send_direct(&self, mut request: Request) -> Result<Response, Failure> {
-        request.addresses.get_or_insert_with(|| self.addresses.clone());
+        if !url::Url::parse(&request.destination)
+            .is_ok_and(|url| url.origin() == self.destination.origin)
+        {
+            return Err(Failure::NotSent(self.destination.refusal()));
+        }
+        request.addresses = Some(self.destination.addresses.clone());
         self.sockets.send(request).await
     }
 
@@ -114,5 +158,19 @@ impl Remote {
         if !self.follows_clock() {
             let _ = tokio::task::spawn_blocking(move || std::thread::sleep(duration)).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_simulations_own_name_resolves() {
+        let origin = url::Url::parse("https://sim.test").unwrap().origin();
+        let destination = Destination { origin, addresses: vec![[192, 0, 2, 1].into()] };
+        assert_eq!(destination.resolve("sim.test").await.unwrap(), destination.addresses);
+        let refusal = destination.resolve("other.test").await.unwrap_err();
+        assert_eq!(refusal.to_string(), "the suite sends requests only to https://sim.test");
     }
 }

@@ -139,21 +139,8 @@ impl Setup<'_> {
                     credentials: self.options.service_credentials.clone(),
                     ..Info::default()
                 });
-                let origin_field =
-                    self.driver.manifest().hosts.iter().find_map(|host| host.origin_field());
-                let config = match origin_field {
-                    Some(field) => {
-                        // The simulation knows its path, and may be wrong about its address.
-                        let own = remote
-                            .info()
-                            .and_then(|info| url::Url::parse(info.credentials.get(field)?).ok());
-                        let path = own.as_ref().map_or("", |own| own.path().trim_end_matches('/'));
-                        let base = remote.url().strip_suffix(path).unwrap_or(remote.url());
-                        info.credentials.insert(field.into(), format!("{base}{path}"));
-                        ConnectionConfig::new()
-                    }
-                    None => ConnectionConfig::new().endpoint(remote.url()),
-                };
+                info.credentials.extend(self.options.credentials.clone());
+                let config = remote.connection(self.driver.manifest(), &mut info.credentials);
                 (Cloud::Remote(Box::new(remote.fresh())), info, config, SystemTime::now().into())
             }
             Site::Live(live) => {
@@ -174,8 +161,10 @@ impl Harness {
         let Setup { driver, site, options, seed } = setup;
         let (cloud, mut info, mut config, started) = setup.far_end()?;
         let wire = Arc::new(Wire::new(cloud));
-        if !matches!(site, Site::Replay(_)) {
+        if matches!(site, Site::BuiltIn | Site::Live(_)) {
             info.credentials.extend(options.credentials.clone());
+        }
+        if !matches!(site, Site::Replay(_)) {
             info.settings.extend(options.settings.clone());
             info.region =
                 options.region.clone().or(info.region).filter(|region| !region.is_empty());
@@ -242,8 +231,8 @@ impl Harness {
         Ok(roomy.or(sizes.first()).map_or("default", |size| &size.id).to_owned())
     }
 
-    pub(crate) fn is_users_own_service(&self) -> bool {
-        crate::cloud::takes_any_service(self.manifest())
+    pub(crate) fn is_webhook(&self) -> bool {
+        crate::cloud::is_webhook(self.manifest())
     }
 
     pub(crate) fn manifest(&self) -> &Manifest {

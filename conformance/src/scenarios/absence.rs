@@ -25,7 +25,7 @@ async fn own_words(harness: &Harness) -> Verdict<Vec<Value>> {
 
 pub async fn foreign_not_found(harness: &Harness) -> Verdict {
     harness.needs_simulation()?;
-    if harness.is_users_own_service() {
+    if harness.is_webhook() {
         return skipped("by the webhook contract, a 404 with any JSON means gone");
     }
     let own = own_words(harness).await?;

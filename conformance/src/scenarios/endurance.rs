@@ -5,14 +5,28 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::field::nodes;
+use super::pages::count_later_pages;
 use crate::harness::Harness;
 use crate::verdict::{Expect, Verdict, ensure, skipped};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
+/// How many requests `pass` sends, and how many of those only continue a listing.
+async fn cost_of(
+    harness: &Harness,
+    pass: impl Future<Output = Verdict>,
+) -> Verdict<(usize, usize)> {
+    let before = harness.wire.exchanges().len();
+    pass.await?;
+    let exchanges = harness.wire.exchanges();
+    let requests = Vec::from_iter(exchanges.iter().skip(before).map(|(it, _)| &it.request));
+    Ok((requests.len(), count_later_pages(&requests)))
+}
+
 pub async fn idle_allowance(harness: &Harness) -> Verdict {
     harness.needs(&["advance"])?;
-    if harness.has("page-size") {
+    let has_real_pages = harness.has("page-size");
+    if has_real_pages {
         harness.control("page-size", json!({ "size": 50 })).await?;
     }
     let nodes = nodes(harness, 10)?;
@@ -23,26 +37,28 @@ pub async fn idle_allowance(harness: &Harness) -> Verdict {
         harness.pause(5 * MINUTE).await;
         let mut listing = harness.listing(&harness.cluster);
         listing.details = false;
-        harness.wire.plan([]);
-        harness.list(&listing).await?;
-        costs.push(harness.wire.sent().len());
+        let pass = async { harness.list(&listing).await.map(drop) };
+        let (requests, later_pages) = cost_of(harness, pass).await?;
+        costs.push(requests - later_pages);
     }
     let (of_two, of_ten) =
         (costs.first().copied().unwrap_or(0), costs.last().copied().unwrap_or(0));
     ensure!(
         of_ten < of_two + more.len() / 2,
         "a listing without details costs no request for each machine",
-        "2 machines cost {of_two} requests, and 10 cost {of_ten}"
+        "2 machines cost {of_two} requests, and 10 cost {of_ten}, not counting later pages"
     );
 
     let mut listing = harness.listing(&harness.cluster);
     listing.details = false;
-    harness.wire.plan([]);
+    let mut used = 0;
     for _minute in 0..60 {
-        harness.list_once(&listing).await.must("an idle pass")?;
+        let pass = async { harness.list_once(&listing).await.must("an idle pass").map(drop) };
+        let (requests, later_pages) = cost_of(harness, pass).await?;
+        // A simulation's pages are small on purpose, and the vendor's would hold ten machines.
+        used += if has_real_pages { requests } else { requests - later_pages };
         harness.pause(MINUTE).await;
     }
-    let used = harness.wire.sent().len();
     let allowance = harness
         .manifest()
         .rate_limit

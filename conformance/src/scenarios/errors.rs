@@ -45,11 +45,7 @@ pub async fn permission(harness: &Harness) -> Verdict {
     let reference = harness.reference(&node, &harness.launch(&node).await?);
     harness.switch("read-only", true).await?;
     // A service of the user's own has one answer for credentials that are wrong or not enough.
-    let kind = &[if harness.is_users_own_service() {
-        ErrorKind::Credentials
-    } else {
-        ErrorKind::Permission
-    }];
+    let kind = &[if harness.is_webhook() { ErrorKind::Credentials } else { ErrorKind::Permission }];
     harness.create_once(&harness.node("other")?).await.must_fail("create", kind)?;
     let mut waiting = harness.waiting();
     let deleted = loop {

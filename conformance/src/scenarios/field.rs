@@ -208,7 +208,7 @@ pub async fn busy_on_delete(harness: &Harness) -> Verdict {
     harness.control("busy", json!({ "name": node.name(), "ms": 180_000 })).await?;
     let answer = harness.delete_once(&reference, node.name()).await?;
     let not_yet = answer.as_ref().map_or_else(
-        |error| harness.is_users_own_service() && error.kind.is_temporary(),
+        |error| harness.is_webhook() && error.kind.is_temporary(),
         |it| *it == Deletion::InProgress,
     );
     ensure!(not_yet, "delete says that it is in progress", "it answered {answer:?}");

@@ -196,7 +196,7 @@ pub async fn unknown_size(harness: &Harness) -> Verdict {
     node.request.size = "no-such-size".into();
     let outcome = harness.create_once(&node).await;
     // Where the user runs the service, the driver cannot know which sizes exist or why one is refused.
-    if harness.is_users_own_service() {
+    if harness.is_webhook() {
         return match outcome {
             Ok(_) => skipped("the service takes any size"),
             Err(_) => harness.expect_released(node.name()).await,

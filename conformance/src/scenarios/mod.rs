@@ -12,6 +12,7 @@ mod life;
 mod logging;
 mod options;
 mod ownership;
+mod pages;
 
 use std::pin::Pin;
 

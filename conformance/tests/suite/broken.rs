@@ -9,6 +9,7 @@ use crate::HOST;
 const MISTAKES: &[(&str, &str, &str)] = &[
     ("first-page-only", "many-pages", "list gives"),
     ("failed-page-ends-list", "faults-list", "list fails or gives"),
+    ("reads-each-machine", "idle-allowance", "no request for each machine"),
     ("no-look-up", "first-request-wins", "adopts the machine"),
     ("failed-look-up-is-empty", "faults-random", "one name has one machine"),
     ("resends-blindly", "faults-create", "list gives"),

@@ -34,9 +34,12 @@ impl From<Vm> for Machine {
 
 /// Rack has no error codes, only sentences.
 fn explain(reply: &Response) -> Option<Error> {
-    let error = reply.refusal("", &reply.member::<Vec<String>>("errors").ok()?.join("; "));
+    let sentences = reply.member::<Vec<String>>("errors").ok()?.join("; ");
+    let error = reply.refusal("", &sentences);
     Some(match reply.status {
         402 => error.with_kind(ErrorKind::Quota),
+        // A gateway's 404 may have the same form, and must not mean that a machine is gone.
+        404 if sentences != "no such virtual machine" => return None,
         507 => error.with_kind(ErrorKind::Capacity),
         _ => error,
     })

@@ -58,7 +58,7 @@ impl HostRule {
 
     /// The credential field that the origin comes from, if the connection chooses it.
     pub fn origin_field(&self) -> Option<&str> {
-        self.url.names().next().filter(|_| self.url.as_str().starts_with('{'))
+        self.url.origin_field()
     }
 }
 

@@ -27,6 +27,11 @@ impl Template {
         &self.0
     }
 
+    /// Of a URL: the credential field that its origin comes from, if the connection chooses it.
+    pub fn origin_field(&self) -> Option<&str> {
+        self.names().next().filter(|_| self.0.starts_with('{'))
+    }
+
     /// The names of the placeholders, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let mut rest = self.0.as_str();

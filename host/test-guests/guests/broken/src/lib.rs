@@ -82,6 +82,9 @@ impl Broken {
                 Err(_) if offset > 0 && is("failed-page-ends-list") => Vec::new(),
                 page => page?.server,
             };
+            for server in page.iter().filter(|_| is("reads-each-machine")) {
+                self.read(&server.uuid)?;
+            }
             let next = (!page.is_empty() && !is("first-page-only")).then_some(offset + page.len());
             Ok((page.into_iter().map(Machine::from).collect(), next))
         })
