@@ -12,7 +12,7 @@ const UNIT: &str = "geass-nftables.service";
 const AGENTS: &str = "k3s-agent.service rke2-agent.service kubelet.service";
 const PRIVATE_NETWORKS: &str = "{ 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16 }";
 
-/// Closed on a private network too, even before a rule names them.
+/// A node closes them on a private network too, even before a rule names them.
 const GUARDED: [PortRange; 2] = [PortRange::KUBELET, PortRange::udp(8472)];
 /// Only the machine itself, its containers and the overlay send through these.
 const INNER_INTERFACES: [&str; 10] = [
@@ -31,6 +31,9 @@ const INNER_INTERFACES: [&str; 10] = [
 /// What a machine must filter itself, because its cloud does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
+    /// The internet. Nobody tells this machine who its cluster's members are, so their ports stay
+    /// open on its private network.
+    Internet,
     /// The internet, and its private network.
     Everything,
     /// Its private network.
@@ -46,7 +49,7 @@ impl Manifest {
             .firewall
             .as_ref()
             .map_or_else(|| request.implied_rules(), |it| it.rules.clone());
-        self.user_data_with(filters.then_some(Filter::Everything), &rules, request.private_address)
+        self.user_data_with(filters.then_some(Filter::Internet), &rules, request.private_address)
     }
 
     /// What a Kubernetes node with these settings must filter itself.
@@ -133,13 +136,16 @@ fn table(filter: Filter, rules: &[Rule], reached_privately: bool) -> String {
         lines.push(format!("{family} saddr {{ {} }} {} accept", list.join(", "), to(*ports)));
     }
     let named = sources.keys().map(|(ports, _)| *ports).filter(|it| !it.overlaps(PortRange::SSH));
-    let guarded: BTreeSet<_> = named.chain(GUARDED).collect();
+    let guarded: BTreeSet<_> = match filter {
+        Filter::Internet => named.filter(|it| !GUARDED.contains(it)).collect(),
+        Filter::Everything | Filter::PrivateNetwork => named.chain(GUARDED).collect(),
+    };
     let scope = match filter {
-        Filter::Everything => String::new(),
+        Filter::Internet | Filter::Everything => String::new(),
         Filter::PrivateNetwork => format!("ip daddr {PRIVATE_NETWORKS} "),
     };
     lines.extend(guarded.iter().map(|ports| format!("{scope}{} drop", to(*ports))));
-    if filter == Filter::Everything {
+    if filter != Filter::PrivateNetwork {
         let ssh = sources.iter().filter(|((ports, _), _)| ports.overlaps(PortRange::SSH));
         let mut ssh = ssh.flat_map(|(_, networks)| networks);
         if !ssh.any(|network| can_reach(*network, reached_privately)) {
@@ -153,7 +159,7 @@ fn table(filter: Filter, rules: &[Rule], reached_privately: bool) -> String {
             format!("ip saddr {PRIVATE_NETWORKS} ip daddr {PRIVATE_NETWORKS} accept"),
         ]);
     }
-    let policy = if filter == Filter::Everything { "drop" } else { "accept" };
+    let policy = if filter == Filter::PrivateNetwork { "accept" } else { "drop" };
     let lines: String = lines.iter().map(|line| format!("    {line}\n")).collect();
     format!(
         "table inet geass

@@ -57,7 +57,7 @@ fn at_ovhcloud_only_the_control_plane_and_the_private_network_get_in() {
     machine.at_each_boot(&boot().render(&commands), |machine| {
         machine.assert_passes(CONTROL_PLANE, PUBLIC, &["tcp 22", "tcp 10250"]);
         machine.assert_passes(CONTROL_PLANE_V6, PUBLIC_V6, &["tcp 10250"]);
-        machine.assert_passes(NEIGHBOUR, PRIVATE, &["tcp 22", "udp 8472"]);
+        machine.assert_passes(NEIGHBOUR, PRIVATE, &["tcp 22", "tcp 10250", "udp 8472"]);
         machine.assert_passes(POD, PUBLIC, &["tcp 10250"]);
         for from in [PUBLIC, POD] {
             machine.assert_passes(from, STRANGER, &["tcp 443", "udp 53"]);
