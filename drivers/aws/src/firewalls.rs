@@ -64,8 +64,8 @@ impl<'a> Vpc<'a> {
     }
 
     fn find(&self, desired: &Desired) -> Result<Option<Group>> {
-        let [found] = self.named_like([desired])?;
-        Self::claim(desired, found)
+        let named = groups::listing(self.region, &self.id, &[desired.cloud_name(NAME_LIMIT)]);
+        Self::claim(desired, groups::described(&named)?.pop())
     }
 
     fn claim(desired: &Desired, found: Option<Group>) -> Result<Option<Group>> {
