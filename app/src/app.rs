@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_host::{Catalogue, CatalogueEntry, Connection, ConnectionConfig, DriverFile, Host};
+use geass_host::{
+    Catalogue, CatalogueEntry, Connection, ConnectionConfig, DriverFile, Host, TokenFiles,
+};
 use geass_model::Name;
 use tokio::sync::OnceCell;
 
@@ -131,6 +133,11 @@ impl App {
         // Two connections may lead to one account, so all of a provider's share their locks.
         let locks = self.home()?.driver_locks(&saved.provider);
         let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
+        config = config.token_files(if saved.in_cluster {
+            TokenFiles::Elsewhere
+        } else {
+            TokenFiles::Any
+        });
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
         }

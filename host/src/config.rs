@@ -6,7 +6,7 @@ use std::sync::Arc;
 use secrecy::SecretString;
 
 use crate::transport::{Recorder, Resolver, SystemResolver, Transport};
-use crate::{Clock, Limits, Random, SystemClock, SystemRandom};
+use crate::{Clock, Limits, Random, SystemClock, SystemRandom, TokenFiles};
 
 /// All that makes a connection: credentials, where its requests go, and what tests replace.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct ConnectionConfig {
     pub(crate) ca_bundle: Option<String>,
     pub(crate) lock_directory: Option<PathBuf>,
     pub(crate) approved: Option<BTreeSet<String>>,
+    pub(crate) token_files: TokenFiles,
     pub(crate) limits: Limits,
     pub(crate) budgeted: bool,
     pub(crate) authenticated: bool,
@@ -46,6 +47,7 @@ impl ConnectionConfig {
             ca_bundle: None,
             lock_directory: None,
             approved: None,
+            token_files: TokenFiles::Under(Vec::new()),
             limits: Limits::default(),
             budgeted: true,
             authenticated: true,
@@ -98,6 +100,12 @@ impl ConnectionConfig {
     /// that a person saw. A call that needs another is `denied`, and a field that needs one is hidden.
     pub fn approved(mut self, permissions: BTreeSet<String>) -> Self {
         self.approved = Some(permissions);
+        self
+    }
+
+    /// The token files that the credentials may name. By default, none.
+    pub fn token_files(mut self, allowed: TokenFiles) -> Self {
+        self.token_files = allowed;
         self
     }
 

@@ -43,6 +43,7 @@ pub mod registry;
 mod sandbox;
 mod sources;
 pub mod testing;
+mod token_file;
 pub mod transport;
 mod trust;
 
@@ -54,6 +55,7 @@ pub use engine::{Driver, Host};
 pub use geass_model as model;
 pub use limits::Limits;
 pub use sources::{Clock, Random, RuntimeClock, SeededRandom, SystemClock, SystemRandom};
+pub use token_file::TokenFiles;
 pub use trust::{Signature, TrustedKey};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -113,7 +113,9 @@ pub(crate) fn fill_url(
             return Some(fields.get(name)?.trim_end_matches('/'));
         }
         let value = if name == "region" { REGION_MARK } else { fields.get(name)? };
-        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        // A part of a credential is only ever in a path, where an email address is harmless.
+        let marks = if name.contains('.') { "-_.@" } else { "-_." };
+        let plain = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
         if !value.chars().all(plain) || value.starts_with('.') {
             unsafe_field = Some(name.to_owned());
         }

@@ -115,6 +115,7 @@ impl Store for ClusterStore<'_> {
         };
         let outside = status.and_then(|status| status.driver).filter(|driver| !driver.built_in);
         Ok(SavedConnection {
+            in_cluster: true,
             provider: file.manifest().id.clone(),
             credentials: values.into_iter().filter_map(declared).collect(),
             region: spec.region,

@@ -16,11 +16,12 @@ pub fn missing<'a>(manifest: &'a Manifest, values: &Values) -> Vec<&'a Credentia
     let given = |name: &str| values.get(name).is_some_and(|value| !value.is_empty());
     let lacking =
         || manifest.credentials.iter().filter(|it| !given(&it.name) && it.default.is_none());
-    let way = manifest.auth.iter().min_by_key(|auth| {
-        let incomplete = lacking().any(|field| auth.needs().any(|name| name == field.name));
-        (incomplete, !auth.needs().any(given))
+    let ways = manifest.simplest_auth_first().into_iter().map(|auth| manifest.fields_for(auth));
+    let way = ways.min_by_key(|needs| {
+        let incomplete = lacking().any(|field| needs.contains(&field.name.as_str()));
+        (incomplete, !needs.iter().copied().any(given))
     });
-    let needed = |name: &str| way.is_some_and(|auth| auth.needs().any(|need| need == name));
+    let needed = |name: &str| way.as_ref().is_some_and(|needs| needs.contains(&name));
     lacking().filter(|field| field.required || needed(&field.name)).collect()
 }
 

@@ -65,6 +65,7 @@ impl Operation for Add {
         let approved = driver.approved(Some(manifest.permissions()));
         let mut saved =
             SavedConnection { provider: manifest.id.clone(), approved, ..Default::default() };
+        saved.in_cluster = app.connection_store()? == super::ConnectionStore::Kubernetes;
         self.settings.apply(manifest, &mut saved)?;
         app.connect(&self.name, &saved)?;
         store.add(&self.name, &saved).await?;

@@ -25,6 +25,9 @@ pub struct SavedConnection {
     pub approved: Option<BTreeSet<String>>,
     #[serde(default)]
     pub status: Status,
+    /// It is a cluster's, so others may have written it, and its paths are the operator's.
+    #[serde(skip)]
+    pub in_cluster: bool,
 }
 
 impl SavedConnection {
@@ -36,7 +39,7 @@ impl SavedConnection {
 
     /// Whether the two differ in no more than what the cloud last said.
     pub fn is_same(&self, other: &Self) -> bool {
-        *self == Self { status: self.status.clone(), ..other.clone() }
+        *self == Self { status: self.status.clone(), in_cluster: self.in_cluster, ..other.clone() }
     }
 }
 

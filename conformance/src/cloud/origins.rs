@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use geass_model::Manifest;
-use geass_model::manifest::{Auth, Template};
+use geass_model::manifest::Template;
 use url::Url;
 
 /// Fills in the credentials that hold origins, and gives the endpoint if the connection needs one.
@@ -21,7 +21,7 @@ pub(crate) fn redirect<'a>(
     for field in of_hosts().filter_map(Template::origin_field).filter(is_credential) {
         credentials.entry(field.into()).or_insert_with(|| simulation.into());
     }
-    let urls = of_hosts().chain(manifest.auth.iter().filter_map(Auth::token_url));
+    let urls = of_hosts().chain(manifest.token_urls());
     let fields: Option<BTreeSet<&str>> =
         urls.map(|url| url.origin_field().filter(is_credential)).collect();
     let Some(fields) = fields else { return Some(simulation) };

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use geass_conformance::{Check, Layer, Outcome, Report};
 use geass_model::Manifest;
-use geass_model::manifest::{Auth, FirewallLimits};
+use geass_model::manifest::FirewallLimits;
 
 use crate::built_in;
 
@@ -57,12 +57,8 @@ fn tables_of(manifest: &Manifest) -> String {
     let facts = [
         ("Region", Some(format!("{}{need}", region.meaning))),
         ("Abilities", Some(code(&manifest.abilities)).filter(|it| !it.is_empty())),
-        ("Authentication", Some(code(manifest.auth.iter().map(Auth::scheme)))),
-        (
-            "Tokens from",
-            Some(code(manifest.auth.iter().filter_map(Auth::token_url)))
-                .filter(|it| !it.is_empty()),
-        ),
+        ("Authentication", Some(code(manifest.schemes()))),
+        ("Tokens from", Some(code(manifest.token_urls())).filter(|it| !it.is_empty())),
         ("Rules in a firewall", manifest.firewall.map(firewall_limits)),
         ("Billed in steps of", manifest.billing_step_seconds.map(|seconds| format!("{seconds} s"))),
         ("Visibility lag", Some(format!("{} s", manifest.visibility_lag_seconds))),

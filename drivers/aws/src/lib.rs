@@ -45,7 +45,7 @@ impl Driver for Aws {
                 "This key is the root user's and may do anything. Give Geass an IAM user of its own.",
             )
             .warn_if(
-                host::required_field("accessKeyId")?.starts_with("ASIA"),
+                host::field("accessKeyId").is_some_and(|id| id.starts_with("ASIA")),
                 "These credentials are temporary, and AWS does not say when they end. Machines \
                  cannot be deleted with them after that.",
             );

@@ -46,7 +46,8 @@ pub fn account(group: &Group) -> Result<Account> {
     let details: Option<Resource> = if_permitted(details.json())?;
     group.all::<Resource>(MACHINE)?;
     let name = [host::required_field("subscriptionId")?, host::required_field("resourceGroup")?];
-    let account = Account::new(name.join("/")).warn(
+    let account = Account::new(name.join("/")).warn_if(
+        host::field("federated").is_none(),
         "The client secret expires after at most 24 months, and Azure does not tell when. Renew it \
          before then, or every call fails with AADSTS7000222.",
     );

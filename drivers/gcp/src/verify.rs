@@ -74,7 +74,8 @@ fn with_permissions(account: Account, project: &Project) -> Result<Account> {
 
 pub fn account(project: &Project) -> Result<Account> {
     project.api.get("/aggregated/instances").query("maxResults", 1).json::<Value>()?;
-    let name = format!("{} ({})", project.id, host::required_field("clientEmail")?);
+    let who = host::field("clientEmail").unwrap_or_else(|| "a federated identity".into());
+    let name = format!("{} ({who})", project.id);
     let account = with_permissions(Account::new(name), project)?;
     let Some(zone) = host::default_region() else { return Ok(account) };
     let region = api::region_of(&zone);

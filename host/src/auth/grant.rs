@@ -15,7 +15,7 @@ use crate::transport::Response;
 
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 /// Short, since a token that runs out early costs a refused request.
-const DEFAULT_LIFETIME: Duration = Duration::from_secs(600);
+pub(super) const DEFAULT_LIFETIME: Duration = Duration::from_secs(600);
 
 /// What is traded for a token.
 pub(super) trait Grant: Send + Sync {
@@ -63,6 +63,23 @@ pub(super) fn form<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> S
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
+/// As it is written between a JSON string's quotes.
+pub(super) fn json_escaped(value: &str) -> String {
+    let quoted = Value::from(value).to_string();
+    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+}
+
+pub(super) fn text_of(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned).or_else(|| Some(value.as_u64()?.to_string()))
+}
+
+/// `expiry` is a number of seconds, or a time.
+pub(super) fn lifetime_until(expiry: &str, now: Timestamp) -> Option<Duration> {
+    let lifetime = expiry.parse().map(Duration::from_secs);
+    let lifetime = lifetime.or_else(|_| expiry.parse().map(|end: Timestamp| end.since(now)));
+    lifetime.ok().filter(|lifetime| !lifetime.is_zero())
+}
+
 impl TokenFormat {
     pub(super) fn oauth2() -> Self {
         Self {
@@ -81,15 +98,8 @@ impl TokenFormat {
             Some(name) => reply.header(name)?,
             None => at(&self.token_pointer)?.as_str()?,
         };
-        let lifetime = at(&self.expiry_pointer).and_then(|expiry| match expiry.as_str() {
-            Some(text) => text
-                .parse()
-                .map(Duration::from_secs)
-                .or_else(|_| text.parse().map(|end: Timestamp| end.since(now)))
-                .ok(),
-            None => expiry.as_u64().map(Duration::from_secs),
-        });
-        let lifetime = lifetime.filter(|lifetime| !lifetime.is_zero()).or(self.lifetime);
+        let lifetime = at(&self.expiry_pointer).and_then(text_of);
+        let lifetime = lifetime.and_then(|expiry| lifetime_until(&expiry, now)).or(self.lifetime);
         (!token.is_empty()).then(|| (token.to_owned(), lifetime.unwrap_or(DEFAULT_LIFETIME)))
     }
 

@@ -2,9 +2,8 @@ use std::time::Duration;
 
 use geass_model::Result;
 use geass_model::manifest::auth::Login;
-use serde_json::Value;
 
-use super::grant::{FORM, FixedGrant, TokenFormat};
+use super::grant::{FORM, FixedGrant, TokenFormat, json_escaped};
 use super::scheme::{Inputs, missing};
 use super::token::TokenSource;
 
@@ -13,8 +12,7 @@ pub(super) fn source(scheme: &Login, inputs: &Inputs) -> Result<TokenSource> {
     let is_json = after_brace.is_some_and(|rest| rest.trim_start().starts_with('"'));
     let escape = |value: &str| {
         if is_json {
-            let quoted = Value::from(value).to_string();
-            quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+            json_escaped(value)
         } else {
             form_urlencoded::byte_serialize(value.as_bytes()).collect()
         }

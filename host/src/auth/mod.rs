@@ -2,6 +2,8 @@
 //! file: it builds a [`Signer`], or a [`TokenSource`] whose tokens are signers.
 
 mod basic;
+mod cache;
+mod chain;
 mod google;
 mod grant;
 mod header;
@@ -10,6 +12,7 @@ mod jwt;
 mod login;
 mod oauth2;
 mod oci;
+mod reply;
 mod rsa;
 mod scheme;
 mod sigv4;
@@ -21,10 +24,13 @@ use geass_model::manifest::Auth;
 use geass_model::{Manifest, Result};
 use secrecy::{ExposeSecret, SecretString};
 
+pub(crate) use self::cache::{Token, TokenCache};
+pub(crate) use self::chain::{Chain, Gathered, Step, TokenEndpoint};
 use self::header::Headers;
-pub(crate) use self::scheme::Scope;
-use self::scheme::{Inputs, Signer, Values, unusable};
-pub(crate) use self::token::{Token, TokenSource};
+use self::scheme::{Inputs, Values, unusable};
+pub(crate) use self::scheme::{Scope, Signer};
+pub(crate) use self::token::TokenSource;
+use crate::ConnectionConfig;
 use crate::redact::Secrets;
 use crate::transport::Request;
 
@@ -37,12 +43,26 @@ pub(crate) struct Credentials {
     permission: Option<String>,
 }
 
-enum Method {
+pub(crate) enum Method {
     Sign(Box<dyn Signer>),
     Fetch(Box<TokenSource>),
+    Exchange(Box<Chain>),
 }
 
 impl Method {
+    /// A scheme over what a chain has gathered so far.
+    pub(crate) fn within(
+        chain: &Chain,
+        auth: &Auth,
+        gathered: &mut Gathered,
+        secrets: &Secrets,
+    ) -> Result<Self> {
+        let mut inputs = chain.inputs(gathered);
+        let method = Self::new(auth, &mut inputs);
+        gathered.hold(secrets.add_tokens_of(&inputs.secrets));
+        method
+    }
+
     fn new(auth: &Auth, inputs: &mut Inputs) -> Result<Self> {
         Ok(match auth {
             Auth::None(_) => Self::Sign(Box::new(Headers::default())),
@@ -60,8 +80,9 @@ impl Method {
 }
 
 impl Credentials {
-    pub(crate) fn new(manifest: &Manifest, given: &BTreeMap<String, SecretString>) -> Result<Self> {
-        let given = given.iter().map(|(key, value)| (key.as_str(), value.expose_secret()));
+    pub(crate) fn new(manifest: &Manifest, config: &ConnectionConfig) -> Result<Self> {
+        let given =
+            config.credentials.iter().map(|(key, value)| (key.as_str(), value.expose_secret()));
         let mut all = manifest.check_credentials(given)?;
         for (name, derived) in &manifest.derived {
             if let Some(value) = all.get(&derived.from).and_then(|from| derived.values.get(from)) {
@@ -76,12 +97,27 @@ impl Credentials {
                 secrets.add(&value);
             }
         }
+        for field in &manifest.credentials {
+            let Some(value) = all.get(&field.name) else { continue };
+            for (name, value) in field.parts_of(value)? {
+                if manifest.part(&name).is_some_and(|part| part.secret) {
+                    secrets.add(&value);
+                }
+                all.insert(name, value);
+            }
+        }
         let values = Values(all.into_iter().map(|(key, value)| (key, value.into())).collect());
-        let auth =
-            manifest.auth.iter().find(|auth| auth.needs().all(|name| values.get(name).is_some()));
+        let auth = manifest
+            .auth
+            .iter()
+            .find(|auth| manifest.inputs_of(auth).all(|name| values.get(name).is_some()));
         let auth = auth.ok_or_else(|| unusable("credential fields are missing"))?;
         let mut inputs = Inputs { values, fields, secrets };
-        let method = Method::new(auth, &mut inputs)?;
+        let method = if manifest.exchanges_for(auth).is_empty() {
+            Method::new(auth, &mut inputs)?
+        } else {
+            Method::Exchange(Chain::new(manifest, auth, &mut inputs, config)?.into())
+        };
         let Inputs { fields, secrets, .. } = inputs;
         Ok(Self { fields, secrets, method, permission: Some(manifest.auth_permission(auth)) })
     }
@@ -108,10 +144,23 @@ impl Credentials {
         &self.secrets
     }
 
-    pub(crate) fn token_source(&self) -> Option<&TokenSource> {
+    pub(crate) fn method(&self) -> &Method {
+        &self.method
+    }
+
+    pub(crate) fn token_cache(&self) -> Option<&TokenCache> {
         match &self.method {
             Method::Sign(_) => None,
-            Method::Fetch(source) => Some(source),
+            Method::Fetch(source) => Some(&source.cache),
+            Method::Exchange(chain) => Some(&chain.cache),
+        }
+    }
+
+    pub(crate) fn token_endpoints(&self) -> Vec<TokenEndpoint> {
+        match &self.method {
+            Method::Sign(_) => Vec::new(),
+            Method::Fetch(source) => vec![source.url().clone().into()],
+            Method::Exchange(chain) => chain.endpoints.clone(),
         }
     }
 
@@ -119,6 +168,7 @@ impl Credentials {
         match &self.method {
             Method::Sign(signer) => signer.depends_on_clock(),
             Method::Fetch(source) => source.depends_on_clock(),
+            Method::Exchange(chain) => chain.depends_on_clock(),
         }
     }
 
@@ -131,7 +181,7 @@ impl Credentials {
     ) -> Result<Option<String>> {
         match &self.method {
             Method::Sign(signer) => signer.sign(request, scope),
-            Method::Fetch(_) => token.map_or(Ok(None), |token| token.headers.sign(request, scope)),
+            _ => token.map_or(Ok(None), |token| token.signer.sign(request, scope)),
         }
     }
 }

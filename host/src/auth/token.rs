@@ -1,38 +1,25 @@
-//! One token for all of a connection's callers.
+//! A scheme's request for a token, and what its reply means.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use geass_model::manifest::Template;
 use geass_model::{Error, ErrorKind, Result, Timestamp};
-use serde_json::Value;
-use tokio::sync::Mutex;
 use url::Url;
 
+use super::cache::{RENEWAL_MARGIN, Token, TokenCache, Validity};
 use super::grant::{Grant, TokenFormat};
-use super::header::Headers;
+use super::reply::error_words;
 use super::scheme::{Inputs, missing};
-use crate::Clock;
 use crate::origin::fill_url;
 use crate::redact::Secrets;
-use crate::transport::{Draft, Response, Unanswered};
-
-const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
-
-pub(crate) struct Token {
-    pub(super) headers: Headers,
-    renew_at: Timestamp,
-}
+use crate::transport::{Draft, Response};
 
 pub(crate) struct TokenSource {
     url: Url,
     chosen: bool,
     grant: Box<dyn Grant>,
     format: TokenFormat,
-    /// The latest fetch. It is locked during the next, so callers wait for that and do not repeat it.
-    latest: Mutex<Option<Result<Arc<Token>, Unanswered>>>,
-    fetches: AtomicU64,
+    pub(super) cache: TokenCache,
 }
 
 impl TokenSource {
@@ -47,8 +34,7 @@ impl TokenSource {
             chosen: url.as_str().starts_with('{'),
             grant: Box::new(grant),
             format,
-            latest: Mutex::default(),
-            fetches: AtomicU64::new(0),
+            cache: TokenCache::default(),
         })
     }
 
@@ -63,33 +49,6 @@ impl TokenSource {
 
     pub(super) fn depends_on_clock(&self) -> bool {
         self.grant.depends_on_clock()
-    }
-
-    /// A token that is still good. `fetch` is awaited only if there is none.
-    pub(crate) async fn token(
-        &self,
-        clock: &dyn Clock,
-        fetch: impl Future<Output = Result<Token, Unanswered>>,
-    ) -> Result<Arc<Token>, Unanswered> {
-        let fetches_before = self.fetches.load(Ordering::Acquire);
-        let mut latest = self.latest.lock().await;
-        let fetched_meanwhile = self.fetches.load(Ordering::Acquire) != fetches_before;
-        match &*latest {
-            Some(Ok(token)) if clock.now() < token.renew_at => return Ok(Arc::clone(token)),
-            Some(Err(failure)) if fetched_meanwhile => return Err(failure.clone()),
-            _ => {}
-        }
-        let fetched = fetch.await.map(Arc::new);
-        self.fetches.fetch_add(1, Ordering::AcqRel);
-        latest.insert(fetched).clone()
-    }
-
-    /// Drops a token that the cloud refused, unless another caller has already replaced it.
-    pub(crate) async fn forget(&self, refused: &Arc<Token>) {
-        let is_refused = |latest: &mut Result<_, _>| {
-            latest.as_ref().is_ok_and(|token| Arc::ptr_eq(token, refused))
-        };
-        self.latest.lock().await.take_if(is_refused);
     }
 
     pub(crate) fn request(&self, now: Timestamp, secrets: &Secrets) -> Result<Draft> {
@@ -112,20 +71,15 @@ impl TokenSource {
     ) -> Option<Token> {
         let (token, lifetime) =
             self.format.read(reply, asked_at).filter(|_| (200..300).contains(&reply.status))?;
-        secrets.add_token(&token);
-        let margin = RENEWAL_MARGIN.min(lifetime / 5);
-        Some(Token {
-            headers: self.format.headers(&token)?,
-            renew_at: asked_at.after(lifetime - margin),
-        })
+        let held = vec![secrets.add_token(&token)];
+        let renew_at = asked_at.after(lifetime - RENEWAL_MARGIN.min(lifetime / 5));
+        let validity = Validity { renew_at, usable_until: renew_at };
+        Some(Token { signer: Box::new(self.format.headers(&token)?), validity, held })
     }
 
     /// The error for a reply with no token in it.
     pub(crate) fn refusal(reply: &Response, retry_after: Option<Duration>) -> Error {
-        let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        let places = ["/error", "/error_description", "/error/message", "/message"];
-        let words: Vec<&str> =
-            places.iter().filter_map(|place| json.pointer(place)?.as_str()).collect();
+        let words = error_words(&reply.body);
         let status = reply.status;
         let (kind, words) = match status {
             // Its body may hold a token that was not where the manifest said.

@@ -4,6 +4,7 @@ mod approval;
 mod budget;
 mod operation;
 mod policy;
+mod tokens;
 mod traffic;
 mod wire;
 
@@ -24,7 +25,7 @@ pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
 pub(crate) use self::traffic::{Traffic, WriteEvent, WriteState, Writes};
 use self::wire::Wire;
-use crate::auth::{Credentials, Scope, Token, TokenSource};
+use crate::auth::{Credentials, Scope, Token};
 use crate::limits::exceeded;
 use crate::redact::{self, Secrets};
 use crate::sources::random_array;
@@ -57,14 +58,13 @@ impl Network {
     pub(crate) fn new(file: &DriverFile, config: &ConnectionConfig) -> Result<Self> {
         let manifest = file.manifest();
         let credentials = if config.authenticated {
-            Credentials::new(manifest, &config.credentials)?
+            Credentials::new(manifest, config)?
         } else {
             Credentials::none(manifest, &config.credentials)
         };
-        let token_url = credentials.token_source().map(|source| source.url().clone());
         Ok(Self {
             file: file.clone(),
-            policy: Policy::new(manifest, credentials.fields(), token_url)?,
+            policy: Policy::new(manifest, credentials.fields(), credentials.token_endpoints())?,
             approval: Approval::new(config.approved.clone()),
             credentials,
             budget: Budget::new(manifest.rate_limit.as_ref().filter(|_| config.budgeted)),
@@ -180,7 +180,7 @@ impl Network {
         admitted: &Admitted<'_>,
         traffic: &mut Traffic,
     ) -> Result<Response, Unanswered> {
-        let source = self.credentials.token_source().filter(|_| admitted.host.credentials);
+        let cache = self.credentials.token_cache().filter(|_| admitted.host.credentials);
         let (mut retries, mut renewed) = (0, false);
         loop {
             if let (true, Some(grant)) = (admitted.host.credentials, &mut traffic.grant) {
@@ -189,18 +189,16 @@ impl Network {
                     tokio::time::sleep(wait).await;
                 }
             }
-            let token = match source {
-                Some(source) => {
-                    Some(source.token(&*self.clock, self.fetch_token(source, traffic)).await?)
-                }
+            let token = match cache {
+                Some(cache) => Some(cache.token(&*self.clock, self.fetch_token(traffic)).await?),
                 None => None,
             };
             let outcome = self.try_once(draft, admitted, token.as_deref(), traffic).await;
             // A refused request did nothing, so even a write may go again.
-            if let (Some(source), Some(token), false) = (source, &token, renewed)
+            if let (Some(cache), Some(token), false) = (cache, &token, renewed)
                 && outcome.as_ref().is_ok_and(|reply| reply.status == 401)
             {
-                source.forget(token).await;
+                cache.forget(token).await;
                 renewed = true;
                 continue;
             }
@@ -330,42 +328,6 @@ impl Network {
             if let (429, Some(wait)) = (reply.status, dates::retry_after(reply, now)) {
                 self.budget.pause(wait, "the cloud asked for fewer requests (status 429)");
             }
-        }
-    }
-
-    async fn fetch_token(
-        &self,
-        source: &TokenSource,
-        traffic: &mut Traffic,
-    ) -> Result<Token, Unanswered> {
-        let mut retries = 0;
-        loop {
-            let started = self.clock.now();
-            let draft = source.request(started, self.secrets())?;
-            let request =
-                self.wire.address(&draft, source.url(), Access::Read, source.is_chosen()).await?;
-            let mut outcome = self.wire.deliver(&request).await;
-            let token =
-                outcome.as_ref().ok().map(|reply| source.read(reply, started, self.secrets()));
-            if let Ok(reply) = &mut outcome {
-                tracing::debug!(status = reply.status, "asked for a token");
-                self.secrets().strip_from(reply, None);
-                self.observe(reply, false, traffic);
-            }
-            let mut unsigned = request.clone();
-            unsigned.body.clear();
-            self.record(Some(unsigned), &outcome, started, true, traffic);
-
-            let outcome = outcome.map_err(|failure| self.wire.explain(&request, &failure));
-            if let Some(wait) = self.backoff(&outcome, Access::Read, retries) {
-                tokio::time::sleep(wait).await;
-                retries += 1;
-                continue;
-            }
-            // Whatever became of this request, the driver's own was not sent.
-            let reply = outcome.map_err(|unanswered| unanswered.error)?;
-            let wait = dates::retry_after(&reply, self.clock.now());
-            return Ok(token.flatten().ok_or_else(|| TokenSource::refusal(&reply, wait))?);
         }
     }
 

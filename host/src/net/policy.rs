@@ -8,6 +8,7 @@ use geass_model::{Error, Manifest, Result};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::auth::TokenEndpoint;
 use crate::origin::{REGION_MARK, fill_url};
 use crate::transport::{Draft, find_header};
 
@@ -44,7 +45,7 @@ pub(super) struct Policy {
     /// Where each host of the manifest is, for this connection.
     bases: Vec<Base>,
     auth_headers: Vec<String>,
-    token_url: Option<Url>,
+    token_endpoints: Vec<TokenEndpoint>,
 }
 
 struct Base {
@@ -66,7 +67,7 @@ impl Policy {
     pub(super) fn new(
         manifest: &Manifest,
         fields: &BTreeMap<String, String>,
-        token_url: Option<Url>,
+        token_endpoints: Vec<TokenEndpoint>,
     ) -> Result<Self> {
         let bases = manifest.hosts.iter().map(|host| {
             let url = fill_url(&host.url, fields)?.ok_or_else(|| {
@@ -85,7 +86,7 @@ impl Policy {
             auth_headers: auth_headers
                 .map(|name| name.to_ascii_lowercase().replace('_', "-"))
                 .collect(),
-            token_url,
+            token_endpoints,
         })
     }
 
@@ -100,12 +101,6 @@ impl Policy {
         self.check_headers(&draft.headers)?;
         if url.query_pairs().any(|(key, _)| METHOD_OVERRIDES.contains(&&*key)) {
             return Err("it tried to override the method in a query".into());
-        }
-        if self.token_url.as_ref().is_some_and(|token| {
-            token.origin() == url.origin()
-                && decode(token.path()).eq_ignore_ascii_case(&decode(url.path()))
-        }) {
-            return Err("it called the token endpoint, which only the host may do".into());
         }
         let path: Vec<Cow<str>> = url.path().split('/').skip(1).map(decode).collect();
         let has_encoded_slash = path.iter().any(|segment| segment.contains(['/', '\\']));
@@ -132,6 +127,10 @@ impl Policy {
                     best = Some((rank, access, host, call, region.clone()));
                 }
             }
+        }
+        let call = best.as_ref().map(|(_, _, _, call, _)| *call);
+        if self.token_endpoints.iter().any(|endpoint| is_at(endpoint, manifest, &url, call)) {
+            return Err("it called the token endpoint, which only the host may do".into());
         }
         match best {
             Some((_, access, host, call, region)) => {
@@ -170,6 +169,14 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+/// Whether a request, which fits `call` if any, is the one that the host sends to `endpoint`.
+fn is_at(endpoint: &TokenEndpoint, manifest: &Manifest, url: &Url, call: Option<&Call>) -> bool {
+    let mut fixed = call.into_iter().flat_map(|call| call.parameters());
+    match_origin(manifest, &endpoint.url, url).is_some()
+        && decode(endpoint.url.path()).eq_ignore_ascii_case(&decode(url.path()))
+        && !fixed.any(|(name, value)| endpoint.parameters.get(name).is_some_and(|it| it != value))
 }
 
 fn decode(text: &str) -> Cow<'_, str> {

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub(crate) use self::body::body;
 pub(crate) use self::private::Private;
-pub(crate) use self::secrets::Secrets;
+pub(crate) use self::secrets::{Held, Secrets};
 use crate::transport::REDACTED;
 
 const MAX_MESSAGE_BYTES: usize = 2000;

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use memchr::memmem::{self, Finder};
 
@@ -25,6 +25,12 @@ pub(crate) struct Secrets(Mutex<Known>);
 struct Known {
     lasting: Vec<Needles>,
     tokens: VecDeque<Needles>,
+    held: Vec<Weak<[Finder<'static>]>>,
+}
+
+/// Keeps a token redacted while it is in use, however many newer ones there are.
+pub(crate) struct Held {
+    _needles: Needles,
 }
 
 fn needles(secret: &str) -> Needles {
@@ -45,7 +51,10 @@ fn is_whole_word(bytes: &[u8], range: &Range<usize>) -> bool {
 impl Known {
     fn find(&self, bytes: &[u8], short_too: bool) -> Vec<Range<usize>> {
         let mut found = Vec::new();
-        for finder in self.lasting.iter().chain(&self.tokens).flat_map(|needles| needles.iter()) {
+        let mut older = Vec::from_iter(self.held.iter().filter_map(Weak::upgrade));
+        older.retain(|held| !self.tokens.iter().any(|token| Arc::ptr_eq(token, held)));
+        let all = self.lasting.iter().chain(&self.tokens).chain(&older);
+        for finder in all.flat_map(|needles| needles.iter()) {
             let length = finder.needle().len();
             let ranges = finder.find_iter(bytes).map(|start| start..start + length);
             if length >= DISTINCTIVE_BYTES {
@@ -63,10 +72,23 @@ impl Secrets {
         locked(&self.0).lasting.push(needles(secret));
     }
 
-    pub(crate) fn add_token(&self, token: &str) {
-        let tokens = &mut locked(&self.0).tokens;
-        tokens.push_front(needles(token));
-        tokens.truncate(TOKENS_KEPT);
+    pub(crate) fn add_token(&self, token: &str) -> Held {
+        self.hold(needles(token))
+    }
+
+    /// Takes as tokens the secrets that a scheme derived from tokens.
+    pub(crate) fn add_tokens_of(&self, other: &Self) -> Vec<Held> {
+        let derived = locked(&other.0).lasting.clone();
+        derived.into_iter().map(|needles| self.hold(needles)).collect()
+    }
+
+    fn hold(&self, needles: Needles) -> Held {
+        let known = &mut *locked(&self.0);
+        known.tokens.push_front(Arc::clone(&needles));
+        known.tokens.truncate(TOKENS_KEPT);
+        known.held.retain(|held| held.strong_count() > 0);
+        known.held.push(Arc::downgrade(&needles));
+        Held { _needles: needles }
     }
 
     pub(super) fn find(&self, bytes: &[u8], short_too: bool) -> Vec<Range<usize>> {

@@ -1,4 +1,5 @@
 mod attempts;
+mod exchanges;
 mod files;
 mod http;
 mod origins;

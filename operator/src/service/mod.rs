@@ -6,11 +6,12 @@ mod leader;
 mod watch;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use geass_host::{ConnectionConfig, SystemClock, SystemRandom};
+use geass_host::{ConnectionConfig, SystemClock, SystemRandom, TokenFiles};
 use geass_resources::Timeouts;
 use kube::Client;
 use tokio::net::TcpListener;
@@ -29,6 +30,8 @@ pub struct Options {
     pub namespace: String,
     pub drivers: Drivers,
     pub outside: OutsideDrivers,
+    /// The folders under which a connection may name a token file.
+    pub token_folders: Vec<PathBuf>,
     /// For the health routes and the metrics.
     pub listener: TcpListener,
     pub lease: Duration,
@@ -41,7 +44,8 @@ pub struct LostLease;
 
 /// Waits to lead, and then works until `stop`.
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(), LostLease> {
-    let Options { client, namespace, drivers, outside, listener, lease, time_scale } = options;
+    let Options { client, namespace, drivers, outside, token_folders, listener, lease, time_scale } =
+        options;
 
     let operator = Operator::new(Parts {
         namespace: namespace.clone(),
@@ -50,7 +54,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
         clock: Arc::new(SystemClock),
         random: Arc::new(SystemRandom),
         drivers: Arc::new(drivers),
-        connection_defaults: ConnectionConfig::new(),
+        connection_defaults: ConnectionConfig::new().token_files(TokenFiles::Under(token_folders)),
         metrics: Arc::default(),
         timeouts: Timeouts::scaled(time_scale),
     });

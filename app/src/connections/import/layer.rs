@@ -2,13 +2,18 @@
 
 use std::path::Path;
 
-use geass_model::manifest::{FieldSources, FileFormat, Import, UnsupportedLogin};
+use geass_model::manifest::{Credential, FieldSources, FileFormat, Import, UnsupportedLogin};
 use geass_model::{Manifest, clean_text};
 use serde_json::Value;
 
 use super::document::{Document, MAX_FILE_BYTES};
 use super::place::{self, PROFILE};
 use crate::{Error, Result, files};
+
+/// The fields that make a login: secrets, and the paths of token files.
+pub fn proofs(manifest: &Manifest) -> impl Iterator<Item = &Credential> {
+    manifest.credentials.iter().filter(|field| field.secret || field.token_file)
+}
 
 pub struct Layer<'a> {
     /// For messages: "the environment".
@@ -70,7 +75,7 @@ impl<'a> Layer<'a> {
     }
 
     pub fn has_secret(&self, manifest: &Manifest) -> bool {
-        manifest.credentials.iter().any(|field| field.secret && self.has(&field.name))
+        proofs(manifest).any(|field| self.has(&field.name))
     }
 
     /// Whether it holds anything that the manifest knows.

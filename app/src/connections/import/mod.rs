@@ -18,7 +18,7 @@ use geass_model::manifest::Import as Mapping;
 use geass_model::{ErrorKind, Manifest, Name};
 
 pub use self::document::MAX_FILE_BYTES;
-use self::layer::Layer;
+use self::layer::{Layer, proofs};
 use self::sources::{Profile, Sources};
 use super::Settings;
 use super::credentials::Values;
@@ -70,7 +70,7 @@ impl Import<'_> {
         let login = layers.iter().position(|layer| layer.has_secret(manifest));
         let is_given =
             |name: &String| settings.credentials.get(name).is_some_and(|it| !it.is_empty());
-        let has_own_secret = manifest.credentials.iter().any(|it| it.secret && is_given(&it.name));
+        let has_own_secret = proofs(manifest).any(|it| is_given(&it.name));
         if !has_own_secret {
             refuse_unsupported(mapping, &layers, login)?;
         }
@@ -117,7 +117,7 @@ impl Import<'_> {
         login: Option<usize>,
         settings: &mut Settings,
     ) -> Result<()> {
-        let secrets = manifest.credentials.iter().filter(|it| it.secret).map(|it| it.name.as_str());
+        let secrets = proofs(manifest).map(|it| it.name.as_str());
         let login_fields =
             BTreeSet::from_iter(manifest.auth.iter().flat_map(|auth| auth.needs()).chain(secrets));
         let given = present(&settings.credentials, &settings.region);

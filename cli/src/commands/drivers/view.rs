@@ -1,5 +1,5 @@
 use geass_app::drivers::{Inspection, ListedDriver};
-use geass_model::manifest::{Auth, HostRule};
+use geass_model::manifest::HostRule;
 
 use crate::commands::providers;
 use crate::output::{details, joined, optional, printable, table};
@@ -23,8 +23,8 @@ pub fn describe(driver: &Inspection) -> String {
         ("Interface", driver.interface.clone()),
         ("Imports", joined(&driver.imports)),
         ("Abilities", joined(&manifest.abilities)),
-        ("Authentication", joined(manifest.auth.iter().map(Auth::scheme))),
-        ("Tokens from", joined(manifest.auth.iter().filter_map(Auth::token_url))),
+        ("Authentication", joined(manifest.schemes())),
+        ("Tokens from", joined(manifest.token_urls())),
     ]);
     let hosts = manifest.hosts.iter().map(describe_host);
     let sections: Vec<_> =

@@ -41,6 +41,9 @@ pub struct Run {
     /// PEM certificates to trust for registries, beside the system's
     #[arg(long, value_name = "PATH")]
     ca_bundle: Option<PathBuf>,
+    /// A folder under which connections may name token files; by default they may name none
+    #[arg(long = "token-dir", value_name = "DIR")]
+    token_dirs: Vec<PathBuf>,
     /// How long after a leader's death another replica takes over
     #[arg(long, value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=600))]
     lease_seconds: u64,
@@ -52,6 +55,9 @@ pub struct Run {
 impl Run {
     pub async fn run(self, context: &Context) -> Result<()> {
         let outside = self.outside_drivers()?;
+        if let Some(folder) = self.token_dirs.iter().find(|folder| !folder.is_dir()) {
+            return Err(input::unusable("--token-dir", folder, "it is not a folder"));
+        }
         let kubernetes = context.target.connect_without_retries().await?;
         let (listener, _, stop) = serving::start(self.listen).await?;
         output::note(format!("Running against {kubernetes}."));
@@ -62,6 +68,7 @@ impl Run {
             namespace: kubernetes.namespace,
             drivers: Drivers::new(host, &catalogue::built_in()?),
             outside,
+            token_folders: self.token_dirs,
             listener,
             lease: Duration::from_secs(self.lease_seconds),
             time_scale: self.time_scale,

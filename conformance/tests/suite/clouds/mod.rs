@@ -4,6 +4,7 @@
 mod aws;
 mod azure;
 mod digitalocean;
+mod federation;
 mod firewalls;
 mod gcp;
 mod linode;
@@ -24,7 +25,7 @@ use geass_host::model::{
     Timestamp,
 };
 use geass_host::transport::{Boxed, Failure, Request, Response, Transport};
-use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock};
+use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock, TokenFiles};
 use geass_sim::{Pace, Simulation};
 use serde_json::{Value, json};
 
@@ -77,6 +78,7 @@ impl Cloud {
         let mut config = ConnectionConfig::new()
             .region(info["region"].as_str().unwrap())
             .clock(clock)
+            .token_files(TokenFiles::Under(vec![env!("CARGO_TARGET_TMPDIR").into()]))
             .transport(wire.clone());
         for (key, value) in choose(&info).as_object().unwrap() {
             config = config.credential(key, value.as_str().unwrap());

@@ -1,5 +1,7 @@
 //! Reads a manifest, and says on which line a mistake is and how to mend it.
 
+mod exchanges;
+
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
@@ -117,7 +119,9 @@ impl Manifest {
             require(path.starts_with('/'), path, "a path in append_files must start with /")?;
         }
         require(!self.auth.is_empty(), "auth", "add an [[auth]]; its scheme may be \"none\"")?;
-        self.auth.iter().try_for_each(|auth| self.check_auth(auth))?;
+        let exchanged = self.check_exchanges()?;
+        self.auth.iter().try_for_each(|auth| self.check_auth(auth, &exchanged))?;
+        self.check_token_files()?;
         require(!self.hosts.is_empty(), "hosts", "add at least one [[hosts]]")?;
         self.hosts.iter().try_for_each(|host| self.check_host(host))
     }
@@ -199,9 +203,10 @@ impl Manifest {
         })
     }
 
-    fn check_auth(&self, auth: &Auth) -> Checked {
-        let known: Vec<&str> =
-            self.field_names().chain(auth.rules().own_names.iter().copied()).collect();
+    /// `more` is what it may name beside the connection's fields.
+    fn check_auth(&self, auth: &Auth, more: &[String]) -> Checked {
+        let fields = self.field_names().chain(more.iter().map(String::as_str));
+        let known: Vec<&str> = fields.chain(auth.rules().own_names.iter().copied()).collect();
         for template in auth.templates() {
             if let Some(name) = template.names().find(|name| !known.contains(name)) {
                 let error = unknown_name("field", name, known.iter().copied());
@@ -238,6 +243,7 @@ impl Manifest {
 
     pub(super) fn is_secret(&self, name: &str) -> bool {
         self.credential(name).is_some_and(|credential| credential.secret)
+            || self.part(name).is_some_and(|part| part.secret)
     }
 
     fn check_url(&self, template: &Template, may_have_region: bool) -> Checked {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::exchange::distinct;
 use super::{Credential, Manifest, Setting, SettingType};
 use crate::firewall::{Firewall, Source};
 use crate::text::quoted;
@@ -54,6 +55,10 @@ impl Credential {
         if let Some(pattern) = self.pattern.as_ref().filter(|pattern| !pattern.matches(value)) {
             return refuse(format!("must match {pattern}. {}", self.description));
         }
+        if self.token_file && !std::path::Path::new(value).is_absolute() {
+            return refuse("must be the absolute path of a file that holds the token".to_owned());
+        }
+        self.parts_of(value)?;
         match self.choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
             Some(choice) => Ok(choice.clone()),
             None if self.choices.is_empty() => Ok(value.to_owned()),
@@ -128,8 +133,9 @@ impl Manifest {
         if !required.is_empty() {
             return missing(required.join(" and "));
         }
-        if !self.auth.iter().any(|auth| auth.needs().all(has)) {
-            let ways = self.auth.iter().map(|auth| auth.needs().collect::<Vec<_>>().join(" and "));
+        let ways = distinct(self.simplest_auth_first().into_iter().map(|it| self.fields_for(it)));
+        if !ways.iter().any(|fields| fields.iter().copied().all(has)) {
+            let ways = ways.iter().map(|fields| fields.join(" and "));
             return missing(ways.collect::<Vec<_>>().join(", or "));
         }
         Ok(values)

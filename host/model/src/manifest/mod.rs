@@ -3,8 +3,10 @@
 pub mod auth;
 mod calls;
 mod check;
+mod exchange;
 mod import;
 mod input;
+mod part;
 mod pattern;
 mod permissions;
 mod template;
@@ -19,7 +21,9 @@ use serde::{Deserialize, Serialize};
 
 pub use auth::{Auth, Digest, Encoding};
 pub use calls::{Access, Call, HostRule};
+pub use exchange::{ReplyFormat, TokenExchange};
 pub use import::{FieldSources, FileFormat, Import, ImportFile, UnsupportedLogin};
+pub use part::Part;
 pub use pattern::Pattern;
 pub use template::Template;
 
@@ -88,6 +92,9 @@ pub struct Manifest {
     /// The settings of a machine.
     #[serde(default)]
     pub settings: Vec<Setting>,
+    /// Requests that trade credentials for others, which a way to authenticate may name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exchanges: Vec<TokenExchange>,
     /// Ways to authenticate. The first whose fields are all given is used.
     pub auth: Vec<Auth>,
     /// Where requests may go, and which.
@@ -251,6 +258,12 @@ pub struct Credential {
     pub choices: Vec<String>,
     /// Its value when none is given.
     pub default: Option<String>,
+    /// Whether it is the path of a file with a token, which is read again for each exchange.
+    #[serde(default, rename(serialize = "tokenFile"), skip_serializing_if = "std::ops::Not::not")]
+    pub token_file: bool,
+    /// Where it is a JSON file, the values in it that are checked or used.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<String, Part>,
 }
 
 /// A field whose value is looked up from that of a credential with choices.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, Auth, Call, HostRule, Import, Manifest, Template};
+use super::{Access, Auth, Call, HostRule, Import, Manifest, Template, TokenExchange};
 
 impl Manifest {
     /// Every call, way to authenticate, readable field and source of an import. If a new version's
@@ -51,6 +51,36 @@ impl Manifest {
     /// The permission to send the credentials in one way.
     #[doc(hidden)]
     pub fn auth_permission(&self, auth: &Auth) -> String {
+        let exchanges = self.exchanges_for(auth).into_iter().map(|it| self.exchange_clause(it));
+        format!("authenticate: {}{}", self.scheme_clause(auth), String::from_iter(exchanges))
+    }
+
+    fn exchange_clause(&self, exchange: &TokenExchange) -> String {
+        let TokenExchange { name, url, .. } = exchange;
+        let pair = |(key, value): (&String, &Template)| format!(" {key}={:?}", value.as_str());
+        let mut clause = format!("; {name} comes from POST {url}");
+        clause.extend(exchange.form.iter().chain(&exchange.optional_form).map(pair));
+        clause.extend(exchange.json.iter().map(|json| format!(" {:?}", json.as_str())));
+        clause += &self.values_in(url);
+        clause.extend(exchange.auth.iter().map(|it| format!(", with {}", self.scheme_clause(it))));
+        clause.extend(exchange.service.iter().map(|service| format!(", signed for {service}")));
+        clause.extend(exchange.values.iter().map(|(key, at)| format!(", taking {key} from {at}")));
+        clause.extend(exchange.fields.iter().map(|field| format!(", showing{}", pair(field))));
+        for name in BTreeSet::from_iter(exchange.names()) {
+            if let Some(part) = self.part(name) {
+                clause += &format!(", where {name} is at {}", part.at);
+                clause.extend(part.pattern.iter().map(|it| format!(" and matches {it}")));
+            }
+            if self.is_token_file(name) {
+                clause += &format!(", sending the file that {name} names");
+            } else if self.is_secret(name) {
+                clause += &format!(", keeping {name} secret");
+            }
+        }
+        clause
+    }
+
+    fn scheme_clause(&self, auth: &Auth) -> String {
         let templates = auth.templates();
         let parts: Vec<String> = auth
             .header_names()
@@ -58,8 +88,7 @@ impl Manifest {
             .map(Into::into)
             .chain(templates.iter().map(|it| format!("{:?}", it.as_str())))
             .collect();
-        let mut sentence =
-            format!("authenticate: {} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
+        let mut sentence = format!("{} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
         sentence.extend(auth.rules().token_scope.map(|scope| format!(", with the scope {scope}")));
         let secret: BTreeSet<&str> = templates
             .iter()

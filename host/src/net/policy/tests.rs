@@ -33,7 +33,7 @@ fn judge(method: &str, url: &str, header: (&str, &str), body: &str) -> Result<Ac
         headers: vec![(header.0.into(), header.1.into())],
         body: body.into(),
     };
-    let policy = Policy::new(&manifest, &fields, None).unwrap();
+    let policy = Policy::new(&manifest, &fields, Vec::new()).unwrap();
     policy.admit(&manifest, &fields, &draft).map(|admitted| admitted.access)
 }
 

@@ -7,6 +7,7 @@ mod groups;
 mod instances;
 mod launch;
 mod query;
+mod roles;
 mod routes;
 mod xml;
 
@@ -52,6 +53,7 @@ struct Aws {
     groups: Vec<Group>,
     /// By region or zone, and token.
     client_tokens: BTreeMap<(String, String), launch::TokenUse>,
+    sessions: roles::Sessions,
     launched: u32,
     late_failures: usize,
 }
@@ -121,6 +123,7 @@ impl Cloud for Aws {
                 "accessKeyId": temporary.id, "secretAccessKey": SECRET, "region": REGION,
                 "sessionToken": temporary.session_token,
             },
+            "role": {"arn": roles::ROLE_ARN, "externalId": roles::EXTERNAL_ID, "audience": roles::AUDIENCE},
             "region": REGION, "size": SIZE, "settings": {},
             "otherRegion": "us-east-1", "otherSize": "m6i.large", "arm64Size": "t4g.medium",
             "image": DEBIAN.id(REGION),

@@ -4,6 +4,7 @@ use super::api::Call;
 use super::catalogue::{self, REGIONS};
 use super::error::{Answer, Fault, STS_NAMESPACE};
 use super::query::Params;
+use super::roles::Sessions;
 use super::xml::Xml;
 use super::{ACCOUNT, Aws, KEYS, USER_ARN};
 use crate::framework::{Request, Response, SECOND, WithHeader, World, text_reply};
@@ -34,9 +35,13 @@ impl Aws {
             "POST" if request.form().is_ok() => Params::parse(&request.body),
             _ => Params::default(),
         };
-        let region = authenticate(world, request, service, region);
+        let region = authenticate(world, &self.sessions, request, service, region);
         let response = if service == "sts" {
-            region.and_then(|_| sts(world, &params, &id)).unwrap_or_else(|it| it.sts_reply(&id))
+            let is_unsigned = params.get("Action") == Some("AssumeRoleWithWebIdentity");
+            let admitted = if is_unsigned { Ok(()) } else { region.map(drop) };
+            let answer =
+                admitted.and_then(|()| sts(world, &mut self.sessions, request, &params, &id));
+            answer.unwrap_or_else(|fault| fault.sts_reply(&id))
         } else {
             let answer = region.and_then(|region| self.ec2(world, region, &params, &id));
             answer.unwrap_or_else(|fault| fault.ec2_reply(&id))
@@ -90,19 +95,37 @@ impl Aws {
     }
 }
 
-fn sts(world: &World, params: &Params, id: &str) -> Answer<Response> {
+fn sts(
+    world: &mut World,
+    sessions: &mut Sessions,
+    request: &Request,
+    params: &Params,
+    id: &str,
+) -> Answer<Response> {
     if world.throttled_for().is_some() {
         return Err(Fault::bad("Throttling", "Rate exceeded"));
     }
-    match action(params, "2011-06-15")? {
-        "GetCallerIdentity" => {}
+    let action = action(params, "2011-06-15")?;
+    let result = match action {
+        "GetCallerIdentity" => {
+            let user = || Xml::new().text("Arn", USER_ARN).text("UserId", "AIDASIMULATIONONLY000");
+            sessions
+                .of(request)
+                .map_or_else(user, |it| it.identity("UserId"))
+                .text("Account", ACCOUNT)
+        }
+        "AssumeRole" => sessions.assume_role(world, params)?,
+        "AssumeRoleWithWebIdentity" => sessions.assume_with_web_identity(world, params)?,
         other => return Err(invalid_action(other)),
-    }
-    let identity = Xml::new().text("Arn", USER_ARN).text("UserId", "AIDASIMULATIONONLY000");
+    };
     let body = Xml::new()
-        .child("GetCallerIdentityResult", identity.text("Account", ACCOUNT))
+        .child(&format!("{action}Result"), result)
         .child("ResponseMetadata", Xml::new().text("RequestId", id));
-    Ok(text_reply(200, "text/xml", body.document("GetCallerIdentityResponse", Some(STS_NAMESPACE))))
+    Ok(text_reply(
+        200,
+        "text/xml",
+        body.document(&format!("{action}Response"), Some(STS_NAMESPACE)),
+    ))
 }
 
 fn action<'a>(params: &'a Params, version: &str) -> Answer<&'a str> {
@@ -121,6 +144,7 @@ fn invalid_action(action: &str) -> Fault {
 /// Gives the region, which must be one that the account has enabled.
 fn authenticate(
     world: &World,
+    sessions: &Sessions,
     request: &Request,
     service: &str,
     region: &str,
@@ -128,7 +152,14 @@ fn authenticate(
     let enabled = REGIONS.into_iter().find(|known| *known == region);
     let clock = Clock::of(world);
     let tolerance_seconds = if service == "sts" { 900 } else { 300 };
-    let expected = Expected { keys: &KEYS, region, service, clock, tolerance_seconds };
+    if sessions.of(request).is_some_and(|session| world.now >= session.expires_at) {
+        return Err(match service {
+            "sts" => Fault::new(403, "ExpiredToken", "The security token has expired."),
+            _ => Fault::bad("RequestExpired", "Request has expired."),
+        });
+    }
+    let keys = Vec::from_iter(sessions.keys().chain(KEYS));
+    let expected = Expected { keys: &keys, region, service, clock, tolerance_seconds };
     let refusal = match (sigv4::verify(&Wire::of(request), &expected), enabled) {
         (Ok(()), Some(region)) if !world.switches.revoked => return Ok(region),
         (Ok(()), _) => Refusal::UnknownKey,

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::error::{Answer, Fault};
 use super::{Azure, CLIENT, SECRET, TENANT};
 use crate::framework::{Request, Response, World, format_time, json_reply};
+use crate::signing::federation;
 use crate::signing::tokens::{EXPIRES_IN, Refusal, TokenForm};
 
 /// What is needed to make machines, and nothing else.
@@ -18,6 +19,7 @@ const ESSENTIAL: [&str; 8] = [
     JOIN,
     "Microsoft.*/locations/operations/read",
 ];
+const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 pub const JOIN: &str = "Microsoft.Network/virtualNetworks/subnets/join/action";
 const DELETE_FIREWALL: &str = "Microsoft.Network/networkSecurityGroups/delete";
 const NOT_ACTION: &str = "Microsoft.Compute/virtualMachines/runCommand/action";
@@ -76,6 +78,19 @@ pub fn unauthorized(action: &str, scope: &str) -> Fault {
     Fault::new(403, "AuthorizationFailed", message)
 }
 
+/// Why a federated credential does not accept the form's assertion, if it has one.
+fn refuse_assertion(world: &World, form: &TokenForm) -> Option<(u32, &'static str)> {
+    let assertion = Some(form.get("client_assertion")).filter(|it| !it.is_empty())?;
+    if form.get("client_assertion_type") != ASSERTION_TYPE {
+        return Some((900_144, "The request needs a valid client_assertion_type."));
+    }
+    Some(match federation::verify(world, assertion, "api://AzureADTokenExchange").err()? {
+        federation::Refusal::Malformed => (50027, "The assertion is not a valid JWT."),
+        federation::Refusal::Audience => (700_212, "No federated credential has that audience."),
+        federation::Refusal::Expired => (700_024, "The assertion is outside its valid time range."),
+    })
+}
+
 impl Azure {
     pub fn token(&mut self, world: &mut World, request: &Request, tenant: &str) -> Response {
         let form = TokenForm::read(request);
@@ -88,7 +103,9 @@ impl Azure {
             let words =
                 format!("Application with identifier '{client}' was not found in the directory.");
             (400, "unauthorized_client", 700_016, words)
-        } else if form.get("client_secret") != SECRET {
+        } else if let Some((code, words)) = refuse_assertion(world, &form) {
+            (401, "invalid_client", code, words.into())
+        } else if form.get("client_assertion").is_empty() && form.get("client_secret") != SECRET {
             let words = "Invalid client secret provided. Ensure the secret being sent in the \
                          request is the client secret value, not the client secret ID.";
             (401, "invalid_client", 7_000_215, words.into())

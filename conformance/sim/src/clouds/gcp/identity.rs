@@ -9,7 +9,7 @@ use crate::signing::tokens::{EXPIRES_IN, Refusal, TokenForm};
 use crate::signing::{Clock, jwt, key};
 
 const GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
-const PLATFORM_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+pub const PLATFORM_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const COMPUTE_SCOPE: &str = "https://www.googleapis.com/auth/compute";
 
 /// Has the instance admin and security admin roles.

@@ -4,6 +4,7 @@ mod api;
 mod catalogue;
 mod disks;
 mod error;
+mod federation;
 mod filter;
 mod firewalls;
 mod identity;
@@ -95,6 +96,7 @@ impl Cloud for Gcp {
     fn info(&self, _: &World) -> Value {
         json!({
             "credentials": {"serviceAccountKey": identity::key_file()},
+            "externalAccount": federation::configuration(), "project": PROJECT,
             "region": ZONE, "size": SIZE, "settings": {},
             "otherRegion": "us-central1-b", "otherSize": "n2-standard-4", "arm64Size": "c4a-standard-2",
             "image": OTHER_IMAGE,
@@ -122,7 +124,7 @@ impl Cloud for Gcp {
     fn serves(&self, host: &str) -> bool {
         matches!(
             host.strip_suffix(".googleapis.com"),
-            Some("compute" | "oauth2" | "cloudresourcemanager")
+            Some("compute" | "oauth2" | "sts" | "iamcredentials" | "cloudresourcemanager")
         )
     }
 

@@ -11,10 +11,19 @@ use serde_json::json;
 impl Gcp {
     pub fn answer(&mut self, world: &mut World, request: &Request) -> Answer<Response> {
         let (method, segments) = (request.method.as_str(), request.segments());
-        if (method, segments.as_slice()) == ("POST", &["token"])
-            && request.is_for("oauth2.googleapis.com")
-        {
-            return Ok(self.token(world, request));
+        match (method, segments.as_slice()) {
+            ("POST", ["token"]) if request.is_for("oauth2.googleapis.com") => {
+                return Ok(self.token(world, request));
+            }
+            ("POST", ["v1", "token"]) if request.is_for("sts.googleapis.com") => {
+                return Ok(self.exchange_token(world, request));
+            }
+            ("POST", ["v1", "projects", "-", "serviceAccounts", target])
+                if request.is_for("iamcredentials.googleapis.com") =>
+            {
+                return Ok(json_reply(200, &self.impersonate(world, request, target)?));
+            }
+            _ => {}
         }
         let caller = self.caller(world, request)?;
         let kind = if request.is_write() { "writes" } else { "reads" };

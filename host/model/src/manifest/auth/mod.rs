@@ -73,6 +73,12 @@ impl Auth {
         self.rules().headers
     }
 
+    /// Every placeholder that the scheme does not fill itself.
+    #[doc(hidden)]
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.needs().chain(self.rules().optional.into_iter().flat_map(Template::names))
+    }
+
     pub(super) fn templates(&self) -> Vec<&Template> {
         [self.rules().required, self.rules().optional].concat()
     }

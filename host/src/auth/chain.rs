@@ -1,0 +1,223 @@
+//! The exchanges that lead to a scheme's credentials. It writes their requests and reads their
+//! replies, and sends nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use geass_model::manifest::{Auth, ReplyFormat, Template, TokenExchange};
+use geass_model::{Error, ErrorKind, Manifest, Result, Timestamp};
+use url::Url;
+
+use super::cache::{RENEWAL_MARGIN, Token, TokenCache, Validity};
+use super::grant::{DEFAULT_LIFETIME, FORM, form, json_escaped, lifetime_until};
+use super::reply::{Document, error_words};
+use super::scheme::{Inputs, Signer, Values, missing};
+use super::token::TokenSource;
+use crate::ConnectionConfig;
+use crate::origin::{REGION_MARK, fill_url};
+use crate::redact::{Held, Secrets};
+use crate::token_file::TokenFile;
+use crate::transport::{Draft, Response};
+
+/// Time for a request to arrive before its credentials end.
+const LAST_MOMENTS: Duration = Duration::from_secs(30);
+
+pub(crate) struct Chain {
+    pub steps: Vec<Step>,
+    pub auth: Auth,
+    pub(super) cache: TokenCache,
+    /// Where the driver must not send the same requests.
+    pub(super) endpoints: Vec<TokenEndpoint>,
+    values: Values,
+    fields: BTreeMap<String, String>,
+    files: BTreeMap<String, TokenFile>,
+}
+
+pub(crate) struct Step {
+    pub exchange: TokenExchange,
+    pub url: Url,
+    /// The region in the host's name.
+    pub region: Option<String>,
+}
+
+/// A URL that only the host may call.
+#[derive(Clone)]
+pub(crate) struct TokenEndpoint {
+    /// Its host name may have the region's mark.
+    pub url: Url,
+    /// The fixed parameters of the host's request. A call that fixes one otherwise is another action.
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl From<Url> for TokenEndpoint {
+    fn from(url: Url) -> Self {
+        Self { url, parameters: BTreeMap::new() }
+    }
+}
+
+/// What one run of a chain has gathered.
+pub(crate) struct Gathered {
+    values: Values,
+    validity: Validity,
+    held: Vec<Held>,
+}
+
+impl Chain {
+    pub(super) fn new(
+        manifest: &Manifest,
+        auth: &Auth,
+        inputs: &mut Inputs,
+        config: &ConnectionConfig,
+    ) -> Result<Self> {
+        let Inputs { values, fields, .. } = inputs;
+        let exchanges = manifest.exchanges_for(auth);
+        let (mut steps, mut endpoints, mut files) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for exchange in &exchanges {
+            let template = &exchange.url;
+            let named = template.names().filter_map(|it| Some((it.into(), values.get(it)?.into())));
+            let marked = fill_url(template, &named.collect())?.ok_or_else(|| missing(template))?;
+            let (mut url, mut region) = (marked.clone(), None);
+            if template.names().any(|name| name == "region") {
+                let given = config.region.as_deref().or(values.get("region"));
+                let name = manifest.choose_region(given)?.ok_or_else(|| missing(template))?;
+                let host = marked.host_str().map(|host| host.replace(REGION_MARK, &name));
+                url.set_host(host.as_deref()).map_err(|_| missing(template))?;
+                region = Some(name);
+            }
+            let fixed = exchange.form.iter().filter(|(_, value)| value.names().next().is_none());
+            let parameters = fixed.map(|(key, value)| (key.clone(), value.to_string())).collect();
+            endpoints.push(TokenEndpoint { url: marked, parameters });
+            steps.push(Step { exchange: (*exchange).clone(), url, region });
+
+            for name in exchange.names().filter(|name| manifest.is_token_file(name)) {
+                let Some(path) = values.get(name) else { continue };
+                let key = manifest.part(name).and_then(|part| {
+                    let (credential, _) = name.split_once('.')?;
+                    Some(values.get(&format!("{credential}.{}", part.token_key.as_ref()?))?.into())
+                });
+                let allowed = config.token_files.clone();
+                files.insert(name.to_owned(), TokenFile { path: path.into(), key, allowed });
+            }
+            for (name, template) in &exchange.fields {
+                fields.insert(name.clone(), values.fill(template)?);
+            }
+        }
+        let schemes = exchanges.iter().flat_map(|exchange| &exchange.auth).chain([auth]);
+        for url in schemes.filter_map(Auth::token_url) {
+            endpoints.extend(fill_url(url, fields)?.map(TokenEndpoint::from));
+        }
+        let (auth, values, fields) = (auth.clone(), values.clone(), fields.clone());
+        Ok(Self { steps, auth, cache: TokenCache::default(), endpoints, values, fields, files })
+    }
+
+    pub(super) fn depends_on_clock(&self) -> bool {
+        let mut all = self.steps.iter().flat_map(|step| &step.exchange.auth).chain([&self.auth]);
+        use Auth::{Basic, Header, Login, Oauth2};
+        !all.all(|it| matches!(it, Auth::None(_) | Basic(_) | Header(_) | Login(_) | Oauth2(_)))
+    }
+
+    /// Begins a run, with what the token files hold now.
+    pub(crate) async fn start(&self, secrets: &Secrets) -> Result<Gathered> {
+        let values = self.values.clone();
+        let mut gathered = Gathered { values, validity: Validity::endless(), held: Vec::new() };
+        for (name, file) in &self.files {
+            gathered.add(name.clone(), file.token().await?, secrets);
+        }
+        Ok(gathered)
+    }
+
+    /// For building a scheme from what has been gathered.
+    pub(super) fn inputs(&self, gathered: &Gathered) -> Inputs {
+        let (values, fields) = (gathered.values.clone(), self.fields.clone());
+        Inputs { values, fields, secrets: Secrets::default() }
+    }
+}
+
+impl Gathered {
+    fn add(&mut self, name: String, value: String, secrets: &Secrets) {
+        self.held.push(secrets.add_token(&value));
+        self.values.0.insert(name, value.into());
+    }
+
+    pub(super) fn hold(&mut self, held: Vec<Held>) {
+        self.held.extend(held);
+    }
+
+    /// Makes the run last no longer than a token that was fetched in it.
+    pub(crate) fn absorb(&mut self, token: Token) -> Box<dyn Signer> {
+        self.validity.shorten_to(token.validity);
+        self.hold(token.held);
+        token.signer
+    }
+
+    pub(crate) fn finish(self, signer: Box<dyn Signer>) -> Token {
+        Token { signer, validity: self.validity, held: self.held }
+    }
+}
+
+impl Step {
+    pub(crate) fn request(&self, Gathered { values, .. }: &Gathered) -> Result<Draft> {
+        let exchange = &self.exchange;
+        let (content_type, body) = match &exchange.json {
+            Some(json) => {
+                let body = json.fill(|name| values.get(name).map(json_escaped));
+                ("application/json", body.ok_or_else(|| missing(json))?)
+            }
+            None => {
+                let fill =
+                    |(key, value): (&String, &Template)| Ok((key.clone(), values.fill(value)?));
+                let mut pairs: Vec<_> = exchange.form.iter().map(fill).collect::<Result<_>>()?;
+                pairs.extend(exchange.optional_form.iter().flat_map(fill));
+                (FORM, form(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()))))
+            }
+        };
+        // AWS answers in JSON if that is accepted.
+        let accept =
+            if exchange.reply == ReplyFormat::Xml { "text/xml" } else { "application/json" };
+        Ok(Draft {
+            method: "POST".into(),
+            url: self.url.to_string(),
+            headers: vec![
+                ("content-type".into(), content_type.into()),
+                ("accept".into(), accept.into()),
+            ],
+            body: body.into_bytes(),
+        })
+    }
+
+    /// Gathers the reply's values, or gives `None` unless it has them all.
+    pub(crate) fn read(
+        &self,
+        reply: &Response,
+        asked_at: Timestamp,
+        gathered: &mut Gathered,
+        secrets: &Secrets,
+    ) -> Option<()> {
+        let exchange = &self.exchange;
+        let document = Document::parse(exchange.reply, &reply.body)
+            .filter(|_| (200..300).contains(&reply.status))?;
+        for (name, place) in &exchange.values {
+            gathered.add(format!("{}.{name}", exchange.name), document.at(place)?, secrets);
+        }
+        let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+        let stated = exchange.expiry.as_ref().and_then(|place| document.at(place));
+        let lifetime = (stated.and_then(|expiry| lifetime_until(&expiry, asked_at)))
+            .or(exchange.lifetime_seconds.map(seconds))
+            .unwrap_or(DEFAULT_LIFETIME);
+        let margin = exchange.renew_early_seconds.map_or(RENEWAL_MARGIN, seconds).min(lifetime / 4);
+        gathered.validity.shorten_to(Validity {
+            renew_at: asked_at.after(lifetime - margin),
+            usable_until: asked_at.after(lifetime - margin.min(LAST_MOMENTS)),
+        });
+        Some(())
+    }
+
+    /// The error for a reply without the values.
+    pub(crate) fn refusal(&self, reply: &Response, retry_after: Option<Duration>) -> Error {
+        let mut error = TokenSource::refusal(reply, retry_after);
+        if error_words(&reply.body).iter().any(|it| self.exchange.transient_errors.contains(it)) {
+            error.kind = ErrorKind::Unavailable;
+        }
+        error
+    }
+}
