@@ -104,7 +104,7 @@ const AWS_KEYS: &str = "[default]\naws_access_key_id = AKIAOTHER\naws_secret_acc
     aws_secret_access_key = \"<secretAccessKey>\" # rotated\n";
 const AWS_CONFIG: &str = "[default]\nregion = us-west-2\n\
     [profile work]\nregion = <region>\ns3 =\n  region = us-west-1\n\
-    [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\nsource_profile = work\n\
+    [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\nsource_profile = work\nmfa_serial = 1\n\
     [profile staff]\nsso_session = corp\n[sso-session corp]\nsso_start_url = https://sso.test\n\
     [profile vault]\ncredential_process = print <wrong>\n";
 
@@ -159,12 +159,62 @@ fn a_login_that_cannot_be_used_is_refused_with_its_cause() {
     }
     aws.refuses("--profile wrok").says("\"work\"? (one of: admin, default, staff, vault, work)");
     aws.set(&[("AWS_PROFILE", "gone")]).refuses("--from-env").says("The name is from AWS_PROFILE");
-    aws.set(&[("AWS_WEB_IDENTITY_TOKEN_FILE", "token")]).refuses("--from-env").says("web identity");
     aws.write(".aws/config", "[profile work]\ncredential_process = unused\n");
     aws.set(&[]).imports("--profile work");
-    // These keys are only the way into the role.
-    aws.write(".aws/config", "[profile work]\nrole_arn = arn\nsource_profile = work\n");
-    aws.set(&[]).refuses("--from-file .aws/credentials --profile work").says("role_arn");
+    aws.write(
+        ".aws/config",
+        &role_profile("work", "source_profile = first\n[profile first]\nrole_arn = a"),
+    );
+    aws.refuses("--profile work").says("has a role too");
+    aws.write(".aws/config", &role_profile("work", "source_profile = gone"));
+    aws.refuses("--profile work").says("\"gone\" of \"work\" has no key");
+}
+
+const ROLE: &str = "arn:aws:iam::123456789012:role/geass";
+
+fn role_profile(name: &str, rest: &str) -> String {
+    format!("[profile {name}]\nrole_arn = {ROLE}\nexternal_id = geass-simulation\n{rest}\n")
+}
+
+impl Setup {
+    /// Writes an identity token, and gives its path.
+    fn token_file(&self, audience: &str) -> String {
+        self.write("token", &format!("FakeIdentityToken.99999999999.{audience}"));
+        self.user.home().with_file_name("token").to_str().unwrap().to_owned()
+    }
+
+    /// The cloud accepts the connection, which holds these fields.
+    #[track_caller]
+    fn imports_fields(&self, flags: &str, fields: &[&str]) {
+        self.add(flags).ok();
+        let stored = self.stored();
+        assert_eq!(Vec::from_iter(stored["credentials"].as_object().unwrap().keys()), fields);
+    }
+}
+
+#[test]
+fn an_aws_role_comes_with_its_source_profile_or_its_token_file() {
+    let mut aws = aws();
+    let with_key = ["accessKeyId", "externalId", "roleArn", "secretAccessKey"];
+    let token = aws.token_file("sts.amazonaws.com");
+    aws.write(".aws/config", &role_profile("work", "source_profile = work"));
+    aws.imports_fields("--from-file .aws/credentials --profile work", &with_key);
+    // The profile's own key is not the source's.
+    aws.write(
+        ".aws/config",
+        &format!("[default]\nrole_arn={ROLE}\nexternal_id=geass-simulation\nsource_profile=work"),
+    );
+    aws.imports_fields("--from-env", &with_key);
+    aws.write(".aws/config", &role_profile("work", &format!("web_identity_token_file = {token}")));
+    aws.imports_fields("--profile work", &["externalId", "roleArn", "webIdentityTokenFile"]);
+
+    let (role, file) = (("AWS_ROLE_ARN", ROLE), ("AWS_WEB_IDENTITY_TOKEN_FILE", token.as_str()));
+    aws.set(&[role, file]).imports_fields("--from-env", &["roleArn", "webIdentityTokenFile"]);
+    let (id, key) =
+        (("AWS_ACCESS_KEY_ID", "<accessKeyId>"), ("AWS_SECRET_ACCESS_KEY", "<secretAccessKey>"));
+    aws.set(&[role, file, id, key, ("AWS_PROFILE", "work")]).imports("--from-env");
+    aws.write(".aws/config", "");
+    aws.set(&[role, ("AWS_PROFILE", "work")]).imports("--from-env");
 }
 
 #[test]
@@ -239,7 +289,15 @@ fn azure_takes_both_forms_of_a_service_principal_and_the_login_of_az() {
         ("GEASS_CREDENTIAL_CLIENT_SECRET", "<wrong>"),
     ]);
     azure.imports("--from-env").says("resourceGroup (GEASS_CREDENTIAL_RESOURCE_GROUP)");
-    azure.set(&[("AZURE_FEDERATED_TOKEN_FILE", "token")]).refuses("--from-env").says("federated");
+    let token = azure.token_file("api://AzureADTokenExchange");
+    azure.set(&[
+        ("AZURE_TENANT_ID", "<tenantId>"),
+        ("AZURE_CLIENT_ID", "<clientId>"),
+        ("AZURE_FEDERATED_TOKEN_FILE", &token),
+        ("AZURE_SUBSCRIPTION_ID", "<subscriptionId>"),
+    ]);
+    let fields = ["clientId", "federatedTokenFile", "resourceGroup", "subscriptionId", "tenantId"];
+    azure.imports_fields(&with_group("--from-env"), &fields);
 }
 
 #[test]
@@ -248,7 +306,7 @@ fn google_takes_a_key_file_and_the_zone_of_gcloud() {
         "gcp",
         &[
             ("key.json", "<serviceAccountKey>"),
-            ("pool.json", r#"{"type":"external_account","audience":"<wrong>"}"#),
+            ("pool.json", r#"{"type":"impersonated_service_account","audience":"<wrong>"}"#),
             (".env", "GOOGLE_APPLICATION_CREDENTIALS=./key.json"),
             (".config/gcloud/active_config", "team"),
             (".config/gcloud/configurations/config_default", "[compute]\nzone = us-east1-b\n"),
@@ -261,7 +319,18 @@ fn google_takes_a_key_file_and_the_zone_of_gcloud() {
     );
     gcp.imports("--from-file key.json");
     gcp.imports("--from-file .env");
-    gcp.refuses("--from-file pool.json").says("external account");
+    gcp.refuses("--from-file pool.json").says("gcloud's impersonation");
+    let pool = "//iam.googleapis.com/projects/123456789012/locations/global/\
+                workloadIdentityPools/geass/providers/cluster";
+    let account = json!({
+        "type": "external_account", "audience": pool, "token_url": "https://sts.googleapis.com/v1/token",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+        "credential_source": {"file": gcp.token_file(&format!("https:{pool}"))},
+    });
+    gcp.write("pool.json", &account.to_string());
+    gcp.refuses("--from-file pool.json").says("project");
+    let flags = "--from-file pool.json --credential project=geass-simulation";
+    gcp.imports_fields(flags, &["externalAccount", "project"]);
     gcp.refuses("--from-env").says("a person's login");
     gcp.set(&[("GOOGLE_APPLICATION_CREDENTIALS", "key.json")]).imports_with_region("--from-env");
     gcp.refuses("--profile other").says("(one of: default, team)");

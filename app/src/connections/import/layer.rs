@@ -24,12 +24,14 @@ pub struct Layer<'a> {
     /// `None` for variables.
     document: Option<&'a Document<'a>>,
     profile: Option<String>,
+    /// Fields that the vendor's tools would not take from here.
+    hidden: Vec<String>,
 }
 
 impl<'a> Layer<'a> {
     pub fn of_variables(import: &'a Import, variables: &'a Value, origin: String) -> Self {
         let (keys, tables) = (&import.variables, vec![variables]);
-        Self { origin, keys, tables, document: None, profile: None }
+        Self { origin, keys, tables, document: None, profile: None, hidden: Vec::new() }
     }
 
     pub fn of_file(document: &'a Document, tables: Vec<&'a Value>, profile: Option<&str>) -> Self {
@@ -39,7 +41,7 @@ impl<'a> Layer<'a> {
             None => path.to_string(),
         };
         let (keys, profile) = (&document.kind.keys, profile.map(str::to_owned));
-        Self { origin, keys, tables, document: Some(document), profile }
+        Self { origin, keys, tables, document: Some(document), profile, hidden: Vec::new() }
     }
 
     pub fn is_variables(&self) -> bool {
@@ -64,9 +66,20 @@ impl<'a> Layer<'a> {
         }
     }
 
+    pub fn text(&self, key: &str) -> Option<String> {
+        Some(self.get(key)?.as_str()?.to_owned())
+    }
+
+    pub fn hide(&mut self, unwanted: impl Fn(&String) -> bool) {
+        self.hidden.extend(self.keys.keys().filter(|field| unwanted(field)).cloned());
+    }
+
     /// The first of the field's keys that is set.
     fn entry(&self, field: &str) -> Option<(&'a str, Value)> {
-        let mut keys = self.keys.get(field)?.iter();
+        let mut conditions = self.document.iter().flat_map(|file| &file.kind.only_if);
+        let fits = conditions.all(|(key, text)| self.text(key).as_ref() == Some(text));
+        let counts = fits && !self.hidden.iter().any(|hidden| hidden == field);
+        let mut keys = self.keys.get(field).filter(|_| counts)?.iter();
         keys.find_map(|key| Some((key.as_str(), self.get(key.trim_start_matches('@'))?)))
     }
 

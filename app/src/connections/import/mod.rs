@@ -5,6 +5,7 @@
 
 mod document;
 mod layer;
+mod login;
 mod place;
 mod profile;
 mod sources;
@@ -67,7 +68,8 @@ impl Import<'_> {
         let reads_variables = !layers.is_empty();
         sources.add_layers(&mut layers, name, &settings.credentials)?;
 
-        let login = layers.iter().position(|layer| layer.has_secret(manifest));
+        let login =
+            login::choose(manifest, mapping, &sources, &mut layers, name, &settings.credentials)?;
         let is_given =
             |name: &String| settings.credentials.get(name).is_some_and(|it| !it.is_empty());
         let has_own_secret = proofs(manifest).any(|it| is_given(&it.name));
@@ -141,7 +143,10 @@ impl Import<'_> {
                 continue;
             };
             // A new key must not move a connection to the vendor's default project or region.
-            if !is_login && saved.contains(field) {
+            if !is_login
+                && saved.contains(field)
+                && !mapping.role_fields.iter().any(|it| it == field)
+            {
                 kept.push(field);
                 continue;
             }

@@ -162,7 +162,12 @@ impl Manifest {
     fn check_import(&self, import: &Import) -> Checked {
         let known = || self.credentials.iter().map(|it| it.name.as_str()).chain(["region"]);
         let keys = import.files.iter().flat_map(|file| file.keys.keys());
-        let fields = import.variables.keys().chain(import.values.keys()).chain(keys);
+        let fields = import
+            .variables
+            .keys()
+            .chain(import.values.keys())
+            .chain(keys)
+            .chain(&import.role_fields);
         let shared = import.files.iter().flat_map(|file| &file.shared_at).flat_map(Template::names);
         for field in fields.map(String::as_str).chain(shared) {
             if !known().any(|name| name == field) {

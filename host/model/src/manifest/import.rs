@@ -27,6 +27,12 @@ pub struct Import {
     pub variables_need_default_profile: bool,
     /// For each field, the vendor's spellings and the values that they stand for.
     pub values: BTreeMap<String, BTreeMap<String, String>>,
+    /// The fields that name a role, which count only with a token file or a source profile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub role_fields: Vec<String>,
+    /// The key of a profile that names the profile whose login assumes its role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_profile_at: Option<String>,
     /// The kinds of file, in the order in which they count.
     pub files: Vec<ImportFile>,
     /// Kinds of login that the driver cannot use.
@@ -53,6 +59,9 @@ pub struct ImportFile {
     pub active_profile_at: Option<String>,
     /// The place of keys that every profile inherits. It may name a field of an earlier file.
     pub shared_at: Option<Template>,
+    /// Places, and the text that each must have for the keys to count.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub only_if: BTreeMap<String, String>,
     /// The keys, within a profile if there are any.
     #[serde(default)]
     pub keys: FieldSources,
