@@ -53,6 +53,29 @@ fn an_outside_driver_runs_once_a_trusted_key_has_signed_it() {
     });
 }
 
+#[test]
+fn a_token_file_is_read_only_by_the_operator_and_only_under_its_token_dir() {
+    installed(|cluster, geass| {
+        fs::create_dir(cluster.folder.join("tokens")).unwrap();
+        let _operator = geass.operator("--time-scale 20 --token-dir tokens");
+        let cloud = cluster.cloud("AWS");
+        let name_token_file = |name: &str| {
+            let path = cluster.folder.join(name);
+            fs::write(&path, "FakeIdentityToken.99999999999.sts.amazonaws.com").unwrap();
+            let values =
+                json!({"roleArn": cloud.info()["role"]["arn"], "webIdentityTokenFile": path});
+            cluster.api.apply(&secret(SECRET, values)).unwrap();
+        };
+        name_token_file("elsewhere");
+        cluster.api.apply(cloud.connection("cloud").lines().last().unwrap()).unwrap();
+        assert_has(message(&wait_for_reason(cluster, "VerificationFailed")), "--token-dir");
+        name_token_file("tokens/aws");
+        wait_for_reason(cluster, "Verified");
+        let sizes = geass.command("sizes --kube --connection cloud").output().unwrap();
+        assert_has(&String::from_utf8_lossy(&sizes.stderr), "only the operator reads");
+    });
+}
+
 fn hetzner_called_acme() -> Vec<u8> {
     let manifest = include_str!("../../drivers/hetzner/driver.toml");
     let manifest = manifest.replace("\"hetzner\"", "\"acme\"").replace("\"Hetzner\"", "\"Acme\"");
