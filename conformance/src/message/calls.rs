@@ -60,6 +60,7 @@ impl Calls {
                 whole.method() == message.method
                     && tails.any(|tail| whole.matches_path(tail, *ignore_case, |_| None))
                     && whole.parameters().iter().all(|pair| message.form().contains(pair))
+                    && whole.headers().iter().all(|header| message.headers.contains(header))
             });
         fitting.max_by_key(|it| it.whole.specificity()).map(|declared| declared.name.as_str())
     }

@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 pub(crate) struct Message {
     pub method: String,
     pub url: String,
+    pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
     pub reply: Option<(u16, Vec<u8>)>,
 }
@@ -19,6 +20,7 @@ impl Message {
         Self {
             method: request.method.clone(),
             url: request.url.clone(),
+            headers: request.headers.clone(),
             body: request.body.clone(),
             reply: reply.map(|reply| (reply.status, reply.body.clone())),
         }

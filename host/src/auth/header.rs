@@ -16,11 +16,11 @@ pub(super) fn signer(scheme: &Header, inputs: &Inputs) -> Result<Headers> {
 }
 
 impl Signer for Headers {
-    fn sign(&self, request: &mut Request, _: &Scope) -> Result<Option<String>> {
+    fn sign(&self, request: &mut Request, _: &Scope) -> Result<Vec<String>> {
         for (name, value) in &self.0 {
             set_header(request, name, value.expose_secret().into())?;
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 
     fn depends_on_clock(&self) -> bool {

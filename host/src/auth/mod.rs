@@ -7,7 +7,6 @@ mod chain;
 mod google;
 mod grant;
 mod header;
-mod hmac;
 mod jwt;
 mod login;
 mod oauth2;
@@ -15,6 +14,7 @@ mod oci;
 mod reply;
 mod rsa;
 mod scheme;
+mod signer;
 mod sigv4;
 mod token;
 
@@ -70,7 +70,12 @@ impl Method {
             Auth::Basic(it) => Self::Sign(Box::new(basic::signer(it, inputs)?)),
             Auth::AwsSigv4(it) => Self::Sign(Box::new(sigv4::signer(it, inputs)?)),
             Auth::OciSignature(it) => Self::Sign(Box::new(oci::signer(it, inputs)?)),
-            Auth::Hmac(it) => Self::Sign(Box::new(hmac::signer(it, inputs)?)),
+            Auth::Hmac(it) => Self::Sign(Box::new(signer::signer(it.program(), inputs))),
+            Auth::Signer(it) => {
+                let program =
+                    it.program().map_err(|(key, why)| unusable(format!("{key}: {why}")))?;
+                Self::Sign(Box::new(signer::signer(program, inputs)))
+            }
             Auth::GoogleServiceAccount(it) => Self::Fetch(google::source(it, inputs)?.into()),
             Auth::Oauth2(it) => Self::Fetch(oauth2::source(it, inputs)?.into()),
             Auth::Login(it) => Self::Fetch(login::source(it, inputs)?.into()),
@@ -172,16 +177,16 @@ impl Credentials {
         }
     }
 
-    /// Adds the credentials, and gives the request's signature if it has one.
+    /// Adds the credentials, and gives the request's signature and derived keys.
     pub(crate) fn attach(
         &self,
         request: &mut Request,
         scope: &Scope,
         token: Option<&Token>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Vec<String>> {
         match &self.method {
             Method::Sign(signer) => signer.sign(request, scope),
-            _ => token.map_or(Ok(None), |token| token.signer.sign(request, scope)),
+            _ => token.map_or(Ok(Vec::new()), |token| token.signer.sign(request, scope)),
         }
     }
 }

@@ -64,11 +64,11 @@ pub(super) fn signer(scheme: &OciSignature, Inputs { values, .. }: &Inputs) -> R
 }
 
 impl Signer for ApiKey {
-    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>> {
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Vec<String>> {
         let (names, text) = prepare(request, scope)?;
         let signature = STANDARD.encode(self.key.signature(&text)?);
         set_header(request, "authorization", authorization(&names, &self.id, &signature))?;
-        Ok(Some(signature))
+        Ok(vec![signature])
     }
 }
 

@@ -13,8 +13,8 @@ use crate::transport::Request;
 
 /// Adds credentials to a request.
 pub(crate) trait Signer: Send + Sync {
-    /// Gives the request's signature, if it has one, which no reply may show the driver either.
-    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>>;
+    /// Gives the request's signature and derived keys, which no reply may show the driver either.
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Vec<String>>;
 
     /// Whether the cloud refuses it when this computer's clock is wrong.
     fn depends_on_clock(&self) -> bool {

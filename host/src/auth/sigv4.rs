@@ -19,7 +19,7 @@ pub(super) fn signer(scheme: &AwsSigv4, Inputs { values, .. }: &Inputs) -> Resul
 }
 
 impl Signer for Credentials {
-    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Option<String>> {
+    fn sign(&self, request: &mut Request, scope: &Scope) -> Result<Vec<String>> {
         let failed =
             |error: &dyn std::error::Error| unusable(format!("cannot sign the request: {error}"));
         let identity = self.clone().into();
@@ -46,7 +46,7 @@ impl Signer for Credentials {
         for (name, value) in instructions.headers() {
             set_header(request, name, value.to_owned())?;
         }
-        Ok(Some(signature))
+        Ok(vec![signature])
     }
 }
 
@@ -67,7 +67,7 @@ mod tests {
         let headers = lines.filter_map(|line| line.split_once(':'));
         let headers: Vec<_> =
             headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        let host = crate::transport::find_header(&headers, "host").unwrap();
+        let host = &headers.iter().find(|(name, _)| name == "host").unwrap().1;
         let url = url::Url::parse(&format!("https://{host}{}", start[1])).unwrap();
         let mut request = Request::new(start[0], url.as_str());
         (request.headers, request.body) = (headers, body.into());

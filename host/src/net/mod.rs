@@ -250,7 +250,7 @@ impl Network {
             self.wire.address(draft, url, *access, host.origin_field().is_some()).await?;
         let unsigned = self.recorder.as_ref().map(|_| request.clone());
         let started = self.clock.now();
-        let mut signature = None;
+        let mut derived = Vec::new();
         if host.credentials {
             let service = host.service.as_deref();
             let scope = Scope {
@@ -260,7 +260,7 @@ impl Network {
                 now: started,
                 random: &*self.random,
             };
-            signature = self.credentials.attach(&mut request, &scope, token)?;
+            derived = self.credentials.attach(&mut request, &scope, token)?;
         }
 
         self.log_content("query", url.query().unwrap_or_default().as_bytes(), traffic);
@@ -296,7 +296,7 @@ impl Network {
         let mut echoed = false;
         if let Ok(reply) = &mut outcome {
             tracing::debug!(status = reply.status, bytes = reply.body.len(), "answered");
-            echoed = self.secrets().strip_from(reply, signature.as_deref());
+            echoed = self.secrets().strip_from(reply, &derived);
             self.observe(reply, host.credentials, traffic);
             if *access == Access::Write {
                 traffic.private.hide_fields(&reply.body, &self.file.manifest().sensitive_fields);

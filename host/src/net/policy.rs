@@ -1,7 +1,7 @@
 //! The allow-list: whether a driver may send a request. It does no I/O.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use geass_model::manifest::{Access, Call, HostRule};
 use geass_model::{Error, Manifest, Result};
@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::auth::TokenEndpoint;
 use crate::origin::{REGION_MARK, fill_url};
-use crate::transport::{Draft, find_header};
+use crate::transport::{Draft, is_form};
 
 /// Headers that authenticate, that frame or route the request, that change its method or action, or
 /// that would get a reply in which an echoed secret cannot be recognised.
@@ -31,7 +31,6 @@ const RESERVED_HEADERS: &[&str] = &[
     "upgrade",
     "x-amz-date",
     "x-amz-security-token",
-    "x-amz-target",
     "x-content-sha256",
     "x-date",
     "x-method-override",
@@ -39,12 +38,17 @@ const RESERVED_HEADERS: &[&str] = &[
     "x-rewrite-url",
 ];
 const RESERVED_PREFIXES: &[&str] = &["proxy-", "x-forwarded-", "x-http-method"];
+/// Names an action at AWS, whether or not the manifest matches on it.
+const AWS_ACTION_HEADER: &str = "x-amz-target";
 const METHOD_OVERRIDES: &[&str] = &["_method", "$httpMethod"];
 
 pub(super) struct Policy {
     /// Where each host of the manifest is, for this connection.
     bases: Vec<Base>,
     auth_headers: Vec<String>,
+    auth_parameters: Vec<String>,
+    /// A request may have one of these only as its call says.
+    action_headers: BTreeSet<String>,
     token_endpoints: Vec<TokenEndpoint>,
 }
 
@@ -81,7 +85,12 @@ impl Policy {
             Ok(Base { url, segments })
         });
         let auth_headers = manifest.auth.iter().flat_map(|auth| auth.header_names());
+        let auth_parameters = manifest.auth.iter().flat_map(|auth| auth.parameter_names());
+        let calls = manifest.hosts.iter().flat_map(HostRule::calls);
+        let matched = calls.flat_map(|(_, call)| call.headers()).map(|(name, _)| name.clone());
         Ok(Self {
+            auth_parameters: auth_parameters.map(str::to_owned).collect(),
+            action_headers: matched.chain([AWS_ACTION_HEADER.to_owned()]).collect(),
             bases: bases.collect::<Result<_>>()?,
             auth_headers: auth_headers
                 .map(|name| name.to_ascii_lowercase().replace('_', "-"))
@@ -99,6 +108,15 @@ impl Policy {
     ) -> Result<Admitted<'a>, String> {
         let url = parse_strictly(&draft.url)?;
         self.check_headers(&draft.headers)?;
+        if let Some(name) = self.auth_parameters.iter().find(|it| may_have(it, &url, draft)) {
+            return Err(format!(
+                "it may have set the parameter {name}, which only the host may set"
+            ));
+        }
+        let actions = draft.headers.iter();
+        let actions: Vec<_> = actions
+            .filter(|(name, _)| self.action_headers.contains(&name.replace('_', "-")))
+            .collect();
         if url.query_pairs().any(|(key, _)| METHOD_OVERRIDES.contains(&&*key)) {
             return Err("it tried to override the method in a query".into());
         }
@@ -120,7 +138,8 @@ impl Policy {
             for (access, call) in host.calls() {
                 let fits = call.method() == draft.method
                     && call.matches_path(rest, host.ignore_case, field)
-                    && has_parameters(call, &url, draft);
+                    && has_parameters(call, &url, draft)
+                    && has_headers(call, &actions, &url, draft);
                 // Of two calls that fit equally well, the write counts.
                 let rank = (call.specificity(), access);
                 if fits && best.as_ref().is_none_or(|(best, ..)| *best < rank) {
@@ -137,12 +156,13 @@ impl Policy {
                 Ok(Admitted { url, host, call, access, region })
             }
             None if host_is_declared => Err(format!(
-                "its manifest does not declare the call {} {}{}",
+                "its manifest does not declare the call {} {}{}{}",
                 draft.method,
                 url.path(),
                 action_of(&url, draft)
                     .map(|action| format!(" Action={action}"))
-                    .unwrap_or_default()
+                    .unwrap_or_default(),
+                actions.iter().map(|(name, value)| format!(" {name}:{value}")).collect::<String>()
             )),
             None => Err(format!(
                 "its manifest does not declare the host {}",
@@ -233,13 +253,9 @@ fn unambiguous_parameters<'a>(
     url: &'a Url,
     draft: &'a Draft,
 ) -> Option<form_urlencoded::Parse<'a>> {
-    let is_form = draft.method == "POST"
-        && draft.headers.iter().filter(|(name, _)| name == "content-type").count() == 1
-        && find_header(&draft.headers, "content-type")?
-            .starts_with("application/x-www-form-urlencoded");
     let encoded = match url.query() {
         query if draft.body.is_empty() => query?.as_bytes(),
-        None if is_form => &draft.body,
+        None if is_form(&draft.method, &draft.headers) => &draft.body,
         _ => return None,
     };
     (!encoded.contains(&b';')).then(|| form_urlencoded::parse(encoded))
@@ -253,6 +269,36 @@ fn has_parameters(call: &Call, url: &Url, draft: &Draft) -> bool {
                 && given.next().is_none()
         })
     })
+}
+
+/// Whether `given` is exactly the call's headers, and no parameter could overrule one of them, as
+/// `Action` might overrule `X-Cloud-Action`.
+fn has_headers(call: &Call, given: &[&(String, String)], url: &Url, draft: &Draft) -> bool {
+    let is_declared =
+        |name: &str| call.parameters().iter().any(|(it, _)| it.eq_ignore_ascii_case(name));
+    given.len() == call.headers().len()
+        && call.headers().iter().all(|header| given.contains(&header))
+        && call.headers().iter().all(|(name, _)| {
+            let rivals = [name.as_str(), name.rsplit('-').next().unwrap_or(name)];
+            rivals.iter().all(|rival| is_declared(rival) || !may_have(rival, url, draft))
+        })
+}
+
+/// Whether some server could find this parameter in the request.
+fn may_have(parameter: &str, url: &Url, draft: &Draft) -> bool {
+    let types = draft.headers.iter().filter(|(name, _)| name.replace('_', "-") == "content-type");
+    let types: Vec<_> = types.map(|(_, value)| value.trim().to_ascii_lowercase()).collect();
+    if types.iter().any(|it| it.contains("multipart/")) {
+        return true;
+    }
+    let is_json = |it: &String| it.split(';').next().is_some_and(|it| it.contains("json"));
+    let is_json = matches!(&types[..], [only] if is_json(only) && !only.contains("urlencoded"));
+    let body = if is_json { &[] } else { draft.body.as_slice() };
+    [url.query().unwrap_or_default().as_bytes(), body]
+        .into_iter()
+        .flat_map(|encoded| encoded.split(|byte| *byte == b';'))
+        .flat_map(form_urlencoded::parse)
+        .any(|(name, _)| name.trim().eq_ignore_ascii_case(parameter))
 }
 
 fn action_of(url: &Url, draft: &Draft) -> Option<String> {

@@ -85,7 +85,7 @@ impl Network {
             let mut request = request.map_err(|unanswered| unanswered.error)?;
             let mut unsigned = request.clone();
             unsigned.body.clear();
-            let signature = signer.map_or(Ok(None), |signer| {
+            let signature = signer.map_or(Ok(Vec::new()), |signer| {
                 let region = step.and_then(|step| step.region.as_deref());
                 let service = step.and_then(|step| step.exchange.service.as_deref());
                 signer
@@ -99,7 +99,7 @@ impl Network {
                 if step.is_some() && reply.status < 300 {
                     reply.body.clear();
                 }
-                self.secrets().strip_from(reply, signature.as_deref());
+                self.secrets().strip_from(reply, &signature);
                 self.observe(reply, false, traffic);
             }
             self.record(Some(unsigned.clone()), &outcome, now, true, traffic);

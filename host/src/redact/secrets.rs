@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem::Finder;
 
 use super::{mask, spellings};
 use crate::locked;
@@ -96,18 +96,12 @@ impl Secrets {
         known.find(bytes, short_too)
     }
 
-    /// Masks every secret in a reply, and the request's own `signature`. It says whether the body
-    /// held any.
-    pub(crate) fn strip_from(&self, reply: &mut Response, signature: Option<&str>) -> bool {
-        let known = locked(&self.0).clone();
-        let find = |bytes: &[u8], short_too| {
-            let mut found = known.find(bytes, short_too);
-            if let Some(signature) = signature {
-                found
-                    .extend(memmem::find_iter(bytes, signature).map(|at| at..at + signature.len()));
-            }
-            found
-        };
+    /// Masks every secret in a reply, and what signing the request `derived` from them. It says
+    /// whether the body held any.
+    pub(crate) fn strip_from(&self, reply: &mut Response, derived: &[String]) -> bool {
+        let mut known = locked(&self.0).clone();
+        known.lasting.extend(derived.iter().map(|value| needles(value)));
+        let find = |bytes: &[u8], short_too| known.find(bytes, short_too);
         reply.headers.retain(|(name, _)| {
             !PRIVATE_HEADERS.contains(&name.as_str()) && find(name.as_bytes(), false).is_empty()
         });

@@ -42,7 +42,7 @@ pub trait Recorder: Send + Sync {
     fn record(&self, exchange: Exchange);
 }
 
-/// A request with its credentials. `Debug` shows neither headers nor body.
+/// A request with its credentials. `Debug` shows no query, headers or body.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Request {
@@ -87,7 +87,7 @@ impl Request {
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.method, self.url)
+        write!(f, "{} {}", self.method, self.url.split('?').next().unwrap_or_default())
     }
 }
 
@@ -122,8 +122,16 @@ impl fmt::Debug for Response {
     }
 }
 
-pub(crate) fn find_header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
+fn find_header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
     headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+}
+
+/// Whether every server would read the body as a form.
+pub(crate) fn is_form(method: &str, headers: &[(String, String)]) -> bool {
+    let mut types = headers.iter().filter(|(name, _)| name == "content-type");
+    method == "POST"
+        && types.next().is_some_and(|(_, it)| it.starts_with("application/x-www-form-urlencoded"))
+        && types.next().is_none()
 }
 
 /// Why there is no reply.

@@ -8,6 +8,6 @@ pub(crate) use self::draft::{Draft, Unanswered};
 pub use self::exchange::{
     Boxed, Exchange, Failure, REDACTED, Recorder, Request, Resolver, Response, Transport,
 };
-pub(crate) use self::exchange::{SystemResolver, find_header};
+pub(crate) use self::exchange::{SystemResolver, is_form};
 pub use self::http::HttpTransport;
 pub use crate::origin::check_origin;

@@ -8,5 +8,6 @@ mod requests;
 mod sandbox;
 mod schemes;
 mod secrets;
+mod signers;
 mod slots;
 mod support;

@@ -62,8 +62,8 @@ impl HostRule {
     }
 }
 
-/// A method, a path pattern and the parameters that pick an action:
-/// `GET /servers/{id}` or `POST / Action=RunInstances&DryRun=true`.
+/// A method, a path pattern and the parameters or headers that pick an action:
+/// `GET /servers/{id}`, `POST / Action=RunInstances&DryRun=true` or `POST / X-Action:RunInstances`.
 ///
 /// `{name}` stands for one segment or a part of one; if `name` is a field of the connection, for that
 /// field's value alone. A last segment `{name..}` stands for one segment or more.
@@ -75,6 +75,7 @@ pub struct Call {
     method: String,
     segments: Vec<Segment>,
     parameters: Vec<(String, String)>,
+    headers: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,6 +116,11 @@ impl Call {
         &self.parameters
     }
 
+    /// The headers that a request must have. Names are in lower case.
+    pub fn headers(&self) -> &[(String, String)] {
+        &self.headers
+    }
+
     /// Whether the decoded `path` fits. `field` gives the value of a connection's field.
     #[doc(hidden)]
     pub fn matches_path<'a>(
@@ -151,7 +157,7 @@ impl Call {
             Segment::Value { before, after, .. } => before.len() + after.len(),
             Segment::Rest => 0,
         });
-        (self.parameters.len(), literal_bytes.sum())
+        (self.parameters.len() + self.headers.len(), literal_bytes.sum())
     }
 
     pub(super) fn placeholder_names(&self) -> impl Iterator<Item = &str> {
@@ -167,7 +173,10 @@ impl TryFrom<String> for Call {
 
     fn try_from(text: String) -> Result<Self, String> {
         let words: Vec<&str> = text.split_whitespace().collect();
-        let (method, path, parameters) = match words[..] {
+        let is_header = |word: &&&str| word.contains(':') && !word.contains('=');
+        let count = words.iter().skip(2).rev().take_while(is_header).count();
+        let (start, headers) = words.split_at(words.len() - count);
+        let (method, path, parameters) = match *start {
             [method, path] => (method, path, ""),
             [method, path, parameters] => (method, path, parameters),
             _ => {
@@ -189,8 +198,25 @@ impl TryFrom<String> for Call {
             .map(|pair| pair.split_once('=').map(|(key, value)| (key.into(), value.into())))
             .collect::<Option<_>>()
             .ok_or("write parameters as Name=value&Other=value")?;
-        Ok(Self { method: method.to_owned(), segments, parameters, text: words.join(" ") })
+        let headers = parse_headers(headers)?;
+        Ok(Self { method: method.to_owned(), segments, parameters, headers, text: words.join(" ") })
     }
+}
+
+fn parse_headers(words: &[&str]) -> Result<Vec<(String, String)>, String> {
+    let mut headers = Vec::new();
+    for (name, value) in words.iter().filter_map(|word| word.split_once(':')) {
+        let name = name.to_ascii_lowercase();
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        if name.is_empty() || value.is_empty() || !is_plain {
+            return Err("write a header as Name:value, with no blank".into());
+        }
+        if headers.iter().any(|(other, _)| *other == name) {
+            return Err(format!("the header {name} is named twice; remove one"));
+        }
+        headers.push((name, value.to_owned()));
+    }
+    Ok(headers)
 }
 
 impl From<Call> for String {

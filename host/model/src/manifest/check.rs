@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::auth::BODY;
 use super::{Ability, Auth, Credential, FORMAT, HostRule, Import, MAX_BYTES, Manifest, Template};
 use crate::{Error, Name, Result, decode_text, unknown_name};
 
@@ -84,7 +85,10 @@ impl Manifest {
         })?;
         manifest.check().map_err(|mistake| {
             let quoted = text.rfind(&format!("\"{}\"", mistake.near));
-            at_offset(&text, quoted.or_else(|| text.find(&mistake.near)), &mistake.message)
+            let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+            let found = || text.match_indices(&mistake.near).map(|(at, _)| at);
+            let whole = found().find(|at| !text.split_at(*at).0.ends_with(in_word));
+            at_offset(&text, quoted.or(whole).or(found().next()), &mistake.message)
         })?;
         Ok(manifest)
     }
@@ -122,6 +126,7 @@ impl Manifest {
         let exchanged = self.check_exchanges()?;
         self.auth.iter().try_for_each(|auth| self.check_auth(auth, &exchanged))?;
         self.check_token_files()?;
+        self.auth.iter().try_for_each(|auth| self.check_signer(auth, false))?;
         require(!self.hosts.is_empty(), "hosts", "add at least one [[hosts]]")?;
         self.hosts.iter().try_for_each(|host| self.check_host(host))
     }
@@ -218,6 +223,12 @@ impl Manifest {
                 return require(false, &format!("{{{name}}}"), error.message);
             }
         }
+        if let Auth::Signer(signer) = auth
+            && let Some(name) = auth.rules().fields.into_iter().find(|name| !known.contains(name))
+        {
+            let known = known.iter().copied().chain(signer.values.keys().map(String::as_str));
+            return require(false, name, unknown_name("field or value", name, known).message);
+        }
         for name in auth.header_names() {
             let token = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
             let sound = !name.is_empty() && name.chars().all(token);
@@ -229,6 +240,17 @@ impl Manifest {
         auth.token_url().map_or(Ok(()), |url| self.check_url(url, false))
     }
 
+    /// An exchange's body holds credentials, and a driver's does not.
+    fn check_signer(&self, auth: &Auth, body_is_secret: bool) -> Checked {
+        let Auth::Signer(signer) = auth else { return Ok(()) };
+        let fields: Vec<&str> = self.field_names().collect();
+        let is_secret =
+            |name: &str| if name == BODY { body_is_secret } else { !self.is_open(name) };
+        signer.check(&fields, &is_secret).or_else(|(key, why)| {
+            require(false, &format!("{key} ="), format!("the signer's {key}: {why}"))
+        })
+    }
+
     fn check_host(&self, host: &HostRule) -> Checked {
         let url = host.url.as_str();
         self.check_url(&host.url, true)?;
@@ -236,7 +258,19 @@ impl Manifest {
         let signs = self.auth.iter().any(|auth| auth.rules().signs_service);
         let unnamed = signs && host.credentials && host.service.is_none();
         require(!unnamed, url, "name this host's `service`, which the signature covers")?;
+        let written = |names: fn(&Auth) -> Vec<&str>| self.auth.iter().flat_map(names).collect();
+        let written: [Vec<&str>; 2] = [written(Auth::header_names), written(Auth::parameter_names)];
         host.calls().try_for_each(|(_, call)| {
+            for (matched, written) in [call.headers(), call.parameters()].into_iter().zip(&written)
+            {
+                for (name, _) in matched {
+                    require(
+                        !written.iter().any(|it| it.eq_ignore_ascii_case(name)),
+                        &call.to_string(),
+                        format!("[[auth]] writes {name}, so a call cannot match on it"),
+                    )?;
+                }
+            }
             let secret = call.placeholder_names().any(|name| self.is_secret(name));
             require(
                 !secret,

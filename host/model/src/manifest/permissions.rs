@@ -87,12 +87,14 @@ impl Manifest {
             .into_iter()
             .map(Into::into)
             .chain(templates.iter().map(|it| format!("{:?}", it.as_str())))
+            .chain(auth.rules().expressions)
             .collect();
         let mut sentence = format!("{} {}", auth.scheme(), parts.join(" ")).trim_end().to_owned();
         sentence.extend(auth.rules().token_scope.map(|scope| format!(", with the scope {scope}")));
         let secret: BTreeSet<&str> = templates
             .iter()
             .flat_map(|it| it.names())
+            .chain(auth.rules().fields)
             .filter(|name| self.is_secret(name))
             .collect();
         sentence.extend(secret.iter().map(|name| format!(", keeping {name} secret")));

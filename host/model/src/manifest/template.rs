@@ -42,6 +42,19 @@ impl Template {
         })
     }
 
+    /// Each run of plain text, with the placeholder that follows it.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let mut rest = Some(self.0.as_str());
+        std::iter::from_fn(move || {
+            let text = rest.take()?;
+            let Some((before, name, after)) = next_placeholder(text) else {
+                return Some((text, None));
+            };
+            rest = Some(after);
+            Some((before, Some(name)))
+        })
+    }
+
     /// The name of the placeholder, if the template is that and nothing else.
     pub(crate) fn sole_name(&self) -> Option<&str> {
         match next_placeholder(&self.0)? {

@@ -203,3 +203,130 @@ fn a_create_is_completed_from_the_manifest_or_refused_with_the_cure() {
         assert!(message.contains(cure), "{message}");
     }
 }
+
+fn with_signer(keys: &str) -> crate::Result<Manifest> {
+    let header = "scheme = \"header\"\nname = \"Authorization\"\nvalue = \"Bearer {apiKey}\"";
+    Manifest::parse(SOUND.replace(header, &format!("scheme = \"signer\"\n{keys}")).as_bytes())
+}
+
+fn assert_signer_refused(keys: &str, why: &str) {
+    let error = with_signer(keys).expect_err(keys);
+    assert!(error.message.contains(why), "{keys}: {error}");
+}
+
+#[test]
+fn a_secret_leaves_a_signer_only_through_a_one_way_step() {
+    for place in ["headers", "query", "form"] {
+        let keys = |value: &str| format!("values.v = {value:?}\nafter.{place}.s = \"{{v}}\"");
+        for value in [
+            "{apiKey}",
+            "{base64('a:{apiKey}')}",
+            "{hex(percent(upper(apiKey)))}",
+            "{hex(sha256(apiKey))}{lower(apiKey)}",
+            "{if(apiKey, 'a', 'b')}",
+            "{query(apiKey, '')}",
+        ] {
+            let why = "line 30: the signer's s: the secret apiKey could be read back";
+            assert_signer_refused(&keys(value), why);
+        }
+        for value in ["{hex(sha512('{apiKey}+a'))}", "{base64(hmacSha1(hex(apiKey), 'a'))}"] {
+            assert_eq!(with_signer(&keys(value)).unwrap().auth[0].needs().count(), 1);
+        }
+    }
+    let key =
+        "values.k = \"{hmacSha256(apiKey, 'day')}\"\nafter.query.s = \"{hex(hmacSha256(k, 'a'))}\"";
+    with_signer(key).unwrap();
+    assert_signer_refused(&format!("{key}\nafter.headers.K = \"{{base64(k)}}\""), "a derived key");
+    let signature = "\"{hex(sha1(apiKey))}\"";
+    assert_signer_refused(&format!("{key}\nbefore.query.t = {signature}"), "from before to after");
+    assert_signer_refused("after.query.s = \"{query(hex(sha1(apiKey)), '')}\"", "a list cannot");
+}
+
+#[test]
+fn a_mistake_in_a_signer_is_named() {
+    for (value, why) in [
+        ("{hmacSha257(apiKey, 'a')}", "did you mean \"hmacSha256\""),
+        ("{hex(hmacSha256(apiKey))}", "write hmacSha256(key, data)"),
+        ("{hex(sha1(apiKye))}", "did you mean \"apiKey\""),
+        ("{request.pth}", "did you mean \"request.path\""),
+        ("{sha1(apiKey)}", "raw bytes"),
+        ("{hex('a'}", "expected )"),
+        ("{'a}}", "not closed"),
+        ("{}", "expected a name"),
+        ("a}", "closes nothing"),
+        ("{item.name}", "only inside a list"),
+        ("{query(query('a', ''), '')}", "inside another list"),
+        ("{time('%')}", "not a time format"),
+    ] {
+        assert_signer_refused(&format!("after.query.s = {value:?}"), why);
+    }
+    for (keys, why) in [
+        ("after = {}", "write the signature"),
+        ("after.headers.Host = 'a'", "the host sets"),
+        ("after.query.s = 'a'\nbefore.form.S = 'a'", "written twice"),
+        ("after.query.s = 'a'\nvalues.v = 'a'", "nothing uses"),
+        ("after.query.s = '{apiKey}'\nvalues.apiKey = 'a'", "rename the value"),
+        ("after.query.s = '{a}'\nvalues.a = '{b}'\nvalues.b = '{a}'", "defined by itself"),
+    ] {
+        assert_signer_refused(keys, why);
+    }
+    for (call, why) in [
+        ("GET / Authorization:a", "cannot match on it"),
+        ("GET / A:1 a:2", "named twice"),
+        ("GET / A:", "Name:value"),
+    ] {
+        let error = Manifest::parse(SOUND.replace("GET /servers", call).as_bytes()).unwrap_err();
+        assert!(error.message.contains(why), "{error}");
+    }
+}
+
+#[test]
+fn a_signer_is_taken_at_each_limit_and_refused_past_it() {
+    let nested = |depth| format!("{{{}1{}}}", "hex(".repeat(depth - 1), ")".repeat(depth - 1));
+    let limits: [(usize, &dyn Fn(usize) -> String); 4] = [
+        (2048, &|bytes| "a".repeat(bytes)),
+        (512, &|steps| "{1}".repeat(steps)),
+        (24, &nested),
+        (86_400, &|seconds| format!("{{time('%s', -{seconds})}}")),
+    ];
+    for (limit, template) in limits {
+        let keys = |size| format!("after.query.s = {:?}", template(size));
+        with_signer(&keys(limit)).unwrap();
+        assert_signer_refused(&keys(limit + 1), &format!("limit of {limit} "));
+    }
+    let chain = |length, uses| {
+        let link =
+            |n: usize| format!("values.v{n} = '{}'\n", format!("{{v{}}}", n + 1).repeat(uses));
+        let links: String = (0..length).map(link).collect();
+        format!("{links}values.v{length} = 'a'\nafter.query.s = '{{v0}}'")
+    };
+    assert_signer_refused(&chain(20, 2), "limit of 512 steps");
+    assert_signer_refused(&chain(30, 1), "limit of 24 levels");
+}
+
+#[test]
+fn a_signers_permission_holds_every_template_and_its_place() {
+    let manifest = with_signer("values.v = '{hex(sha1(apiKey))}'\nafter.query.s = '{v}'").unwrap();
+    assert_eq!(
+        manifest.auth_permission(&manifest.auth[0]),
+        r#"authenticate: signer values."v"="{hex(sha1(apiKey))}" after.query."s"="{v}", keeping apiKey secret"#
+    );
+}
+
+#[test]
+fn what_an_exchange_sends_and_gets_is_secret_to_a_signer() {
+    let keys = |own: &str, exchanges: &str| {
+        format!(
+            "after.query.s = {own:?}\n[[exchanges]]\nname = 'role'\nurl = 'https://sts.cloud.test'\n\
+             form.key = '{{apiKey}}'\nvalues.key = '/key'\n\
+             auth = {{ scheme = 'signer', after.query.t = {exchanges:?} }}"
+        )
+    };
+    let own = "{hex(hmacSha256(role.key, request.body))}";
+    let manifest = with_signer(&keys(own, "{hex(sha1(parameters(item.value, '')))}")).unwrap();
+    assert_eq!(manifest.exchanges_for(&manifest.auth[0]).len(), 1);
+    assert_signer_refused(&keys("{hex(role.key)}", "a"), "the secret role.key could be read");
+    for leak in ["{base64(request.body)}", "{parameters(item.value, '')}"] {
+        assert_signer_refused(&keys(own, leak), "the secret request.body could be read");
+    }
+}

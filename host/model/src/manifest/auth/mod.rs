@@ -1,6 +1,8 @@
 //! The `[[auth]]` tables of a manifest, one struct for each scheme.
 
 mod basic;
+#[allow(missing_docs, reason = "only the host uses it")]
+mod expression;
 mod google;
 mod header;
 mod hmac;
@@ -9,12 +11,22 @@ mod none;
 mod oauth2;
 mod oci;
 mod scheme;
+mod signer;
 mod sigv4;
+
+/// Signers as the host runs them.
+#[doc(hidden)]
+pub mod program {
+    pub use super::expression::{Expression, Function, Items, Part, format_time};
+    pub use super::signer::{Output, Place, Program};
+}
 
 use serde::{Deserialize, Serialize};
 
 pub use self::hmac::{Digest, Encoding};
 use self::scheme::{Rules, Scheme};
+pub use self::signer::Additions;
+pub(super) use self::signer::BODY;
 use super::Template;
 
 macro_rules! schemes {
@@ -52,14 +64,19 @@ schemes! {
     "google-service-account" => GoogleServiceAccount(google::GoogleServiceAccount),
     "oci-signature" => OciSignature(oci::OciSignature),
     "hmac" => Hmac(hmac::Hmac),
+    "signer" => Signer(signer::Signer),
     "login" => Login(login::Login),
 }
 
 impl Auth {
     /// The connection's fields that this way cannot do without.
     pub fn needs(&self) -> impl Iterator<Item = &str> {
-        let Rules { required, own_names, .. } = self.rules();
-        required.into_iter().flat_map(Template::names).filter(|name| !own_names.contains(name))
+        let Rules { required, own_names, fields, .. } = self.rules();
+        required
+            .into_iter()
+            .flat_map(Template::names)
+            .chain(fields)
+            .filter(|name| !own_names.contains(name))
     }
 
     /// Where the credentials are traded for a token, if the manifest chooses that.
@@ -77,6 +94,12 @@ impl Auth {
     #[doc(hidden)]
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.needs().chain(self.rules().optional.into_iter().flat_map(Template::names))
+    }
+
+    /// The names of the query and form parameters that the manifest has the host set.
+    #[doc(hidden)]
+    pub fn parameter_names(&self) -> Vec<&str> {
+        self.rules().parameters
     }
 
     pub(super) fn templates(&self) -> Vec<&Template> {

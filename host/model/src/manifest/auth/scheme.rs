@@ -15,6 +15,11 @@ pub(crate) struct Rules<'a> {
     /// The placeholders that the scheme fills itself.
     pub own_names: &'static [&'static str],
     pub headers: Vec<&'a str>,
+    pub parameters: Vec<&'a str>,
+    /// A signer's templates, each with its key.
+    pub expressions: Vec<String>,
+    /// The fields that they read, which must all be given.
+    pub fields: Vec<&'a str>,
     pub token_url: Option<&'a Template>,
     pub token_scope: Option<&'a str>,
     /// Whether each host must name its `service`.

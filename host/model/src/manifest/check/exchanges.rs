@@ -47,6 +47,7 @@ impl Manifest {
         }
         if let Some(auth) = &exchange.auth {
             self.check_auth(auth, more)?;
+            self.check_signer(auth, true)?;
             let is_named = !auth.rules().signs_service || exchange.service.is_some();
             require(is_named, name, "name this exchange's `service`, which the signature covers")?;
         }
@@ -58,7 +59,7 @@ impl Manifest {
         self.check_exchange_url(exchange.url.as_str())
     }
 
-    fn is_open(&self, name: &str) -> bool {
+    pub(super) fn is_open(&self, name: &str) -> bool {
         let is_given = self.field_names().any(|it| it == name) || self.part(name).is_some();
         is_given && !self.is_secret(name) && !self.is_token_file(name)
     }

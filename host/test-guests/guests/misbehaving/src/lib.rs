@@ -28,6 +28,19 @@ impl Misbehaving {
             let (method, url) = request.split_once(' ').unwrap_or_default();
             return body(self.api.request(method, url));
         }
+        // The method, the URL, the body and the headers, between bars.
+        if let Some(request) = self.mode.strip_prefix("send|") {
+            let mut parts = request.split('|');
+            let [method, url, content] = [(); 3].map(|()| parts.next().unwrap_or_default());
+            let headers = parts.filter_map(|header| header.split_once(':'));
+            return body(headers.fold(
+                self.api.request(method, url),
+                |request, header| match header {
+                    ("Content-Type", kind) => request.body(kind, content),
+                    (name, value) => request.header(name, value),
+                },
+            ));
+        }
         match self.mode.as_str() {
             "loop" => loop {
                 black_box(());
