@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Digest, Encoding};
+use super::digest::{Digest, Encoding};
 use crate::unknown_name;
 
 const MAX_TEMPLATE_BYTES: usize = 2048;

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::{Digest, Encoding};
 use super::expression::{Expression, Function};
 use super::scheme::{Rules, Scheme};
 use super::signer::{Output, Place, Program};
@@ -25,34 +26,6 @@ pub struct Hmac {
     pub encoding: Encoding,
     /// The headers to send. They may name `request.*` parts and `request.signature`.
     pub headers: BTreeMap<String, Template>,
-}
-
-/// The hash function of an HMAC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Digest {
-    /// SHA-1, for APIs that know nothing newer.
-    Sha1,
-    /// SHA-256.
-    #[default]
-    Sha256,
-    /// SHA-512.
-    Sha512,
-}
-
-/// How a signature is written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Encoding {
-    /// Lower-case hexadecimal.
-    #[default]
-    Hex,
-    /// Standard base64, padded.
-    Base64,
 }
 
 /// Each use is a copy of the key and the message.

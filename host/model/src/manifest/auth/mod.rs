@@ -1,6 +1,7 @@
 //! The `[[auth]]` tables of a manifest, one struct for each scheme.
 
 mod basic;
+mod digest;
 #[allow(missing_docs, reason = "only the host uses it")]
 mod expression;
 mod google;
@@ -23,7 +24,7 @@ pub mod program {
 
 use serde::{Deserialize, Serialize};
 
-pub use self::hmac::{Digest, Encoding};
+pub use self::digest::{Digest, Encoding};
 use self::scheme::{Rules, Scheme};
 pub use self::signer::Additions;
 pub(super) use self::signer::BODY;
