@@ -56,16 +56,20 @@ impl<'a> Vpc<'a> {
         Desired::new(self.cluster, Some(MEMBERS), BTreeSet::new())
     }
 
+    fn named(&self, desired: &Desired) -> Result<Option<Group>> {
+        let listing = groups::listing(self.region, &self.id, &[desired.cloud_name(NAME_LIMIT)]);
+        Ok(groups::described(&listing)?.pop())
+    }
+
     /// In one request, since each create asks.
-    fn named_like<const N: usize>(&self, desired: [&Desired; N]) -> Result<[Option<Group>; N]> {
+    fn both_named(&self, desired: [&Desired; 2]) -> Result<[Option<Group>; 2]> {
         let names = desired.map(|it| it.cloud_name(NAME_LIMIT));
         let mut found = groups::described(&groups::listing(self.region, &self.id, &names))?;
         Ok(names.map(|name| found.extract_if(.., |group| group.group_name == name).next()))
     }
 
     fn find(&self, desired: &Desired) -> Result<Option<Group>> {
-        let named = groups::listing(self.region, &self.id, &[desired.cloud_name(NAME_LIMIT)]);
-        Self::claim(desired, groups::described(&named)?.pop())
+        Self::claim(desired, self.named(desired)?)
     }
 
     fn claim(desired: &Desired, found: Option<Group>) -> Result<Option<Group>> {
@@ -102,7 +106,7 @@ impl<'a> Vpc<'a> {
                 group.remove(self.region, &present - &desired.rules)?;
                 return Ok(vec![group.group_id]);
             }
-            let [group, members] = self.named_like([&desired, &self.members()])?;
+            let [group, members] = self.both_named([&desired, &self.members()])?;
             let group = self.make_if_missing(&desired, group)?;
             let members = self.make_if_missing(&self.members(), members)?;
             self.update(&group, &desired, Some(&members))?;
@@ -125,8 +129,7 @@ impl<'a> Vpc<'a> {
         if names_cluster(desired) {
             // A machine whose create named no firewall is in the shared group alone.
             let shared = Desired::new(self.cluster, None, BTreeSet::new());
-            let [found] = self.named_like([&shared])?;
-            let found = found.filter(|group| is_group_of(&shared, group));
+            let found = self.named(&shared)?.filter(|group| is_group_of(&shared, group));
             cluster.extend(found.map(|group| group.group_id));
         }
         let spelt_out = desired.rules.iter().flat_map(|rule| match rule.source == CLUSTER {
