@@ -144,6 +144,9 @@ impl App {
         if let Some(approved) = approved {
             config = config.approved(approved);
         }
+        if let Some(origins) = &saved.origins {
+            config = config.origins(origins.clone());
+        }
         if let Some(region) = &saved.region {
             config = config.region(region);
         }

@@ -3,10 +3,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use geass_model::manifest::Origins;
 use secrecy::SecretString;
 
 use crate::transport::{Recorder, Resolver, SystemResolver, Transport};
 use crate::{Clock, Limits, Random, SystemClock, SystemRandom, TokenFiles};
+
+type Interposer = Arc<dyn Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + Sync>;
 
 /// All that makes a connection: credentials, where its requests go, and what tests replace.
 #[derive(Clone)]
@@ -19,6 +22,7 @@ pub struct ConnectionConfig {
     pub(crate) ca_bundle: Option<String>,
     pub(crate) lock_directory: Option<PathBuf>,
     pub(crate) approved: Option<BTreeSet<String>>,
+    pub(crate) origins: Option<Origins>,
     pub(crate) token_files: TokenFiles,
     pub(crate) limits: Limits,
     pub(crate) budgeted: bool,
@@ -27,6 +31,7 @@ pub struct ConnectionConfig {
     pub(crate) random: Arc<dyn Random>,
     pub(crate) resolver: Arc<dyn Resolver>,
     pub(crate) transport: Option<Arc<dyn Transport>>,
+    pub(crate) interposer: Option<Interposer>,
     pub(crate) recorder: Option<Arc<dyn Recorder>>,
 }
 
@@ -47,6 +52,7 @@ impl ConnectionConfig {
             ca_bundle: None,
             lock_directory: None,
             approved: None,
+            origins: None,
             token_files: TokenFiles::Under(Vec::new()),
             limits: Limits::default(),
             budgeted: true,
@@ -55,6 +61,7 @@ impl ConnectionConfig {
             random: Arc::new(SystemRandom),
             resolver: Arc::new(SystemResolver),
             transport: None,
+            interposer: None,
             recorder: None,
         }
     }
@@ -103,6 +110,13 @@ impl ConnectionConfig {
         self
     }
 
+    /// Holds a driver that discovers its hosts to what [`Connection::origins`](crate::Connection::origins)
+    /// gave earlier. By default, the first login pins them.
+    pub fn origins(mut self, origins: Origins) -> Self {
+        self.origins = Some(origins);
+        self
+    }
+
     /// The token files that the credentials may name. By default, none.
     pub fn token_files(mut self, allowed: TokenFiles) -> Self {
         self.token_files = allowed;
@@ -136,6 +150,16 @@ impl ConnectionConfig {
     /// Replaces the last hop. Every check before it stays.
     pub fn transport(mut self, transport: Arc<dyn Transport>) -> Self {
         self.transport = Some(transport);
+        self
+    }
+
+    /// Puts a transport before the connection's own, which `wrap` is given.
+    #[doc(hidden)]
+    pub fn interpose(
+        mut self,
+        wrap: impl Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + Sync + 'static,
+    ) -> Self {
+        self.interposer = Some(Arc::new(wrap));
         self
     }
 

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use geass_model::manifest::Ability;
+use geass_model::manifest::{Ability, Origins};
 use geass_model::{
     AccessRequest, Account, Deletion, Error, ErrorKind, ListRequest, Machine, MachineRef, Manifest,
     Name, Result, Size, State, Timestamp, labels,
@@ -57,6 +57,17 @@ impl Connection {
     /// All that the driver can read of the credentials.
     pub fn fields(&self) -> &BTreeMap<String, String> {
         self.0.network.fields()
+    }
+
+    /// What the driver reads of the hosts that the latest login named.
+    #[doc(hidden)]
+    pub fn discovered_fields(&self) -> BTreeMap<String, String> {
+        self.0.network.discovered_fields()
+    }
+
+    /// For a driver that discovers its hosts, their origins. Store them with the credentials.
+    pub fn origins(&self) -> Option<Origins> {
+        self.0.network.origins()
     }
 
     /// The time on the connection's clock.

@@ -72,7 +72,7 @@ pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
 }
 
 /// Reads a URL that a user gave as `what`. No message repeats it, since it may hold a password.
-fn parse_origin(what: &str, text: &str) -> Result<Url> {
+pub(crate) fn parse_origin(what: &str, text: &str) -> Result<Url> {
     let refuse = |why: &str| Err(Error::invalid(format!("{what} {why}")));
     let url = match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") && url.has_host() => url,

@@ -22,6 +22,23 @@ pub fn required_field(name: &str) -> Result<String> {
     })
 }
 
+/// One address of a service that the manifest discovers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// Empty if the login names none.
+    pub region: String,
+    /// With no final slash.
+    pub url: String,
+}
+
+/// Where the login says that a service of `[discovered]` is.
+pub fn endpoints(service: &str) -> Vec<Endpoint> {
+    let lines = field(service).unwrap_or_default();
+    let pairs = lines.lines().filter_map(|line| line.rsplit_once(' '));
+    pairs.map(|(region, url)| Endpoint { region: region.into(), url: url.into() }).collect()
+}
+
 /// The connection's default region, or the manifest's.
 pub fn default_region() -> Option<String> {
     backend::default_region()

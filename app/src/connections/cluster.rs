@@ -27,6 +27,12 @@ fn secret_name(connection: &Name) -> String {
     format!("{connection}-credentials")
 }
 
+fn pending(connection: &GeassCloudConnection) -> PendingApproval {
+    let status = connection.status.clone().unwrap_or_default();
+    let driver = status.driver.unwrap_or_default();
+    PendingApproval::new((driver.id, driver.digest), driver.awaiting_approval, status.origins)
+}
+
 impl<'a> ClusterStore<'a> {
     pub async fn open(app: &'a App) -> Result<Self> {
         Ok(Self { app, kubernetes: app.kubernetes().await? })
@@ -74,7 +80,8 @@ impl<'a> ClusterStore<'a> {
             verified_at: status.verified_at,
             expires_at: status.expires_at,
             warnings: status.warnings,
-            awaiting_approval: status.driver.map(|it| it.awaiting_approval).unwrap_or_default(),
+            awaiting_approval: pending(&connection).sentences(),
+            origins: status.origins.into_iter().flat_map(|it| it.pinned).collect(),
         };
         view.with_warnings(self.app)
     }
@@ -113,6 +120,7 @@ impl Store for ClusterStore<'_> {
         let declared = |(key, value): (String, String)| {
             Some((file.manifest().find_credential(&key).ok()?.name.clone(), value))
         };
+        let origins = status.as_ref().and_then(|status| status.origins.clone());
         let outside = status.and_then(|status| status.driver).filter(|driver| !driver.built_in);
         Ok(SavedConnection {
             in_cluster: true,
@@ -122,6 +130,7 @@ impl Store for ClusterStore<'_> {
             endpoint: spec.endpoint,
             ca_bundle: spec.ca_bundle,
             approved: outside.map(|driver| driver.approved.into_iter().collect()),
+            origins,
             status: Default::default(),
         })
     }
@@ -241,14 +250,13 @@ impl Store for ClusterStore<'_> {
     }
 
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval> {
-        let it =
-            self.resource(name.as_str()).await?.status.and_then(|it| it.driver).unwrap_or_default();
-        Ok(PendingApproval { driver: it.id, digest: it.digest, permissions: it.awaiting_approval })
+        Ok(pending(&self.resource(name.as_str()).await?))
     }
 
-    async fn approve(&self, name: &Name, digest: &str) -> Result<()> {
-        let edit = |connection: &mut GeassCloudConnection| {
-            connection.spec.approved_digest = Some(digest.to_owned());
+    async fn approve(&self, name: &Name, pending: &PendingApproval) -> Result<()> {
+        let edit = |GeassCloudConnection { spec, .. }: &mut GeassCloudConnection| {
+            spec.approved_digest = Some(pending.digest.clone());
+            spec.approved_origins.extend(pending.origins.clone());
             Ok(())
         };
         self.kubernetes.change(name.as_str(), edit).await?;

@@ -34,6 +34,16 @@ impl<'a> LocalStore<'a> {
         if has_created { journal.claim_credentials(&saved.fingerprint()) } else { Ok(()) }
     }
 
+    fn pending(&self, saved: &SavedConnection) -> Result<PendingApproval> {
+        let entry = self.app.driver(&saved.provider)?;
+        let driver = (saved.provider.clone(), entry.file.digest().to_owned());
+        Ok(PendingApproval::new(
+            driver,
+            entry.awaiting_approval(saved.approved.clone()),
+            saved.origins.clone(),
+        ))
+    }
+
     async fn check_unused(&self, name: &Name) -> Result<()> {
         let search = async { Machines::open(self.app, name)?.remaining().await };
         let timed_out =
@@ -72,12 +82,13 @@ impl Store for LocalStore<'_> {
 
     async fn show(&self, name: &Name) -> Result<Connection> {
         let saved = self.files.get(name)?;
+        let pending = self.pending(&saved);
         let (status, journal) = (saved.status, self.home.journal(&saved.provider, name));
         let accepted = status.accepted.unwrap_or_default();
         let available = status.checked_at.is_some() && status.refusal.is_none();
         let mut warnings = accepted.warnings;
         let used_by = users(&journal, &mut warnings).map_err(|error| warnings.push(error.message));
-        let driver = self.app.driver(&saved.provider).map_err(|error| warnings.push(error.message));
+        let pending = pending.map_err(|error| warnings.push(error.message));
         let connection = Connection {
             name: name.to_string(),
             store: ConnectionStore::Local,
@@ -98,9 +109,8 @@ impl Store for LocalStore<'_> {
             verified_at: status.verified_at,
             expires_at: accepted.expires_at,
             warnings,
-            awaiting_approval: driver
-                .map(|it| it.awaiting_approval(saved.approved))
-                .unwrap_or_default(),
+            awaiting_approval: pending.map(|it| it.sentences()).unwrap_or_default(),
+            origins: saved.origins.into_iter().flat_map(|it| it.pinned).collect(),
             used_by: used_by.unwrap_or_default(),
         };
         Ok(connection.with_warnings(self.app))
@@ -129,7 +139,7 @@ impl Store for LocalStore<'_> {
                 return Err(Error::conflict(format!("{name} was changed meanwhile; try again")));
             }
             self.claim_journal(name, before)?;
-            saved.clone_from(after);
+            *saved = SavedConnection { origins: saved.origins.take(), ..after.clone() };
             (saved.status.checked_at, saved.status.refusal) = (None, None);
             Ok(())
         })
@@ -158,6 +168,9 @@ impl Store for LocalStore<'_> {
             // After an update meanwhile, the answer is about other credentials.
             if saved.is_same(&asked) {
                 saved.status = status;
+                if saved.origins == asked.origins {
+                    saved.origins = connection.origins();
+                }
             }
             Ok(())
         })?;
@@ -182,20 +195,17 @@ impl Store for LocalStore<'_> {
     }
 
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval> {
-        let saved = self.files.get(name)?;
-        let entry = self.app.driver(&saved.provider)?;
-        let (digest, permissions) =
-            (entry.file.digest().to_owned(), entry.awaiting_approval(saved.approved));
-        Ok(PendingApproval { driver: saved.provider, digest, permissions })
+        self.pending(&self.files.get(name)?)
     }
 
-    async fn approve(&self, name: &Name, digest: &str) -> Result<()> {
+    async fn approve(&self, name: &Name, pending: &PendingApproval) -> Result<()> {
         self.files.change(name, |saved| {
-            let file = self.app.provider(&saved.provider)?;
-            if file.digest() != digest {
+            let entry = self.app.driver(&saved.provider)?;
+            if entry.file.digest() != pending.digest {
                 return Err(Error::conflict("the driver was replaced meanwhile; try again"));
             }
-            saved.approved = Some(file.manifest().permissions());
+            saved.approved = entry.approved(Some(entry.file.manifest().permissions()));
+            saved.origins.iter_mut().for_each(|it| it.approve(pending.origins.clone()));
             Ok(())
         })
     }

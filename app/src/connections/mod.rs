@@ -108,7 +108,7 @@ impl Operation for Verify {
     }
 }
 
-/// Allows what a new version of the connection's driver asks for.
+/// Allows what a new version of the connection's driver asks for, and new hosts of its login.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Approve {
@@ -121,14 +121,14 @@ impl Operation for Approve {
 
     async fn run(self, app: &App) -> Result<Connection> {
         let store = app.connections().await?;
-        let store::PendingApproval { driver, digest, permissions } =
-            store.pending_approval(&self.name).await?;
+        let pending = store.pending_approval(&self.name).await?;
+        let permissions = pending.sentences();
         if permissions.is_empty() {
             app.note("Its driver asks for nothing new.");
         } else {
-            let effect = Effect::ApproveDriver { id: driver, permissions };
-            app.changes.require_consent(self.consent.as_deref(), digest.clone(), effect)?;
-            store.approve(&self.name, &digest).await?;
+            let effect = Effect::ApproveDriver { id: pending.driver.clone(), permissions };
+            app.changes.require_consent(self.consent.as_deref(), pending.token(), effect)?;
+            store.approve(&self.name, &pending).await?;
             app.changes.end_dry_run()?;
         }
         store.show(&self.name).await

@@ -2,6 +2,7 @@ use std::fmt::Display;
 
 use async_trait::async_trait;
 use geass_model::Name;
+use geass_model::manifest::Origins;
 
 use super::view::Connection;
 use crate::error::Result;
@@ -29,8 +30,8 @@ pub trait Store: Display + Send + Sync {
     async fn blocked_version(&self, name: &Name) -> Result<Option<String>>;
     async fn confirm(&self, name: &Name) -> Result<()>;
     async fn pending_approval(&self, name: &Name) -> Result<PendingApproval>;
-    /// Allows all that the driver with that digest asks for.
-    async fn approve(&self, name: &Name, digest: &str) -> Result<()>;
+    /// Allows what `pending_approval` gave, and nothing that has come since.
+    async fn approve(&self, name: &Name, pending: &PendingApproval) -> Result<()>;
     async fn remove(&self, name: &Name, force: bool) -> Result<()>;
 }
 
@@ -39,4 +40,28 @@ pub struct PendingApproval {
     pub driver: String,
     pub digest: String,
     pub permissions: Vec<String>,
+    /// Those that its login has named since they were pinned.
+    pub origins: Vec<String>,
+}
+
+impl PendingApproval {
+    pub(super) fn new(
+        (driver, digest): (String, String),
+        permissions: Vec<String>,
+        origins: Option<Origins>,
+    ) -> Self {
+        let origins = origins.into_iter().flat_map(|it| it.awaiting_approval).collect();
+        Self { driver, digest, permissions, origins }
+    }
+
+    /// All of it, as a person reads it.
+    pub(super) fn sentences(&self) -> Vec<String> {
+        let origins = self.origins.iter().map(|origin| format!("send the credentials to {origin}"));
+        self.permissions.iter().cloned().chain(origins).collect()
+    }
+
+    /// Consent to one digest and set of origins is none to another.
+    pub(super) fn token(&self) -> String {
+        self.origins.iter().fold(self.digest.clone(), |token, origin| format!("{token},{origin}"))
+    }
 }

@@ -37,6 +37,9 @@ pub struct Connection {
     pub expires_at: Option<Timestamp>,
     pub warnings: Vec<String>,
     pub awaiting_approval: Vec<String>,
+    /// The pinned origins of a driver that discovers its hosts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<String>,
     pub used_by: Vec<User>,
 }
 

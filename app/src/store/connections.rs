@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
+use geass_model::manifest::Origins;
 use geass_model::{Account, ErrorKind, Name, Timestamp, unknown_name};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,9 @@ pub struct SavedConnection {
     /// What a person allowed an installed driver. A built-in one is approved by upgrading Geass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved: Option<BTreeSet<String>>,
+    /// Where a driver discovers its hosts, those that its login has named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origins: Option<Origins>,
     #[serde(default)]
     pub status: Status,
     /// It is a cluster's, so others may have written it, and its paths are the operator's.
@@ -39,7 +43,8 @@ impl SavedConnection {
 
     /// Whether the two differ in no more than what the cloud last said.
     pub fn is_same(&self, other: &Self) -> bool {
-        *self == Self { status: self.status.clone(), in_cluster: self.in_cluster, ..other.clone() }
+        let Self { status, origins, in_cluster, .. } = self.clone();
+        *self == Self { status, origins, in_cluster, ..other.clone() }
     }
 }
 

@@ -55,13 +55,15 @@ impl Step {
 
 impl Harness {
     pub(crate) fn record(&self, scenario: &str, directory: &Path) -> std::io::Result<()> {
+        let mut fields = self.connection().discovered_fields();
+        fields.extend(self.connection().fields().clone());
         let context = Context {
             format: FORMAT,
             driver: self.manifest().id.clone(),
             scenario: scenario.into(),
             seed: self.seed.to_string(),
             started: self.started,
-            fields: self.connection().fields().clone(),
+            fields,
             info: self.info.clone(),
         };
         let exchanges = Vec::from_iter(self.wire.exchanges().into_iter().map(|(it, _)| it));

@@ -7,12 +7,15 @@ use std::time::Duration;
 use geass_model::Timestamp;
 use tokio::sync::Mutex;
 
+use super::discovery::Services;
 use super::scheme::Signer;
 use crate::Clock;
 use crate::redact::Held;
 use crate::transport::Unanswered;
 
 pub(super) const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
+/// Time for a request to arrive before its credentials end.
+const LAST_MOMENTS: Duration = Duration::from_secs(30);
 /// Between failed renewals of a token that still works.
 const RENEWAL_PAUSE: Duration = Duration::from_secs(30);
 
@@ -20,6 +23,8 @@ pub(crate) struct Token {
     pub(crate) signer: Box<dyn Signer>,
     pub(super) validity: Validity,
     pub(super) held: Vec<Held>,
+    /// What the login named.
+    pub(crate) services: Arc<Services>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +38,13 @@ impl Validity {
     pub(super) fn endless() -> Self {
         let never = Timestamp::from_millis(u64::MAX);
         Self { renew_at: never, usable_until: never }
+    }
+
+    /// Of credentials that are renewed `margin` before their end, or for the last quarter of their life.
+    pub(super) fn new(start: Timestamp, lifetime: Duration, margin: Duration) -> Self {
+        let margin = margin.min(lifetime / 4);
+        let usable_until = start.after(lifetime - margin.min(LAST_MOMENTS));
+        Self { renew_at: start.after(lifetime - margin), usable_until }
     }
 
     pub(super) fn shorten_to(&mut self, other: Self) {

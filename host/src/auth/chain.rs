@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use geass_model::manifest::{Auth, ReplyFormat, Template, TokenExchange};
+use geass_model::manifest::{Auth, Discovered, HEADER_PLACE, ReplyFormat, Template, TokenExchange};
 use geass_model::{Error, ErrorKind, Manifest, Result, Timestamp};
+use serde_json::Value;
 use url::Url;
 
 use super::cache::{RENEWAL_MARGIN, Token, TokenCache, Validity};
+use super::discovery::Services;
 use super::grant::{DEFAULT_LIFETIME, FORM, form, json_escaped, lifetime_until};
 use super::reply::{Document, error_words};
 use super::scheme::{Inputs, Signer, Values, missing};
@@ -18,9 +20,6 @@ use crate::origin::{REGION_MARK, fill_url};
 use crate::redact::{Held, Secrets};
 use crate::token_file::TokenFile;
 use crate::transport::{Draft, Response};
-
-/// Time for a request to arrive before its credentials end.
-const LAST_MOMENTS: Duration = Duration::from_secs(30);
 
 pub(crate) struct Chain {
     pub steps: Vec<Step>,
@@ -38,6 +37,7 @@ pub(crate) struct Step {
     pub url: Url,
     /// The region in the host's name.
     pub region: Option<String>,
+    discovers: Vec<(String, Discovered)>,
 }
 
 /// A URL that only the host may call.
@@ -60,6 +60,7 @@ pub(crate) struct Gathered {
     values: Values,
     validity: Validity,
     held: Vec<Held>,
+    services: Services,
 }
 
 impl Chain {
@@ -87,7 +88,9 @@ impl Chain {
             let fixed = exchange.form.iter().filter(|(_, value)| value.names().next().is_none());
             let parameters = fixed.map(|(key, value)| (key.clone(), value.to_string())).collect();
             endpoints.push(TokenEndpoint { url: marked, parameters });
-            steps.push(Step { exchange: (*exchange).clone(), url, region });
+            let mut discovers = Vec::from_iter(manifest.discovered.clone());
+            discovers.retain(|(_, service)| service.from.contains(&exchange.name));
+            steps.push(Step { exchange: (*exchange).clone(), url, region, discovers });
 
             for name in exchange.names().filter(|name| manifest.is_token_file(name)) {
                 let Some(path) = values.get(name) else { continue };
@@ -119,7 +122,8 @@ impl Chain {
     /// Begins a run, with what the token files hold now.
     pub(crate) async fn start(&self, secrets: &Secrets) -> Result<Gathered> {
         let values = self.values.clone();
-        let mut gathered = Gathered { values, validity: Validity::endless(), held: Vec::new() };
+        let (held, services) = Default::default();
+        let mut gathered = Gathered { values, validity: Validity::endless(), held, services };
         for (name, file) in &self.files {
             gathered.add(name.clone(), file.token().await?, secrets);
         }
@@ -151,7 +155,7 @@ impl Gathered {
     }
 
     pub(crate) fn finish(self, signer: Box<dyn Signer>) -> Token {
-        Token { signer, validity: self.validity, held: self.held }
+        Token { signer, validity: self.validity, held: self.held, services: self.services.into() }
     }
 }
 
@@ -160,6 +164,9 @@ impl Step {
         let exchange = &self.exchange;
         let (content_type, body) = match &exchange.json {
             Some(json) => {
+                let is_left_out =
+                    |name: &str| exchange.is_optional(name) && values.get(name).is_none();
+                let json = &without(json, &is_left_out);
                 let body = json.fill(|name| values.get(name).map(json_escaped));
                 ("application/json", body.ok_or_else(|| missing(json))?)
             }
@@ -185,31 +192,44 @@ impl Step {
         })
     }
 
-    /// Gathers the reply's values, or gives `None` unless it has them all.
+    /// Gathers the reply's values and hosts, or gives `None` unless it has all the values.
     pub(crate) fn read(
         &self,
         reply: &Response,
         asked_at: Timestamp,
-        gathered: &mut Gathered,
+        (chain, gathered): (&Chain, &mut Gathered),
         secrets: &Secrets,
-    ) -> Option<()> {
+    ) -> Option<Result<()>> {
         let exchange = &self.exchange;
-        let document = Document::parse(exchange.reply, &reply.body)
-            .filter(|_| (200..300).contains(&reply.status))?;
+        if !(200..300).contains(&reply.status) {
+            return None;
+        }
+        let document = Document::parse(exchange.reply, &reply.body);
+        let at = |place: &str| match place.strip_prefix(HEADER_PLACE) {
+            Some(name) => reply
+                .header(&name.to_ascii_lowercase())
+                .filter(|it| !it.is_empty())
+                .map(str::to_owned),
+            None => document.as_ref()?.at(place),
+        };
         for (name, place) in &exchange.values {
-            gathered.add(format!("{}.{name}", exchange.name), document.at(place)?, secrets);
+            gathered.add(format!("{}.{name}", exchange.name), at(place)?, secrets);
         }
         let seconds = |seconds: u32| Duration::from_secs(seconds.into());
-        let stated = exchange.expiry.as_ref().and_then(|place| document.at(place));
+        let stated = exchange.expiry.as_deref().and_then(at);
         let lifetime = (stated.and_then(|expiry| lifetime_until(&expiry, asked_at)))
             .or(exchange.lifetime_seconds.map(seconds))
             .unwrap_or(DEFAULT_LIFETIME);
-        let margin = exchange.renew_early_seconds.map_or(RENEWAL_MARGIN, seconds).min(lifetime / 4);
-        gathered.validity.shorten_to(Validity {
-            renew_at: asked_at.after(lifetime - margin),
-            usable_until: asked_at.after(lifetime - margin.min(LAST_MOMENTS)),
-        });
-        Some(())
+        let margin = exchange.renew_early_seconds.map_or(RENEWAL_MARGIN, seconds);
+        gathered.validity.shorten_to(Validity::new(asked_at, lifetime, margin));
+        if self.discovers.is_empty() {
+            return Some(Ok(()));
+        }
+        let Some(Document::Json(json)) = &document else { return None };
+        gathered.services.login = self.url.origin().ascii_serialization();
+        Some(self.discovers.iter().try_for_each(|(name, service)| {
+            gathered.services.read((name, service), json, &chain.fields, secrets)
+        }))
     }
 
     /// The error for a reply without the values.
@@ -219,5 +239,31 @@ impl Step {
             error.kind = ErrorKind::Unavailable;
         }
         error
+    }
+}
+
+/// A JSON template without the members that name a field that is left out, and the objects that
+/// held nothing else.
+fn without(json: &Template, is_left_out: &dyn Fn(&str) -> bool) -> Template {
+    fn stays(value: &mut Value, is_left_out: &dyn Fn(&str) -> bool) -> bool {
+        match value {
+            Value::String(text) => !Template::from(text.as_str()).names().any(is_left_out),
+            Value::Object(members) if !members.is_empty() => {
+                members.retain(|_, member| stays(member, is_left_out));
+                !members.is_empty()
+            }
+            Value::Array(items) => {
+                items.retain_mut(|item| stays(item, is_left_out));
+                true
+            }
+            _ => true,
+        }
+    }
+    match serde_json::from_str(json.as_str()) {
+        Ok(mut value) if json.names().any(is_left_out) => {
+            stays(&mut value, is_left_out);
+            value.to_string().as_str().into()
+        }
+        _ => json.clone(),
     }
 }

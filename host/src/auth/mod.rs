@@ -4,6 +4,7 @@
 mod basic;
 mod cache;
 mod chain;
+mod discovery;
 mod google;
 mod grant;
 mod header;
@@ -16,23 +17,25 @@ mod rsa;
 mod scheme;
 mod signer;
 mod sigv4;
+mod tls;
 mod token;
 
 use std::collections::BTreeMap;
 
 use geass_model::manifest::Auth;
 use geass_model::{Manifest, Result};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
 pub(crate) use self::cache::{Token, TokenCache};
 pub(crate) use self::chain::{Chain, Gathered, Step, TokenEndpoint};
+pub(crate) use self::discovery::Services;
 use self::header::Headers;
 use self::scheme::{Inputs, Values, unusable};
 pub(crate) use self::scheme::{Scope, Signer};
 pub(crate) use self::token::TokenSource;
 use crate::ConnectionConfig;
 use crate::redact::Secrets;
-use crate::transport::Request;
+use crate::transport::{Request, Tls};
 
 pub(crate) struct Credentials {
     /// Those that a driver may read.
@@ -41,6 +44,7 @@ pub(crate) struct Credentials {
     method: Method,
     /// The permission that sending them in this way needs.
     permission: Option<String>,
+    pub tls: Tls,
 }
 
 pub(crate) enum Method {
@@ -117,6 +121,7 @@ impl Credentials {
             .iter()
             .find(|auth| manifest.inputs_of(auth).all(|name| values.get(name).is_some()));
         let auth = auth.ok_or_else(|| unusable("credential fields are missing"))?;
+        let tls = tls::of(manifest, &values, config)?;
         let mut inputs = Inputs { values, fields, secrets };
         let method = if manifest.exchanges_for(auth).is_empty() {
             Method::new(auth, &mut inputs)?
@@ -124,17 +129,19 @@ impl Credentials {
             Method::Exchange(Chain::new(manifest, auth, &mut inputs, config)?.into())
         };
         let Inputs { fields, secrets, .. } = inputs;
-        Ok(Self { fields, secrets, method, permission: Some(manifest.auth_permission(auth)) })
+        Ok(Self { fields, secrets, method, tls, permission: Some(manifest.auth_permission(auth)) })
     }
 
-    pub(crate) fn none(manifest: &Manifest, given: &BTreeMap<String, SecretString>) -> Self {
-        let open = given
+    pub(crate) fn none(manifest: &Manifest, config: &ConnectionConfig) -> Result<Self> {
+        let open = config
+            .credentials
             .iter()
             .filter(|(key, _)| !manifest.find_credential(key).is_ok_and(|field| field.secret));
         let fields =
             open.map(|(key, value)| (key.clone(), value.expose_secret().to_owned())).collect();
         let method = Method::Sign(Box::new(Headers::default()));
-        Self { fields, secrets: Secrets::default(), method, permission: None }
+        let tls = Tls::new(config.ca_bundle.as_deref())?;
+        Ok(Self { fields, secrets: Secrets::default(), method, tls, permission: None })
     }
 
     pub(crate) fn fields(&self) -> &BTreeMap<String, String> {

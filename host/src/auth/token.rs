@@ -74,7 +74,12 @@ impl TokenSource {
         let held = vec![secrets.add_token(&token)];
         let renew_at = asked_at.after(lifetime - RENEWAL_MARGIN.min(lifetime / 5));
         let validity = Validity { renew_at, usable_until: renew_at };
-        Some(Token { signer: Box::new(self.format.headers(&token)?), validity, held })
+        Some(Token {
+            signer: Box::new(self.format.headers(&token)?),
+            validity,
+            held,
+            services: Default::default(),
+        })
     }
 
     /// The error for a reply with no token in it.

@@ -2,6 +2,7 @@
 
 mod approval;
 mod budget;
+mod discovery;
 mod operation;
 mod policy;
 mod tokens;
@@ -9,7 +10,7 @@ mod traffic;
 mod wire;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_model::manifest::Access;
@@ -20,12 +21,13 @@ use url::Url;
 use self::approval::Approval;
 use self::budget::Budget;
 pub(crate) use self::budget::Class;
+use self::discovery::Discovery;
 pub(crate) use self::operation::Operation;
 pub(crate) use self::policy::has_dot_segment;
 use self::policy::{Admitted, Policy};
 pub(crate) use self::traffic::{Traffic, WriteEvent, WriteState, Writes};
 use self::wire::Wire;
-use crate::auth::{Credentials, Scope, Token};
+use crate::auth::{Credentials, Scope, Services, Token};
 use crate::limits::exceeded;
 use crate::redact::{self, Secrets};
 use crate::sources::random_array;
@@ -46,6 +48,7 @@ pub(crate) struct Network {
     credentials: Credentials,
     policy: Policy,
     approval: Approval,
+    discovery: Mutex<Discovery>,
     budget: Arc<Budget>,
     wire: Wire,
     recorder: Option<Arc<dyn Recorder>>,
@@ -60,15 +63,20 @@ impl Network {
         let credentials = if config.authenticated {
             Credentials::new(manifest, config)?
         } else {
-            Credentials::none(manifest, &config.credentials)
+            Credentials::none(manifest, config)?
         };
         Ok(Self {
             file: file.clone(),
             policy: Policy::new(manifest, credentials.fields(), credentials.token_endpoints())?,
             approval: Approval::new(config.approved.clone()),
+            discovery: Mutex::new(Discovery {
+                services: Services::of_fields(manifest, credentials.fields()).into(),
+                origins: config.origins.clone(),
+            }),
+            wire: Wire::new(config, &credentials.tls)?,
             credentials,
             budget: Budget::new(manifest.rate_limit.as_ref().filter(|_| config.budgeted)),
-            wire: Wire::new(config)?,
+
             recorder: config.recorder.clone(),
             limits: config.limits.clone(),
             clock: Arc::clone(&config.clock),
@@ -160,7 +168,11 @@ impl Network {
             return Err(exceeded("its request is too large", "request_bytes", request_bytes).into());
         }
         let manifest = self.file.manifest();
-        let admitted = self.policy.admit(manifest, self.fields(), draft).map_err(denied)?;
+        let admitted = self
+            .policy
+            .admit(manifest, self.fields(), traffic.services.as_deref(), draft)
+            .map_err(denied)?;
+        self.check_pinned(&admitted).map_err(denied)?;
         self.approval.check(manifest, &admitted, self.credentials.permission()).map_err(denied)?;
         if admitted.access == Access::Write && !traffic.operation.may_write() {
             return Err(denied(format!(
@@ -248,6 +260,7 @@ impl Network {
         let Admitted { url, host, access, region, .. } = admitted;
         let mut request =
             self.wire.address(draft, url, *access, host.origin_field().is_some()).await?;
+        request.authenticated = host.credentials;
         let unsigned = self.recorder.as_ref().map(|_| request.clone());
         let started = self.clock.now();
         let mut derived = Vec::new();

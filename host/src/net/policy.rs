@@ -8,7 +8,7 @@ use geass_model::{Error, Manifest, Result};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::auth::TokenEndpoint;
+use crate::auth::{Services, TokenEndpoint};
 use crate::origin::{REGION_MARK, fill_url};
 use crate::transport::{Draft, is_form};
 
@@ -43,18 +43,13 @@ const AWS_ACTION_HEADER: &str = "x-amz-target";
 const METHOD_OVERRIDES: &[&str] = &["_method", "$httpMethod"];
 
 pub(super) struct Policy {
-    /// Where each host of the manifest is, for this connection.
-    bases: Vec<Base>,
+    /// Where each host of the manifest is, unless it is discovered or the connection lacks it.
+    bases: Vec<Option<Url>>,
     auth_headers: Vec<String>,
     auth_parameters: Vec<String>,
     /// A request may have one of these only as its call says.
     action_headers: BTreeSet<String>,
     token_endpoints: Vec<TokenEndpoint>,
-}
-
-struct Base {
-    url: Url,
-    segments: Vec<String>,
 }
 
 /// A request that may be sent.
@@ -74,15 +69,16 @@ impl Policy {
         token_endpoints: Vec<TokenEndpoint>,
     ) -> Result<Self> {
         let bases = manifest.hosts.iter().map(|host| {
-            let url = fill_url(&host.url, fields)?.ok_or_else(|| {
-                Error::invalid(format!(
+            if host.origin_field().is_some_and(|name| manifest.discovered.contains_key(name)) {
+                return Ok(None);
+            }
+            match fill_url(&host.url, fields)? {
+                None if !host.optional => Err(Error::invalid(format!(
                     "the host {} needs a credential that was not given",
                     host.url
-                ))
-            })?;
-            let segments = url.path().split('/').filter(|segment| !segment.is_empty());
-            let segments = segments.map(|segment| decode(segment).into_owned()).collect();
-            Ok(Base { url, segments })
+                ))),
+                url => Ok(url),
+            }
         });
         let auth_headers = manifest.auth.iter().flat_map(|auth| auth.header_names());
         let auth_parameters = manifest.auth.iter().flat_map(|auth| auth.parameter_names());
@@ -104,6 +100,7 @@ impl Policy {
         &self,
         manifest: &'a Manifest,
         fields: &BTreeMap<String, String>,
+        services: Option<&Services>,
         draft: &Draft,
     ) -> Result<Admitted<'a>, String> {
         let url = parse_strictly(&draft.url)?;
@@ -125,8 +122,13 @@ impl Policy {
 
         let mut host_is_declared = false;
         let mut best: Option<(_, Access, &HostRule, &Call, Option<String>)> = None;
-        for (host, base) in manifest.hosts.iter().zip(&self.bases) {
-            let Some(region) = match_origin(manifest, &base.url, &url) else { continue };
+        let bases = manifest.hosts.iter().zip(&self.bases).flat_map(|(host, fixed)| {
+            let found =
+                services.zip(host.origin_field()).map_or(&[][..], |(all, name)| all.of(name));
+            fixed.iter().chain(found.iter().map(|it| &it.url)).map(move |base| (host, base))
+        });
+        for (host, base) in bases {
+            let Some(region) = match_origin(manifest, base, &url) else { continue };
             host_is_declared = true;
             // A cloud may route on the decoded path. A user's own service chose its own ids.
             if has_encoded_slash && host.origin_field().is_none() {
@@ -240,12 +242,14 @@ fn match_origin(manifest: &Manifest, base: &Url, url: &Url) -> Option<Option<Str
 
 fn strip_base<'a>(
     path: &'a [Cow<'a, str>],
-    base: &Base,
+    base: &Url,
     ignore_case: bool,
 ) -> Option<&'a [Cow<'a, str>]> {
-    let (start, rest) = path.split_at_checked(base.segments.len())?;
-    let same = |(a, b): (&Cow<str>, &String)| a == b || (ignore_case && a.eq_ignore_ascii_case(b));
-    start.iter().zip(&base.segments).all(same).then_some(rest)
+    let mut segments = base.path().split('/').filter(|segment| !segment.is_empty()).map(decode);
+    segments.try_fold(path, |path, wanted| {
+        let (first, rest) = path.split_first()?;
+        (*first == wanted || (ignore_case && first.eq_ignore_ascii_case(&wanted))).then_some(rest)
+    })
 }
 
 /// The parameters, if there is only one way for a server to read them.

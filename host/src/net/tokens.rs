@@ -49,9 +49,9 @@ impl Network {
                 Target { url: &step.url, chosen, step: Some(step), signer: signer.as_deref() };
             let draft = step.request(&gathered)?;
             let read = |reply: &Response, asked_at| {
-                step.read(reply, asked_at, &mut gathered, self.secrets())
+                step.read(reply, asked_at, (chain, &mut gathered), self.secrets())
             };
-            self.post(target, |_| Ok(draft.clone()), read, traffic).await?;
+            self.post(target, |_| Ok(draft.clone()), read, traffic).await??;
         }
         let signer = self.signer(chain, &chain.auth, &mut gathered, traffic).await?;
         Ok(gathered.finish(signer))
@@ -83,6 +83,7 @@ impl Network {
             let now = self.clock.now();
             let request = self.wire.address(&draft(now)?, url, Access::Read, chosen).await;
             let mut request = request.map_err(|unanswered| unanswered.error)?;
+            request.authenticated = true;
             let mut unsigned = request.clone();
             unsigned.body.clear();
             let signature = signer.map_or(Ok(Vec::new()), |signer| {

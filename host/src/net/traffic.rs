@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use tokio::sync::{mpsc, oneshot};
 
 use super::budget::Grant;
 use super::operation::Operation;
+use crate::auth::Services;
 use crate::redact::Private;
 
 /// What one call has sent so far.
@@ -16,6 +19,8 @@ pub(crate) struct Traffic {
     pub private: Private,
     /// Set while the latest reply is a refusal from a cloud whose clock is far from ours.
     pub skew: Option<String>,
+    /// Set before the driver starts, where a login names the hosts.
+    pub services: Option<Arc<Services>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,6 +66,7 @@ impl Traffic {
             write_events: None,
             private: Private::default(),
             skew: None,
+            services: None,
         }
     }
 }

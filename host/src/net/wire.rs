@@ -10,7 +10,7 @@ use url::{Position, Url};
 use crate::limits::exceeded;
 use crate::origin::{FORBIDDEN, PUBLIC, is_forbidden, is_private, literal_address, parse_endpoint};
 use crate::transport::{
-    Draft, Failure, HttpTransport, Request, Resolver, Response, Transport, Unanswered,
+    Draft, Failure, HttpTransport, Request, Resolver, Response, Tls, Transport, Unanswered,
 };
 use crate::{ConnectionConfig, Limits};
 
@@ -22,12 +22,11 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(config: &ConnectionConfig) -> Result<Self> {
+    pub(super) fn new(config: &ConnectionConfig, tls: &Tls) -> Result<Self> {
+        let real = || Arc::new(HttpTransport::with(tls.clone())) as Arc<dyn Transport>;
+        let transport = config.transport.clone().unwrap_or_else(real);
         Ok(Self {
-            transport: match &config.transport {
-                Some(transport) => Arc::clone(transport),
-                None => Arc::new(HttpTransport::new(config.ca_bundle.as_deref())?),
-            },
+            transport: config.interposer.iter().fold(transport, |inner, wrap| wrap(inner)),
             resolver: Arc::clone(&config.resolver),
             endpoint: config.endpoint.as_deref().map(parse_endpoint).transpose()?,
             limits: config.limits.clone(),

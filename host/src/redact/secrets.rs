@@ -91,6 +91,10 @@ impl Secrets {
         Held { _needles: needles }
     }
 
+    pub(crate) fn are_in(&self, text: &str) -> bool {
+        !self.find(text.as_bytes(), false).is_empty()
+    }
+
     pub(super) fn find(&self, bytes: &[u8], short_too: bool) -> Vec<Range<usize>> {
         let known = locked(&self.0).clone();
         known.find(bytes, short_too)

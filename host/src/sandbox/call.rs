@@ -215,6 +215,8 @@ impl Call {
     ) -> Result<T> {
         let connection = Arc::clone(&self.connection);
         connection.network.admit_call(self.class, &mut self.store.data_mut().traffic).await?;
+        let discovered = connection.network.discover(&mut self.store.data_mut().traffic).await;
+        discovered.map_err(|error| self.complete(error))?;
         let program = &*connection.program;
         let span = tracing::info_span!(
             "call",

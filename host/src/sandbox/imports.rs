@@ -86,7 +86,8 @@ impl host::Host for State {
     }
 
     fn field(&mut self, name: String) -> Result<Option<String>> {
-        Ok(self.connection.network.field(&name).map(str::to_owned))
+        let discovered = || self.traffic.services.as_ref()?.field(&name);
+        Ok(self.connection.network.field(&name).map(str::to_owned).or_else(discovered))
     }
 
     fn default_region(&mut self) -> Result<Option<String>> {

@@ -62,6 +62,8 @@ pub struct Request {
     pub addresses: Option<Vec<IpAddr>>,
     /// The largest body to read.
     pub max_reply_bytes: usize,
+    /// Whether its host gets the credentials, and so the client certificate and the pinned fingerprint.
+    pub authenticated: bool,
 }
 
 impl Request {
@@ -75,6 +77,7 @@ impl Request {
             access: Access::Read,
             destination: url.to_owned(),
             addresses: None,
+            authenticated: false,
             max_reply_bytes: crate::Limits::default().reply_bytes,
         }
     }

@@ -3,13 +3,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use geass_model::{Error, Result};
+use geass_model::Result;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
-use rustls::{ClientConfig, RootCertStore};
 
 use super::exchange::{Boxed, Failure, Request, Response, Transport};
-use crate::{locked, pem};
+use super::tls::{Tls, Use};
+use crate::locked;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than servers wait, so that a write is seldom put on a connection that is being closed.
@@ -17,10 +17,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// HTTP/1.1 over TCP and TLS. It honours `HTTPS_PROXY`, except for requests with fixed addresses.
 pub struct HttpTransport {
-    own_roots: RootCertStore,
+    tls: Tls,
     judged: Arc<JudgedAddresses>,
-    /// By whether it connects directly and whether it needs TLS, which is slow to set up.
-    clients: [[OnceLock<Result<Client, String>>; 2]; 2],
+    /// By whether it connects directly, and by its use of TLS.
+    clients: [[OnceLock<Result<Client, String>>; 3]; 2],
 }
 
 /// Answers from what the host has judged, so that a second look-up cannot lead elsewhere.
@@ -35,60 +35,26 @@ impl Resolve for JudgedAddresses {
     }
 }
 
-fn system_roots() -> &'static RootCertStore {
-    static ROOTS: OnceLock<RootCertStore> = OnceLock::new();
-    ROOTS.get_or_init(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        roots
-    })
-}
-
 impl HttpTransport {
     /// A transport that trusts the system's authorities, and those in the PEM text `ca_bundle`.
     pub fn new(ca_bundle: Option<&str>) -> Result<Self> {
-        let mut own_roots = RootCertStore::empty();
-        if let Some(bundle) = ca_bundle {
-            let unusable = |why: String| {
-                Error::invalid(format!(
-                    "the CA bundle {why}; give PEM with BEGIN CERTIFICATE blocks"
-                ))
-            };
-            let blocks = pem::blocks(bundle).ok_or_else(|| unusable("is damaged".into()))?;
-            for certificate in blocks.iter().filter(|block| block.tag() == "CERTIFICATE") {
-                own_roots
-                    .add(certificate.contents().into())
-                    .map_err(|error| unusable(format!("is damaged ({error})")))?;
-            }
-            if own_roots.is_empty() {
-                return Err(unusable("holds no certificate".into()));
-            }
-        }
-        Ok(Self { own_roots, judged: Arc::default(), clients: Default::default() })
+        Tls::new(ca_bundle).map(Self::with)
     }
 
-    fn client(&self, direct: bool, tls: bool) -> Result<&Client, Failure> {
-        let slot = &self.clients[usize::from(direct)][usize::from(tls)];
+    pub(crate) fn with(tls: Tls) -> Self {
+        Self { tls, judged: Arc::default(), clients: Default::default() }
+    }
+
+    fn client(&self, direct: bool, tls: Use) -> Result<&Client, Failure> {
+        let slot = &self.clients[usize::from(direct)][tls as usize];
         let client =
             slot.get_or_init(|| self.build(direct, tls).map_err(|error| describe(&*error)));
         client.as_ref().map_err(|why| Failure::NotSent(why.clone()))
     }
 
-    fn build(&self, direct: bool, tls: bool) -> Result<Client, Box<dyn std::error::Error>> {
-        let mut roots = self.own_roots.clone();
-        if tls {
-            roots.roots.extend_from_slice(&system_roots().roots);
-        }
-        // Deprecated for lacking post-quantum key exchange. The provider that has it needs a C
-        // toolchain beyond what `cargo install` can expect; docs/security.md states the limit.
-        #[allow(deprecated)]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+    fn build(&self, direct: bool, tls: Use) -> Result<Client, Box<dyn std::error::Error>> {
         let builder = Client::builder()
-            .tls_backend_preconfigured(config)
+            .tls_backend_preconfigured(self.tls.config(tls)?)
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .user_agent(concat!("geass/", env!("CARGO_PKG_VERSION")))
@@ -109,7 +75,17 @@ impl HttpTransport {
         if let (Some(addresses), Some(name)) = (&request.addresses, url.domain()) {
             locked(&self.judged.0).insert(name.to_owned(), addresses.clone());
         }
-        let client = self.client(request.addresses.is_some(), url.scheme() == "https")?;
+        let tls = match (url.scheme() == "https", request.authenticated && self.tls.authenticates())
+        {
+            (true, true) => Use::Authenticated,
+            (true, false) => Use::Anonymous,
+            (false, false) => Use::PlainHttp,
+            (false, true) => {
+                let why = "a pinned or a client certificate needs an address with https://";
+                return Err(Failure::NotSent(why.into()));
+            }
+        };
+        let client = self.client(request.addresses.is_some(), tls)?;
         let mut builder = client.request(method, url);
         for (name, value) in &request.headers {
             builder = builder.header(name, value);

@@ -3,6 +3,7 @@
 mod draft;
 mod exchange;
 mod http;
+mod tls;
 
 pub(crate) use self::draft::{Draft, Unanswered};
 pub use self::exchange::{
@@ -10,4 +11,5 @@ pub use self::exchange::{
 };
 pub(crate) use self::exchange::{SystemResolver, is_form};
 pub use self::http::HttpTransport;
+pub(crate) use self::tls::Tls;
 pub use crate::origin::check_origin;

@@ -1,4 +1,5 @@
 use geass_model::Timestamp;
+use geass_model::manifest::Origins;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub struct ConnectionSpec {
     /// Approves all that the outside driver of this digest asks for. See status.driver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved_digest: Option<String>,
+    /// Origins that may get the credentials beside those of the first login. See status.origins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_origins: Vec<String>,
 }
 
 /// A Secret in the connection's namespace, whose keys are the driver's credential fields.
@@ -87,6 +91,9 @@ pub struct ConnectionStatus {
     pub proven_version: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver: Option<DriverStatus>,
+    /// Where the driver discovers its hosts, those that the cloud's login has named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origins: Option<Origins>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

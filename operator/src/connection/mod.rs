@@ -104,6 +104,9 @@ fn warnings(operator: &Operator, name: &str, status: &ConnectionStatus) -> Vec<S
         warnings
             .extend(last_check.warnings.iter().chain(own).chain(&last_check.unanswered).cloned());
     }
+    warnings.extend(status.origins.iter().flat_map(|it| &it.awaiting_approval).map(|origin| {
+        format!("the login now names {origin}: see `geass connections approve {name}`")
+    }));
     if let Some(listing) = locked(&operator.listings).get(name) {
         let others = listing.survey.iter().flat_map(|survey| &survey.warning);
         warnings.extend(listing.strays.iter().chain(others).cloned());
@@ -165,7 +168,9 @@ async fn verify(
 ) -> Option<Result<(), Fault>> {
     set_up.last_check.unanswered = None;
     let cloud = &set_up.cloud;
-    match cloud.call("verify", cloud.connection.verify()).await {
+    let answer = cloud.call("verify", cloud.connection.verify()).await;
+    status.origins = cloud.connection.origins();
+    match answer {
         Ok(account) => {
             status.account = Some(account.name).filter(|name| !name.is_empty());
             (status.verified_at, status.expires_at) = (Some(operator.now()), account.expires_at);

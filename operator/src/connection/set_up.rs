@@ -57,7 +57,13 @@ async fn build(
         ));
     }
     let account = hash(&json!([connection.uid(), driver.id, spec.endpoint, credentials]));
-    let options = hash(&json!([driver.digest, driver.approved, spec.region, spec.ca_bundle]));
+    let options = hash(&json!([
+        driver.digest,
+        driver.approved,
+        spec.region,
+        spec.ca_bundle,
+        spec.approved_origins
+    ]));
     let generation = connection.metadata.generation;
     let version = format!(
         "{}/{}/{}",
@@ -81,6 +87,10 @@ async fn build(
     }
     if let Some(approved) = approved {
         config = config.approved(approved);
+    }
+    if let Some(origins) = &mut status.origins {
+        origins.approve(spec.approved_origins.clone());
+        config = config.origins(origins.clone());
     }
     let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
     if let Some(region) = given(&spec.region) {

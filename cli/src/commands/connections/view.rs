@@ -22,7 +22,9 @@ pub fn describe(view: &Connection) -> String {
             if view.used_by.is_empty() { "nothing".to_owned() } else { joined(&view.used_by) },
         ),
     ];
-    details(rows.into_iter().chain(view.warnings.iter().map(|text| ("Warning", text.clone()))))
+    let origins = (!view.origins.is_empty()).then(|| ("Pinned origins", joined(&view.origins)));
+    let warnings = view.warnings.iter().map(|text| ("Warning", text.clone()));
+    details(rows.into_iter().chain(origins).chain(warnings))
 }
 
 pub fn connections_table(views: &[Connection], store: ConnectionStore) -> String {

@@ -23,6 +23,9 @@ pub struct HostRule {
     /// Whether the cloud takes paths in any letter case.
     #[serde(default)]
     pub ignore_case: bool,
+    /// Whether a connection may leave out a field of the URL, and so go without this host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// Calls that change nothing.
     #[serde(default)]
     pub reads: Vec<Call>,

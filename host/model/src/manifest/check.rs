@@ -1,5 +1,6 @@
 //! Reads a manifest, and says on which line a mistake is and how to mend it.
 
+mod discovery;
 mod exchanges;
 
 use std::collections::BTreeSet;
@@ -127,12 +128,20 @@ impl Manifest {
         self.auth.iter().try_for_each(|auth| self.check_auth(auth, &exchanged))?;
         self.check_token_files()?;
         self.auth.iter().try_for_each(|auth| self.check_signer(auth, false))?;
+        self.discovered.iter().try_for_each(|(name, it)| self.check_discovered(name, it))?;
+        self.tls.iter().try_for_each(|tls| self.check_tls(tls))?;
         require(!self.hosts.is_empty(), "hosts", "add at least one [[hosts]]")?;
         self.hosts.iter().try_for_each(|host| self.check_host(host))
     }
 
     pub(super) fn credential(&self, name: &str) -> Option<&Credential> {
         self.credentials.iter().find(|credential| credential.name == name)
+    }
+
+    /// Whether the manifest can give the credential a value that the user did not.
+    fn suggests_value(&self, field: &Credential) -> bool {
+        let is_mapped = self.import.iter().any(|import| import.values.contains_key(&field.name));
+        field.default.is_some() || !field.choices.is_empty() || is_mapped
     }
 
     pub(super) fn field_names(&self) -> impl Iterator<Item = &str> {
@@ -253,7 +262,10 @@ impl Manifest {
 
     fn check_host(&self, host: &HostRule) -> Checked {
         let url = host.url.as_str();
-        self.check_url(&host.url, true)?;
+        match host.origin_field().filter(|name| self.discovered.contains_key(*name)) {
+            Some(_) => require(host.url.sole_name().is_some(), url, "put the path in the calls")?,
+            None => self.check_url(&host.url, true)?,
+        }
         require(host.calls().next().is_some(), url, "list this host's reads or writes")?;
         let signs = self.auth.iter().any(|auth| auth.rules().signs_service);
         let unnamed = signs && host.credentials && host.service.is_none();
@@ -350,6 +362,7 @@ impl Manifest {
     }
 }
 
+const UNSUGGEST: &str = "remove the default, the choices and the import's values";
 const PLAIN_URL: &str = "write one host and a path, with no wildcard, query, user or blank";
 
 fn wrong_format(format: u32) -> String {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Auth, Manifest, Template};
 
+/// What the place of a value in a header starts with.
+pub const HEADER_PLACE: &str = "header:";
+
 /// A POST that the host sends to trade credentials for others.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -28,10 +31,14 @@ pub struct TokenExchange {
     pub optional_form: BTreeMap<String, Template>,
     /// Or the body, as JSON. Values are escaped.
     pub json: Option<Template>,
+    /// Fields that `json` can do without. A member that names one is left out unless it is given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub optional_fields: Vec<String>,
     /// The syntax of the reply.
     #[serde(default)]
     pub reply: ReplyFormat,
-    /// Where the reply has each value: a JSON pointer, or a path of XML elements. All are secret.
+    /// Where the reply has each value: a JSON pointer, a path of XML elements, or `header:NAME`.
+    /// All are secret.
     pub values: BTreeMap<String, String>,
     /// Where it has their lifetime in seconds, or their end as RFC 3339.
     pub expiry: Option<String>,
@@ -68,6 +75,12 @@ impl TokenExchange {
             .is_some_and(|(own, value)| own == self.name && self.values.contains_key(value))
     }
 
+    /// Whether `json` can do without the field `name`.
+    #[doc(hidden)]
+    pub fn is_optional(&self, name: &str) -> bool {
+        self.optional_fields.iter().any(|it| it == name)
+    }
+
     pub(super) fn body(&self) -> impl Iterator<Item = &Template> {
         self.form.values().chain(self.optional_form.values()).chain(&self.json)
     }
@@ -84,7 +97,7 @@ impl TokenExchange {
         let sent = self.form.values().chain(&self.json).chain(self.fields.values());
         (self.auth.iter().flat_map(Auth::needs))
             .chain(self.url.names().filter(|name| *name != "region"))
-            .chain(sent.flat_map(Template::names))
+            .chain(sent.flat_map(Template::names).filter(|name| !self.is_optional(name)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::exchange::distinct;
-use super::{Credential, Manifest, Setting, SettingType};
+use super::{Credential, Manifest, Setting, SettingType, trim_suffixes};
 use crate::firewall::{Firewall, Source};
 use crate::text::quoted;
 use crate::{CreateRequest, Error, ErrorKind, Result, clean_text, labels, unknown_name};
@@ -46,6 +46,7 @@ impl Credential {
     pub(super) fn check(&self, value: &str) -> Result<String> {
         let refuse =
             |why: String| Err(Error::invalid(format!("the credential {} {why}", self.name)));
+        let value = trim_suffixes(value, &self.trim_suffixes);
         if value.len() > MAX_CREDENTIAL_BYTES {
             return refuse(format!("is over {MAX_CREDENTIAL_BYTES} bytes; is it the right file?"));
         }

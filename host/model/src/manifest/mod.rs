@@ -3,6 +3,7 @@
 pub mod auth;
 mod calls;
 mod check;
+mod discovery;
 mod exchange;
 mod import;
 mod input;
@@ -12,6 +13,7 @@ mod permissions;
 mod template;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -21,11 +23,13 @@ use serde::{Deserialize, Serialize};
 
 pub use auth::{Auth, Digest, Encoding};
 pub use calls::{Access, Call, HostRule};
-pub use exchange::{ReplyFormat, TokenExchange};
+pub use discovery::{Discovered, Origins, trim_suffixes};
+pub use exchange::{HEADER_PLACE, ReplyFormat, TokenExchange};
 pub use import::{FieldSources, FileFormat, Import, ImportFile, UnsupportedLogin};
 pub use part::Part;
 pub use pattern::Pattern;
 pub use template::Template;
+pub use tls::Tls;
 
 /// The newest format that this release reads.
 pub const FORMAT: u32 = 1;
@@ -97,6 +101,12 @@ pub struct Manifest {
     pub exchanges: Vec<TokenExchange>,
     /// Ways to authenticate. The first whose fields are all given is used.
     pub auth: Vec<Auth>,
+    /// Services whose addresses a login's reply gives.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub discovered: BTreeMap<String, Discovered>,
+    /// The credentials that set up TLS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
     /// Where requests may go, and which.
     pub hosts: Vec<HostRule>,
 }
@@ -258,6 +268,9 @@ pub struct Credential {
     pub choices: Vec<String>,
     /// Its value when none is given.
     pub default: Option<String>,
+    /// Endings that are taken off a URL that people write with or without them.
+    #[serde(default, rename(serialize = "trimSuffixes"), skip_serializing_if = "Vec::is_empty")]
+    pub trim_suffixes: Vec<String>,
     /// Whether it is the path of a file with a token, which is read again for each exchange.
     #[serde(default, rename(serialize = "tokenFile"), skip_serializing_if = "std::ops::Not::not")]
     pub token_file: bool,

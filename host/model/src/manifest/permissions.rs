@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Access, Auth, Call, HostRule, Import, Manifest, Template, TokenExchange};
+use super::{Access, Auth, Call, HostRule, Import, Manifest, Template, Tls, TokenExchange};
 
 impl Manifest {
     /// Every call, way to authenticate, readable field and source of an import. If a new version's
@@ -19,7 +19,9 @@ impl Manifest {
             .iter()
             .filter(|field| !field.secret)
             .map(|field| Self::field_permission(&field.name));
-        calls.chain(ways).chain(fields).chain(self.import_permissions()).collect()
+        let tls = self.tls.iter().flat_map(Tls::fields);
+        let tls = tls.map(|(name, role)| format!("tls: the credential {name} as {role}"));
+        calls.chain(ways).chain(fields).chain(tls).chain(self.import_permissions()).collect()
     }
 
     /// The permissions to read the vendor's variables and files.
@@ -45,6 +47,14 @@ impl Manifest {
             .placeholder_names()
             .filter(|name| *name != "region" && self.field_names().any(|field| field == *name));
         sentence.extend(bound.map(|name| format!(", for this connection's {name}")));
+        if let Some(service) = host.origin_field().and_then(|name| self.discovered.get(name)) {
+            sentence += &format!(
+                ", at what {} gives at {}{}",
+                service.from.join(" or "),
+                service.at,
+                service.url
+            );
+        }
         sentence + &self.values_in(&host.url)
     }
 
@@ -66,6 +76,10 @@ impl Manifest {
         clause.extend(exchange.service.iter().map(|service| format!(", signed for {service}")));
         clause.extend(exchange.values.iter().map(|(key, at)| format!(", taking {key} from {at}")));
         clause.extend(exchange.fields.iter().map(|field| format!(", showing{}", pair(field))));
+        for (service, it) in self.discovered.iter().filter(|(_, it)| it.from.contains(name)) {
+            clause += &format!(", showing {service} from {}{}", it.at, it.url);
+            clause.extend(it.region.iter().map(|region| format!(" and {region}")));
+        }
         for name in BTreeSet::from_iter(exchange.names()) {
             if let Some(part) = self.part(name) {
                 clause += &format!(", where {name} is at {}", part.at);

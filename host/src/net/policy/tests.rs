@@ -34,7 +34,7 @@ fn judge(method: &str, url: &str, header: (&str, &str), body: &str) -> Result<Ac
         body: body.into(),
     };
     let policy = Policy::new(&manifest, &fields, Vec::new()).unwrap();
-    policy.admit(&manifest, &fields, &draft).map(|admitted| admitted.access)
+    policy.admit(&manifest, &fields, None, &draft).map(|admitted| admitted.access)
 }
 
 fn get(url: &str) -> Result<Access, String> {

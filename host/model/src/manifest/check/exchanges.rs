@@ -1,7 +1,7 @@
 //! Checks exchanges, and the token files and parts of credentials that they send.
 
-use super::{Checked, Mistake, check_names, require};
-use crate::manifest::{Auth, Manifest, Template, TokenExchange};
+use super::{Checked, Mistake, UNSUGGEST, check_names, require};
+use crate::manifest::{Auth, HEADER_PLACE, Manifest, Template, TokenExchange};
 use crate::unknown_name;
 
 /// The schemes' own placeholders start with these.
@@ -33,11 +33,23 @@ impl Manifest {
         require(!RESERVED.contains(&name.as_str()), name, "this name is taken; choose another")?;
         require(!values.is_empty(), name, "list the `values` to take from the reply")?;
         check_names(values.keys().map(String::as_str))?;
-        for place in values.values().chain(&exchange.expiry) {
+        let in_body = values.values().filter(|place| !place.starts_with(HEADER_PLACE));
+        for place in in_body.chain(&exchange.expiry) {
             require(place.starts_with('/'), place, "start a place in the reply with /")?;
         }
         let has_form = !exchange.form.is_empty() || !exchange.optional_form.is_empty();
         require(!has_form || exchange.json.is_none(), name, "give either form or json")?;
+        for optional in &exchange.optional_fields {
+            let fits = exchange.json.as_ref().is_some_and(|json| {
+                json.names().any(|it| it == optional)
+                    && serde_json::from_str::<serde_json::Value>(json.as_str()).is_ok()
+            });
+            require(
+                fits,
+                optional,
+                "an optional field must be in a string of `json`, which must be JSON as written",
+            )?;
+        }
         let known = || self.field_names().chain(more.iter().map(String::as_str));
         for used in exchange.body().chain(exchange.fields.values()).flat_map(Template::names) {
             if !known().any(|name| name == used) {
@@ -81,12 +93,9 @@ impl Manifest {
     pub(super) fn check_token_files(&self) -> Checked {
         for field in &self.credentials {
             let name = &field.name;
-            let is_mapped = self.import.iter().any(|import| import.values.contains_key(name));
-            let is_suggested = field.default.is_some() || !field.choices.is_empty() || is_mapped;
             let names_file = field.token_file || field.parts.values().any(|it| it.token_file);
-            let rule = "only a connection may name a token file; remove the default, the choices \
-                        and the import's values";
-            require(!(names_file && is_suggested), name, rule)?;
+            let rule = format!("only a connection may name a token file; {UNSUGGEST}");
+            require(!(names_file && self.suggests_value(field)), name, rule)?;
             for part in field.parts.values() {
                 require(part.at.starts_with('/'), &part.at, "start a JSON pointer with /")?;
                 let has_key = part.token_key.iter().all(|key| field.parts.contains_key(key));
