@@ -21,6 +21,7 @@ pub struct ConnectionConfig {
     pub(crate) endpoint: Option<String>,
     pub(crate) ca_bundle: Option<String>,
     pub(crate) lock_directory: Option<PathBuf>,
+    pub(crate) price_cache: Option<PathBuf>,
     pub(crate) approved: Option<BTreeSet<String>>,
     pub(crate) origins: Option<Origins>,
     pub(crate) token_files: TokenFiles,
@@ -51,6 +52,7 @@ impl ConnectionConfig {
             endpoint: None,
             ca_bundle: None,
             lock_directory: None,
+            price_cache: None,
             approved: None,
             origins: None,
             token_files: TokenFiles::Under(Vec::new()),
@@ -100,6 +102,13 @@ impl ConnectionConfig {
     /// Backs the driver's locks with files in this folder, so that they hold between processes.
     pub fn lock_directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.lock_directory = Some(directory.into());
+        self
+    }
+
+    /// Keeps price lists in this folder, for other processes too. Connections may share it: an entry
+    /// is for one driver version, endpoint, set of credentials and region.
+    pub fn price_cache(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.price_cache = Some(directory.into());
         self
     }
 

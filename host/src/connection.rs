@@ -5,10 +5,11 @@ use std::sync::Arc;
 use geass_model::manifest::{Ability, Origins};
 use geass_model::{
     AccessRequest, Account, Deletion, Error, ErrorKind, ListRequest, Machine, MachineRef, Manifest,
-    Name, Result, Size, State, Timestamp, labels,
+    Name, Result, State, Timestamp, labels,
 };
 
 use crate::net::{Network, Operation, has_dot_segment};
+use crate::price_cache::PriceCache;
 use crate::sandbox::{Cache, Call, Locks, Program, Shared};
 use crate::{ConnectionConfig, DriverFile};
 
@@ -31,6 +32,7 @@ impl Connection {
         let region = region.filter(|region| !region.is_empty());
         Ok(Self(Arc::new(Shared {
             region: region.map(|region| manifest.check_region(region)).transpose()?,
+            prices: PriceCache::new(&file, &config),
             name: config.name,
             cache: Cache::new(config.limits.cache_bytes),
             locks: Locks::new(config.lock_directory),
@@ -87,18 +89,6 @@ impl Connection {
     /// Asks the cloud whether it accepts the credentials.
     pub async fn verify(&self) -> Result<Account> {
         self.call(Operation::Verify).verify().await
-    }
-
-    /// The sizes sold in a region, cheapest first, or smallest first where there are no prices.
-    pub async fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
-        let region = self.choose_region(region)?;
-        let mut sizes = self.call(Operation::Sizes).sizes(region).await?;
-        sizes.sort_by(|a, b| {
-            let price = |size: &Size| size.hourly_price.unwrap_or(f64::INFINITY);
-            let bulk = (a.vcpus, a.memory_mib, &a.id).cmp(&(b.vcpus, b.memory_mib, &b.id));
-            price(a).total_cmp(&price(b)).then(bulk)
-        });
-        Ok(sizes)
     }
 
     /// The machine as it is now. One that does not exist has the state `gone`.
@@ -171,7 +161,7 @@ impl Connection {
     }
 
     /// The reference with its id's region in the cloud's own letter case.
-    fn check_machine(&self, machine: &MachineRef) -> Result<MachineRef> {
+    pub(crate) fn check_machine(&self, machine: &MachineRef) -> Result<MachineRef> {
         check_id(&machine.id)?;
         let mut checked = machine.clone();
         if self.manifest().region.in_ids

@@ -14,6 +14,7 @@ use crate::sha256;
 
 const VERSION: &str = "1.0.0";
 const FIREWALLS: &str = "geass:firewall/firewalls@1.0.0";
+const OFFERS: &str = "geass:offers/offers@1.0.0";
 const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
 const MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 const CUSTOM_SECTION: u8 = 0;
@@ -148,10 +149,15 @@ impl DriverFile {
                 "its manifest lists control-plane-firewall, and it does not export that interface",
             ));
         }
-        if manifest.firewall.is_some() && !sections.exports.contains(&FIREWALLS) {
-            return Err(Error::invalid(format!(
-                "its manifest has [firewall], and it does not export {FIREWALLS}"
-            )));
+        for (table, is_declared, interface) in [
+            ("firewall", manifest.firewall.is_some(), FIREWALLS),
+            ("offers", manifest.offers.is_some(), OFFERS),
+        ] {
+            if is_declared && !sections.exports.contains(&interface) {
+                return Err(Error::invalid(format!(
+                    "its manifest has [{table}], and it does not export {interface}"
+                )));
+            }
         }
         let [imports, exports] = [sections.imports, sections.exports]
             .map(|names| names.into_iter().map(str::to_owned).collect());

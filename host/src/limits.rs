@@ -14,6 +14,8 @@ pub struct Limits {
     pub memory_bytes: usize,
     /// The whole call, from when the rate budget admits it. Default: 2 minutes.
     pub deadline: Duration,
+    /// The same for reading a price list, which may be tens of megabytes. Default: 10 minutes.
+    pub price_list_deadline: Duration,
     /// The part of the call spent computing. Default: 10 seconds.
     pub compute: Duration,
     /// Requests in one call. Default: 2,000.
@@ -45,6 +47,7 @@ impl Default for Limits {
         Self {
             memory_bytes: 256 * MIB,
             deadline: Duration::from_secs(120),
+            price_list_deadline: Duration::from_secs(600),
             compute: Duration::from_secs(10),
             requests: 2000,
             request_bytes: 2 * MIB,

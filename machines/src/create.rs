@@ -1,7 +1,8 @@
 //! Towards a machine that exists: however often a step is cut off, one name has one machine.
 
+use geass_host::ReadPrices;
 use geass_model::{
-    CreateRequest, Created, Error, ErrorKind, Machine, Name, Result, State, unknown_name,
+    CreateRequest, Created, Error, ErrorKind, Machine, Name, Offers, Result, State, unknown_name,
 };
 use tokio::sync::Mutex;
 
@@ -114,8 +115,9 @@ async fn explain(cloud: &impl Cloud, request: &CreateRequest, mut error: Error) 
     if error.kind != ErrorKind::Invalid {
         return error;
     }
-    let cause = match cloud.call("sizes", cloud.connection().sizes(request.region.as_deref())).await
-    {
+    let (connection, region) = (cloud.connection(), request.region.as_deref());
+    let offers = cloud.call("sizes", connection.offers(region, ReadPrices::Never)).await;
+    let cause = match offers.map(Offers::into_sizes) {
         Ok(sizes) if !sizes.is_empty() && sizes.iter().all(|size| size.id != request.size) => {
             unknown_name("size", &request.size, sizes.iter().map(|size| size.id.as_str()))
         }

@@ -1,4 +1,5 @@
 use crate::firewall::Removal;
+use crate::offers::{Image, Interruption, PriceList, Region};
 use crate::{
     AccessRequest, Account, CreateRequest, Created, Deletion, Error, FirewallRequest, ListRequest,
     Machine, MachineRef, Result, Size,
@@ -12,7 +13,8 @@ pub trait Driver: Sized {
     /// Asks whether the cloud accepts the credentials. It only reads.
     fn verify(&self) -> Result<Account>;
 
-    /// The sizes sold in `region`, in any order. It only reads.
+    /// The sizes sold in `region`, in any order. It only reads. With `[offers]` in the manifest,
+    /// their GPUs, spot offers and other details are reported too.
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>>;
 
     /// Makes the machine unless it exists, and returns once the cloud has accepted.
@@ -32,6 +34,30 @@ pub trait Driver: Sized {
 
     /// Takes the next step towards nothing of the machine billing. [Claim](MachineRef::claim) it first.
     fn delete(&self, machine: &MachineRef) -> Result<Deletion>;
+
+    /// The cloud's regions, in any order. It only reads, and needs `[offers]` in the manifest.
+    fn regions(&self) -> Result<Vec<Region>> {
+        Err(Error::invalid("this driver does not list regions"))
+    }
+
+    /// The cloud's own Linux images in `region`, in any order. It only reads, and needs `[offers]`
+    /// in the manifest.
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        Err(Error::invalid("this driver does not list images"))
+    }
+
+    /// The prices in `region`, at a cloud where they are slow to read or need a permission of their
+    /// own. The host caches them, and joins them to the [sizes](Self::sizes). An error loses only
+    /// prices, so [advise](Error::with_advice) the cure. It needs `price_list_seconds` in the manifest.
+    fn prices(&self, _region: Option<&str>) -> Result<PriceList> {
+        Err(Error::invalid("this driver has no price list"))
+    }
+
+    /// Which of these spot machines the cloud is taking back, or has taken. It is polled, so ask for
+    /// many machines at once. It only reads, and needs `interruptions` in the manifest.
+    fn interruptions(&self, _machines: &[MachineRef]) -> Result<Vec<Interruption>> {
+        Err(Error::invalid("this driver does not report interruptions"))
+    }
 
     /// Makes Geass's rules in the firewall exactly the request's, and leaves a person's. A missing
     /// firewall is success, and is not made. It needs `[firewall]` in the manifest.

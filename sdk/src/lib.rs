@@ -44,6 +44,7 @@ mod imports;
 pub mod labels;
 mod machine;
 mod message;
+pub mod offers;
 mod port;
 mod request;
 mod rule;

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use crate::offers::Extras;
 use crate::{Error, ErrorKind, Labels, Result, host, labels, text};
 
 /// A new machine may pass through "off" for this long.
@@ -89,6 +90,22 @@ pub struct Size {
     pub price: Option<Price>,
     /// False when the cloud says that it is out of stock now.
     pub available: bool,
+    /// What the address and the default disk add to its price.
+    pub extras: Extras,
+    /// The GPUs that the machine sees. A part of one counts as one.
+    pub gpus: u32,
+    /// Their model, in the cloud's words.
+    pub gpu_model: Option<String>,
+    /// False for processors that are shared or burstable; `None` where that is not known.
+    pub dedicated_cpu: Option<bool>,
+    /// The cloud still sells it, and has said that it will stop.
+    pub retiring: bool,
+    /// When it stops, in Unix milliseconds.
+    pub retires_at: Option<u64>,
+    /// Whether it is sold as spot too.
+    pub spot: bool,
+    /// Its spot price, in the currency of its price.
+    pub spot_hourly: Option<f64>,
 }
 
 impl Size {
@@ -102,6 +119,14 @@ impl Size {
             arch: Arch::Amd64,
             price: None,
             available: true,
+            extras: Extras::default(),
+            gpus: 0,
+            gpu_model: None,
+            dedicated_cpu: None,
+            retiring: false,
+            retires_at: None,
+            spot: false,
+            spot_hourly: None,
         }
     }
 
@@ -131,6 +156,43 @@ impl Size {
     /// Sets whether it is in stock.
     pub fn available(self, available: bool) -> Self {
         Self { available, ..self }
+    }
+
+    /// Sets what the address and the default disk add to its price.
+    pub fn extras(self, extras: Extras) -> Self {
+        Self { extras, ..self }
+    }
+
+    /// Sets the number of GPUs, and their model, which may be empty.
+    pub fn gpus(self, gpus: u32, model: impl Into<String>) -> Self {
+        Self { gpus, gpu_model: Some(model.into()).filter(|model| !model.is_empty()), ..self }
+    }
+
+    /// Sets whether its processors are its own.
+    pub fn dedicated_cpu(self, dedicated: impl Into<Option<bool>>) -> Self {
+        Self { dedicated_cpu: dedicated.into(), ..self }
+    }
+
+    /// Sets whether the cloud has said that it will stop selling it.
+    pub fn retiring(self, retiring: bool) -> Self {
+        Self { retiring, ..self }
+    }
+
+    /// Sets when the cloud stops selling it, from RFC 3339; other text sets no time.
+    pub fn retires_at(self, time: &str) -> Self {
+        let retires_at = text::parse_time(time);
+        Self { retires_at, retiring: self.retiring || retires_at.is_some(), ..self }
+    }
+
+    /// Sets whether it is sold as spot too, at a price that is not known here.
+    pub fn spot(self, spot: bool) -> Self {
+        Self { spot, ..self }
+    }
+
+    /// Sets its spot price, in the currency of its price. With one, it is sold as spot too.
+    pub fn spot_hourly(self, hourly: impl Into<Option<f64>>) -> Self {
+        let spot_hourly = hourly.into();
+        Self { spot_hourly, spot: self.spot || spot_hourly.is_some(), ..self }
     }
 }
 

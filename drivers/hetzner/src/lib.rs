@@ -1,12 +1,14 @@
 //! The Geass driver for Hetzner Cloud.
 
 mod api;
+mod catalogue;
 mod firewalls;
 mod servers;
 mod sizes;
 
 use std::num::NonZeroU64;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 
 use crate::servers::Server;
@@ -47,6 +49,14 @@ impl Driver for Hetzner {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         sizes::sold_in(&self.0, region)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::locations(&self.0)
+    }
+
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&self.0)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -13,6 +13,7 @@ pub mod manifest;
 mod name;
 #[doc(hidden)]
 pub mod nftables;
+mod offer;
 mod request;
 mod suggest;
 mod text;
@@ -24,6 +25,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, State};
 pub use manifest::Manifest;
 pub use name::Name;
+pub use offer::{Image, Interruption, Offer, Offers, Region};
 pub use request::{AccessRequest, Cidr, ListRequest, MachineRef, Port, Protocol};
 #[doc(hidden)]
 pub use suggest::unknown_name;

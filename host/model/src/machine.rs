@@ -70,16 +70,55 @@ pub struct Size {
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u64,
     /// The disk that comes with it; 0 where the disk is chosen apart.
-    #[serde(rename = "diskGB")]
+    #[serde(rename = "diskGB", default)]
     pub disk_gb: u64,
     /// The list price of an hour, without tax, where the cloud states one.
     pub hourly_price: Option<f64>,
     /// The currency of that price.
     pub currency: Option<String>,
     /// Its processors' architecture.
+    #[serde(default)]
     pub arch: Arch,
     /// False when the cloud says that it is out of stock now.
+    #[serde(default = "yes")]
     pub available: bool,
+    /// What a public IPv4 address adds to each hour, where that is known; 0 if it is included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address_hourly_price: Option<f64>,
+    /// What the default boot disk adds to each hour, where that is known; 0 if it is included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_hourly_price: Option<f64>,
+    /// The GPUs that the machine sees. A part of one counts as one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub gpus: u32,
+    /// Their model, in the cloud's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_model: Option<String>,
+    /// False for processors that are shared or burstable; absent where that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dedicated_cpu: Option<bool>,
+    /// The cloud still sells it, and has said that it will stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retiring: bool,
+    /// When it stops, where the cloud says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retires_at: Option<Timestamp>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Size {
+    /// The price of an hour with the address and the default disk, as far as those are known.
+    pub fn full_hourly_price(&self) -> Option<f64> {
+        let extras = [self.address_hourly_price, self.disk_hourly_price];
+        Some(self.hourly_price? + extras.into_iter().flatten().sum::<f64>())
+    }
 }
 
 /// Where a machine is in its life.

@@ -336,7 +336,8 @@ impl Network {
         if self.credentials.depends_on_clock() {
             traffic.skew = dates::skew(reply, now);
         }
-        if budgeted {
+        // A price list has limits of its own, which must not hold back a create.
+        if budgeted && traffic.operation != Operation::Prices {
             self.budget.observe(reply);
             if let (429, Some(wait)) = (reply.status, dates::retry_after(reply, now)) {
                 self.budget.pause(wait, "the cloud asked for fewer requests (status 429)");

@@ -3,6 +3,10 @@
 pub(crate) enum Operation {
     Verify,
     Sizes,
+    Prices,
+    Regions,
+    Images,
+    Interruptions,
     Create,
     Get,
     List,
@@ -18,6 +22,10 @@ impl Operation {
         match self {
             Self::Verify => "verify",
             Self::Sizes => "sizes",
+            Self::Prices => "prices",
+            Self::Regions => "regions",
+            Self::Images => "images",
+            Self::Interruptions => "interruptions",
             Self::Create => "create",
             Self::Get => "get",
             Self::List => "list",
@@ -30,6 +38,14 @@ impl Operation {
     }
 
     pub(crate) fn may_write(self) -> bool {
-        !matches!(self, Self::Verify | Self::Sizes | Self::Get | Self::List)
+        matches!(
+            self,
+            Self::Create
+                | Self::Delete
+                | Self::OpenControlPlane
+                | Self::CloseControlPlane
+                | Self::ApplyFirewall
+                | Self::RemoveFirewall
+        )
     }
 }

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use wasmtime::component::Instance;
 use wasmtime::{PoolConcurrencyLimitError, Store};
 
-use super::bindings::{firewalls, machines, types as wit};
+use super::bindings::{firewalls, machines, offers, types as wit};
 use super::convert::Repeat;
 use super::runtime::{Program, Template};
 use super::state::State;
@@ -33,8 +33,8 @@ pub(crate) struct Call {
 }
 
 /// A fresh instance.
-struct Guest<'a> {
-    store: &'a mut Store<State>,
+pub(super) struct Guest<'a> {
+    pub(super) store: &'a mut Store<State>,
     instance: Instance,
     template: &'a Template,
 }
@@ -63,6 +63,11 @@ impl<'a> Guest<'a> {
     fn firewalls(&mut self) -> wasmtime::Result<firewalls::Guest> {
         let missing = || wasmtime::Error::msg("its export firewalls does not fit the interface");
         self.template.firewalls.as_ref().ok_or_else(missing)?.load(&mut *self.store, &self.instance)
+    }
+
+    pub(super) fn offers(&mut self) -> wasmtime::Result<offers::Guest> {
+        let missing = || wasmtime::Error::msg("its export offers does not fit the interface");
+        self.template.offers.as_ref().ok_or_else(missing)?.load(&mut *self.store, &self.instance)
     }
 }
 
@@ -209,7 +214,7 @@ impl Call {
         .await
     }
 
-    async fn run<T>(
+    pub(super) async fn run<T>(
         &mut self,
         export: impl for<'a> FnOnce(Guest<'a>) -> Boxed<'a, Returned<T>>,
     ) -> Result<T> {
@@ -227,7 +232,10 @@ impl Call {
         let _ticking = program.runtime.ticker.wake();
         let store = &mut self.store;
         let work = async move { export(Guest::start(program, store).await?).await };
-        let deadline = connection.limits.deadline;
+        let (limit, deadline) = match self.operation {
+            Operation::Prices => ("price_list_deadline", connection.limits.price_list_deadline),
+            _ => ("deadline", connection.limits.deadline),
+        };
         let outcome = tokio::time::timeout(deadline, work.instrument(span.clone())).await;
         span.in_scope(|| self.store.data().log_printed(true));
         let error = match outcome {
@@ -240,7 +248,7 @@ impl Call {
                 let verdict = self.store.data_mut().verdict.take().unwrap_or_else(crashed);
                 self.stopped(verdict)
             }
-            Err(_) => self.stopped(exceeded("it did not finish in time", "deadline", deadline)),
+            Err(_) => self.stopped(exceeded("it did not finish in time", limit, deadline)),
         };
         let error = self.complete(error);
         tracing::debug!(parent: &span, kind = %error.kind, "failed: {error}");
@@ -261,7 +269,8 @@ impl Call {
         if error.kind == ErrorKind::Unavailable && traffic.writes.in_doubt {
             error.kind = ErrorKind::OutcomeUnknown;
         }
-        if error.kind == ErrorKind::Throttled {
+        // A price list has limits of its own, which must not hold back a create.
+        if error.kind == ErrorKind::Throttled && self.operation != Operation::Prices {
             let wait = *error.retry_after.get_or_insert(DEFAULT_THROTTLE);
             self.connection.network.slow_down(wait, &error.message);
         }
@@ -271,7 +280,7 @@ impl Call {
         error
     }
 
-    fn clean(&self, text: &str) -> String {
+    pub(super) fn clean(&self, text: &str) -> String {
         self.connection.network.presentable(text, &self.store.data().traffic)
     }
 

@@ -62,6 +62,13 @@ pub(super) fn account(account: wit::Account, clean: Clean) -> Account {
     converted
 }
 
+pub(super) fn arch(arch: wit::Arch) -> Arch {
+    match arch {
+        wit::Arch::Amd64 => Arch::Amd64,
+        wit::Arch::Arm64 => Arch::Arm64,
+    }
+}
+
 pub(super) fn size(size: wit::Size) -> Size {
     let price = size.price.filter(|price| price.hourly.is_finite() && price.hourly >= 0.0);
     let mut converted = Size::default();
@@ -70,10 +77,7 @@ pub(super) fn size(size: wit::Size) -> Size {
     converted.memory_mib = size.memory_mib;
     converted.disk_gb = size.disk_gb;
     (converted.hourly_price, converted.currency) = price.map(|p| (p.hourly, p.currency)).unzip();
-    converted.arch = match size.arch {
-        wit::Arch::Amd64 => Arch::Amd64,
-        wit::Arch::Arm64 => Arch::Arm64,
-    };
+    converted.arch = arch(size.arch);
     converted.available = size.available;
     converted
 }

@@ -6,6 +6,7 @@ mod call;
 mod convert;
 mod imports;
 mod locks;
+mod offers;
 mod printed;
 mod runtime;
 mod slots;
@@ -24,6 +25,7 @@ pub(crate) use runtime::{Program, Runtime};
 use tokio::time::Instant;
 
 use crate::net::Network;
+use crate::price_cache::PriceCache;
 use crate::{Clock, DriverFile, Limits, Random};
 
 /// What lasts between the calls of one connection.
@@ -37,6 +39,7 @@ pub(crate) struct Shared {
     pub random: Arc<dyn Random>,
     pub network: Network,
     pub cache: Cache,
+    pub prices: PriceCache,
     pub locks: Locks,
     /// Until when a machine of each name that this process asked for may yet appear, by
     /// its cluster and by its firewall.

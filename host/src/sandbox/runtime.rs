@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
-use super::bindings::{control_plane_firewall, firewalls, host, machines, types};
+use super::bindings::{control_plane_firewall, firewalls, host, machines, offers, types};
 use super::slots;
 use super::state::State;
 use super::ticker::Ticker;
@@ -30,6 +30,7 @@ pub(super) struct Template {
     pub(super) machines: machines::GuestIndices,
     pub(super) control_plane: Option<control_plane_firewall::GuestIndices>,
     pub(super) firewalls: Option<firewalls::GuestIndices>,
+    pub(super) offers: Option<offers::GuestIndices>,
 }
 
 impl Runtime {
@@ -83,6 +84,7 @@ impl Template {
         Ok(Self {
             machines: machines::GuestIndices::new(&linked)?,
             firewalls: firewalls::GuestIndices::new(&linked).ok(),
+            offers: offers::GuestIndices::new(&linked).ok(),
             control_plane: control_plane_firewall::GuestIndices::new(&linked).ok(),
             linked,
         })

@@ -28,16 +28,20 @@ pub fn account(account: Account) -> wit::Account {
     wit::Account { name, expires_at, warnings, extensions: Vec::new() }
 }
 
+pub fn arch(arch: Arch) -> wit::Arch {
+    match arch {
+        Arch::Amd64 => wit::Arch::Amd64,
+        Arch::Arm64 => wit::Arch::Arm64,
+    }
+}
+
 pub fn size(size: Size) -> wit::Size {
     wit::Size {
         id: size.id,
         vcpus: size.vcpus,
         memory_mib: size.memory_mib,
         disk_gb: size.disk_gb,
-        arch: match size.arch {
-            Arch::Amd64 => wit::Arch::Amd64,
-            Arch::Arm64 => wit::Arch::Arm64,
-        },
+        arch: arch(size.arch),
         price: size
             .price
             .map(|price| wit::Price { hourly: price.hourly, currency: price.currency }),

@@ -1,6 +1,7 @@
 //! Joins a [`Driver`] to the generated bindings. Only `export_driver!` uses it.
 
 mod convert;
+mod offers;
 
 use std::marker::PhantomData;
 

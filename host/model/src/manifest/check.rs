@@ -120,6 +120,15 @@ impl Manifest {
             let has_room = limits.max_rules > 0 && limits.max_port_ranges != Some(0);
             require(has_room, "[firewall]", "give max_rules and max_port_ranges above 0")?;
         }
+        if let Some(offers) = &self.offers {
+            let has_spot = !offers.interruptions || self.can(Ability::Spot);
+            require(has_spot, "interruptions", "add \"spot\" to the abilities")?;
+            if let Some(seconds) = offers.price_list_seconds {
+                let key = "price_list_seconds";
+                require(self.can(Ability::Prices), key, "add \"prices\" to the abilities")?;
+                require(seconds >= 60, key, "give at least 60")?;
+            }
+        }
         for path in self.user_data.append_files.keys() {
             require(path.starts_with('/'), path, "a path in append_files must start with /")?;
         }

@@ -84,6 +84,9 @@ pub struct Manifest {
     /// The cloud's firewalls, where the driver exports the interface that changes their rules.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub firewall: Option<FirewallLimits>,
+    /// Present where the driver exports the interface for offers, regions and images.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offers: Option<OfferSupport>,
     /// The fields of a connection.
     #[serde(default)]
     pub credentials: Vec<Credential>,
@@ -230,6 +233,20 @@ pub struct FirewallLimits {
     pub filters_private: bool,
 }
 
+/// Which optional calls of the offers interface a driver answers.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all(serialize = "camelCase"))]
+#[non_exhaustive]
+pub struct OfferSupport {
+    /// The cloud keeps its prices apart from its sizes, and a list of them is fresh for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price_list_seconds: Option<u32>,
+    /// Whether the cloud's API shows that it is taking a spot machine back.
+    #[serde(default)]
+    pub interruptions: bool,
+}
+
 /// The language of user data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -358,6 +375,11 @@ impl Manifest {
     /// For how long a new machine may be missing from reads.
     pub fn visibility_lag(&self) -> Duration {
         Duration::from_secs(self.visibility_lag_seconds.into())
+    }
+
+    /// For how long a price list is fresh; `None` where the sizes carry their own prices, or none.
+    pub fn price_list_lifetime(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.offers?.price_list_seconds?.into()))
     }
 
     /// Whether `name` is this driver's id or display name, in any letter case.

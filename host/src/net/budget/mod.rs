@@ -41,6 +41,8 @@ pub(crate) enum Class {
     /// A create of a machine that the cloud has already accepted.
     Resume,
     Create,
+    /// A price list takes many requests, and nothing waits for it.
+    Prices,
 }
 
 impl From<Operation> for Class {
@@ -49,13 +51,16 @@ impl From<Operation> for Class {
             // A machine's rule in the firewall is closed before the machine is deleted.
             Operation::Delete | Operation::CloseControlPlane => Self::Delete,
             Operation::List => Self::List,
-            Operation::Get => Self::Get,
+            Operation::Get | Operation::Interruptions => Self::Get,
             Operation::Verify
             | Operation::Sizes
+            | Operation::Regions
+            | Operation::Images
             | Operation::OpenControlPlane
             | Operation::ApplyFirewall
             | Operation::RemoveFirewall => Self::Other,
             Operation::Create => Self::Create,
+            Operation::Prices => Self::Prices,
         }
     }
 }
