@@ -1,11 +1,12 @@
 //! What every operation works with.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use geass_host::{
-    Catalogue, CatalogueEntry, Connection, ConnectionConfig, DriverFile, Host, TokenFiles,
+    Catalogue, CatalogueEntry, Connection, ConnectionConfig, CredentialCommand, DriverFile, Host,
+    TokenFiles,
 };
 use geass_model::Name;
 use tokio::sync::OnceCell;
@@ -29,12 +30,14 @@ pub struct App {
     home: Option<Home>,
     /// A kubeconfig may be a pipe, which can be read only once.
     kubernetes: Arc<OnceCell<Kubernetes>>,
+    /// So that each runs once, however often its connection is opened.
+    commands: Arc<Mutex<HashMap<Vec<String>, CredentialCommand>>>,
 }
 
 impl App {
     pub fn new(target: kubernetes::Target, observer: Arc<dyn Observer>) -> Self {
-        let (changes, kubernetes) = Default::default();
-        Self { target, timeout: None, changes, observer, home: None, kubernetes }
+        let (changes, kubernetes, commands) = Default::default();
+        Self { target, timeout: None, changes, observer, home: None, kubernetes, commands }
     }
 
     /// The same, with another store than the user's.
@@ -140,6 +143,13 @@ impl App {
         });
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
+        }
+        saved.check_command()?;
+        if !saved.credential_command.is_empty() {
+            let mut commands = self.commands.lock().unwrap_or_else(PoisonError::into_inner);
+            let command = commands.entry(saved.credential_command.clone());
+            let command = command.or_insert_with_key(|words| CredentialCommand::new(words.clone()));
+            config = config.credential_command(command.clone());
         }
         if let Some(approved) = approved {
             config = config.approved(approved);

@@ -47,7 +47,7 @@ pub(crate) struct ControlPlaneFirewall {
     pub region: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(crate) struct Ledger {
     pub billing: Vec<Billed>,
     #[serde(default)]

@@ -15,6 +15,7 @@
 #![deny(missing_docs)]
 
 mod cloud;
+mod compare;
 mod harness;
 mod info;
 mod message;

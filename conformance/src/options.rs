@@ -80,12 +80,14 @@ pub struct Live {
     pub connection: ConnectionConfig,
     /// A scenario that needs more machines at once is skipped.
     pub max_machines: u32,
+    /// The user has declared that nothing there matters, so faults may be injected.
+    pub disposable: bool,
 }
 
 impl Live {
     /// That account, with at most so many machines at once.
     pub fn new(connection: ConnectionConfig, max_machines: u32) -> Self {
-        Self { connection, max_machines }
+        Self { connection, max_machines, disposable: false }
     }
 }
 
@@ -125,6 +127,10 @@ pub struct Options {
     pub record: Option<PathBuf>,
     /// Recordings to replay beside the other layers.
     pub recordings: Option<PathBuf>,
+    /// Recordings of the real cloud, to compare the simulation with.
+    pub compare: Option<PathBuf>,
+    /// Runs at most so many cases of each fault sweep, chosen by the seed.
+    pub sample: Option<usize>,
     /// The vendors' API descriptions and real replies, in a folder for each driver.
     pub vendor: Option<PathBuf>,
     /// Replaces the simulation's region.
@@ -147,7 +153,11 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn selects(&self, layer: Layer, check: &str) -> bool {
-        let named = |name: &String| name == check || name == layer.as_str();
+        let named = |name: &String| {
+            name == check
+                || name == layer.as_str()
+                || (name == "compare" && check.starts_with("compare-"))
+        };
         self.only.is_empty() || self.only.iter().any(named)
     }
 }

@@ -11,6 +11,7 @@ use geass_host::{Driver, DriverFile, Host};
 use geass_model::{Error, Result, unknown_name};
 
 use crate::cloud::{Remote, Sockets, is_webhook};
+use crate::compare;
 use crate::harness::{Run, Setup, Site};
 use crate::recording::{self, Recording};
 use crate::scenarios::{self, Replay, Scenario};
@@ -41,6 +42,7 @@ enum Work {
     Scenario(&'static Scenario),
     Sweep(Sweep),
     Replay(PathBuf),
+    Compare(PathBuf),
     Vendor(Evidence),
     Skip(String),
 }
@@ -225,9 +227,23 @@ impl Runner<'_> {
                 add(Layer::Recordings, "replay", REPLAY_RULE, Work::Skip(why));
             }
             for path in files {
-                let name =
-                    format!("replay-{}", path.file_stem().unwrap_or_default().to_string_lossy());
+                let name = named_after("replay", &path);
                 add(Layer::Recordings, &name, REPLAY_RULE, Work::Replay(path));
+            }
+            if let Some(directory) = &self.options.compare {
+                let files = recording::files_of(directory, &file.manifest().id);
+                if files.is_empty() {
+                    let why = format!("{} has no recordings of it", directory.display());
+                    add(Layer::Recordings, "compare", compare::RULE, Work::Skip(why));
+                }
+                for path in files {
+                    add(
+                        Layer::Recordings,
+                        &named_after("compare", &path),
+                        compare::RULE,
+                        Work::Compare(path),
+                    );
+                }
             }
             if !matches!(self.options.target, Target::Replay(_)) {
                 for (evidence, name, rule) in vendor::ALL {
@@ -239,6 +255,7 @@ impl Runner<'_> {
             jobs.iter()
                 .map(|job| job.name.as_str())
                 .chain(Layer::ALL.iter().map(|layer| layer.as_str()))
+                .chain(self.options.compare.as_ref().map(|_| "compare"))
         };
         if let Some(unknown) =
             self.options.only.iter().find(|name| !known().any(|known| known == name.as_str()))
@@ -261,9 +278,9 @@ impl Runner<'_> {
         let (run, cases) = match &job.work {
             _ if self.options.cancel.is_cancelled() => ended(skipped("the run was interrupted")),
             Work::Skip(why) => ended(skipped(why)),
-            work => match loaded() {
+            _ => match loaded() {
                 Ok(driver) => self.perform(
-                    work,
+                    job,
                     Setup {
                         driver,
                         site: self.site,
@@ -291,16 +308,16 @@ impl Runner<'_> {
 
     fn perform(
         &self,
-        work: &Work,
+        job: &Job,
         setup: Setup,
         traffic: &Traffic,
         counts: &mut BTreeMap<String, u64>,
     ) -> (Run, Option<u64>) {
         let not_run = |verdict| Run { verdict, steps: Vec::new(), harness: None };
-        match work {
+        match &job.work {
             Work::Scenario(scenario) => {
                 let mut run = self
-                    .seeded_for(scenario, setup)
+                    .seeded_for(scenario.name, setup)
                     .run(async |harness| (scenario.script)(harness).await);
                 run.verdict = run.verdict.clone().and_then(|()| self.record(scenario, &run));
                 if self.options.vendor.is_some() {
@@ -309,12 +326,20 @@ impl Runner<'_> {
                 (run, None)
             }
             Work::Sweep(sweep) => {
-                let (run, cases) = sweep.run(setup);
+                let (run, cases) = sweep.run(self.seeded_for(&job.name, setup));
                 (run, Some(cases))
             }
-            Work::Replay(path) => {
-                (replay(path, setup).unwrap_or_else(|stop| not_run(Err(stop))), None)
-            }
+            Work::Replay(path) | Work::Compare(path) => match read(path, setup) {
+                Ok((recording, scenario)) if matches!(job.work, Work::Compare(_)) => {
+                    (compare::run(setup, &recording, scenario, counts), None)
+                }
+                Ok((recording, scenario)) => {
+                    let setup =
+                        Setup { site: Site::Replay(&recording), seed: recording.seed, ..setup };
+                    (setup.run(async |harness| (scenario.script)(harness).await), None)
+                }
+                Err(stop) => (not_run(Err(stop)), None),
+            },
             Work::Vendor(evidence) => {
                 let mut tally = Tally::default();
                 let verdict = evidence.check(setup, traffic, &mut tally);
@@ -325,16 +350,15 @@ impl Runner<'_> {
         }
     }
 
-    /// Where nothing resets the cloud, each scenario needs a cluster and idempotency tokens of its own.
-    fn seeded_for<'a>(&self, scenario: &Scenario, setup: Setup<'a>) -> Setup<'a> {
+    /// Where nothing resets the cloud, each check needs a cluster and idempotency tokens of its own.
+    fn seeded_for<'a>(&self, check: &str, setup: Setup<'a>) -> Setup<'a> {
         let resets = match self.site {
             Site::Remote(remote) => {
                 remote.info().is_some_and(|info| info.controls.iter().any(|it| it == "reset"))
             }
             site => matches!(site, Site::BuiltIn),
         };
-        let own = scenario
-            .name
+        let own = check
             .bytes()
             .fold(setup.seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
         Setup { seed: if resets { setup.seed } else { own }, ..setup }
@@ -358,7 +382,11 @@ impl Runner<'_> {
     }
 }
 
-fn replay(path: &Path, setup: Setup) -> Verdict<Run> {
+fn named_after(kind: &str, recording: &Path) -> String {
+    format!("{kind}-{}", recording.file_stem().unwrap_or_default().to_string_lossy())
+}
+
+fn read(path: &Path, setup: Setup) -> Verdict<(Recording, &'static Scenario)> {
     let recording = Recording::read(path)
         .or_else(|why| failed(format!("{} is a recording", path.display()), why))?;
     let context = &recording.context;
@@ -371,6 +399,5 @@ fn replay(path: &Path, setup: Setup) -> Verdict<Run> {
             format!("it is of {:?}; upgrade Geass", context.scenario),
         );
     };
-    let setup = Setup { site: Site::Replay(&recording), seed: recording.seed, ..setup };
-    Ok(setup.run(async |harness| (scenario.script)(harness).await))
+    Ok((recording, scenario))
 }

@@ -7,7 +7,7 @@ use geass_model::manifest::Origins;
 use secrecy::SecretString;
 
 use crate::transport::{Recorder, Resolver, SystemResolver, Transport};
-use crate::{Clock, Limits, Random, SystemClock, SystemRandom, TokenFiles};
+use crate::{Clock, CredentialCommand, Limits, Random, SystemClock, SystemRandom, TokenFiles};
 
 type Interposer = Arc<dyn Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + Sync>;
 
@@ -17,6 +17,7 @@ type Interposer = Arc<dyn Fn(Arc<dyn Transport>) -> Arc<dyn Transport> + Send + 
 pub struct ConnectionConfig {
     pub(crate) name: String,
     pub(crate) credentials: BTreeMap<String, SecretString>,
+    pub(crate) command: Option<CredentialCommand>,
     pub(crate) region: Option<String>,
     pub(crate) endpoint: Option<String>,
     pub(crate) ca_bundle: Option<String>,
@@ -48,6 +49,7 @@ impl ConnectionConfig {
         Self {
             name: String::new(),
             credentials: BTreeMap::new(),
+            command: None,
             region: None,
             endpoint: None,
             ca_bundle: None,
@@ -77,6 +79,13 @@ impl ConnectionConfig {
     /// Sets one credential field. A byte order mark, CRLF and outer blanks are dropped.
     pub fn credential(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.credentials.insert(key.into(), SecretString::from(value.into()));
+        self
+    }
+
+    /// Takes credentials from what a program prints. [`Driver::connect`](crate::Driver::connect) runs it
+    /// and waits, and it runs again before they expire. Never take one from somebody else's input.
+    pub fn credential_command(mut self, command: CredentialCommand) -> Self {
+        self.command = Some(command);
         self
     }
 

@@ -148,3 +148,57 @@ fn an_account_is_cleaned_up_after_a_failure_and_after_ctrl_c() {
     user.run(&line).exits(1).says("1 failed");
     assert!(cloud.billing().is_empty());
 }
+
+#[test]
+fn faults_are_injected_at_an_account_only_if_it_is_disposable() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let line = "conformance --connection work --max-machines 8 --yes --sample 4 --seed 1 \
+                --only faults-create,faults-get,faults-delete";
+    user.run(line).exits(1).says("nothing ran");
+    for check in user.json(&format!("{line} --disposable")).as_array().unwrap() {
+        assert_eq!((&check["result"], &check["cases"]), (&json!("passed"), &json!(4)), "{check}");
+    }
+    assert_eq!((cloud.billing().len(), cloud.firewalls()), (0, 0));
+}
+
+#[test]
+fn at_a_disposable_account_the_listing_shows_a_second_machine() {
+    let (cloud, user) = (Cloud::start("upcloud"), User::new());
+    user.write("broken.wasm", geass_test_guests::component("broken").unwrap());
+    user.run("drivers install broken.wasm --yes --replace-built-in").ok();
+    user.run(&format!("{} --credential mode=resends-blindly", user.add_line("work", &cloud))).ok();
+    let line = "conformance --connection work --max-machines 24 --yes --disposable --sample 12 \
+                --seed 1 --only faults-create -o json";
+    let failure = &user.run(&format!("{line} --size {}", cloud.info("size"))).exits(1).json()[0];
+    let expected = text(&failure["expected"]);
+    assert!(expected.contains("is done, and") || expected.contains("is done long"), "{failure}");
+    assert!(text(&failure["repeat"]).ends_with("--disposable"));
+    assert!(cloud.billing().is_empty());
+}
+
+#[test]
+fn a_simulation_is_compared_with_the_recordings_of_an_account() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    user.run(
+        "conformance --connection work --max-machines 1 --yes --only life-cycle --record real",
+    )
+    .ok();
+    let line = "conformance --driver hetzner --compare real --only compare -o json";
+    let agreed = user.run(line).ok().json();
+    assert_eq!(results(&agreed), ["compare-life-cycle passed"]);
+    assert!(agreed[0]["counts"]["calls compared"].as_u64().unwrap() >= 5, "{agreed}");
+
+    let path = user.home().with_file_name("real").join("hetzner/life-cycle.har");
+    let recorded = std::fs::read_to_string(&path).unwrap();
+    let changed = recorded.replace("\"status\":201", "\"status\":202");
+    std::fs::write(&path, changed.replace(r#"\"public_net\":"#, r#"\"public\":"#)).unwrap();
+    let happened = text(&user.run(line).exits(1).json()[0]["happened"]);
+    for words in [
+        "POST /servers: the cloud answered 202, and the simulation only [201]",
+        "GET /servers/{id}, status 200: /server/public_net is always in the simulation's reply",
+    ] {
+        assert!(happened.contains(words), "{happened}");
+    }
+}

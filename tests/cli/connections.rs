@@ -169,3 +169,46 @@ fn a_connection_with_machines_is_removed_only_by_force() {
     cloud.control("reset", json!({"seed": 1}));
     user.run("connections remove work").ok();
 }
+
+#[test]
+fn a_credential_command_runs_once_for_each_command_and_its_output_is_never_stored() {
+    let (cloud, user) = (Cloud::start("aws"), User::new());
+    let printed = cloud.pairs("temporaryCredentials").into_iter();
+    let printed = printed.map(|(key, value)| (key[..1].to_uppercase() + &key[1..], json!(value)));
+    let mut printed = serde_json::Map::from_iter(printed);
+    printed.extend([
+        ("Version".into(), json!(1)),
+        ("Expiration".into(), json!("2099-01-01T00:00:00+00:00")),
+    ]);
+    user.write("the keys.json", json!(printed).to_string());
+    let with_command = |line: &str, command: &str| {
+        finish(user.command(line).args(["--credential-command", command]).spawn().unwrap())
+    };
+    let (url, region) = (&cloud.url, cloud.info("region"));
+    let add = format!("connections add work --provider aws --endpoint {url} --region {region}");
+    with_command(&add, "/bin/sh -c 'exit 1").exits(2).says("quote");
+    with_command(&add, "/bin/false").exits(1).says("\"/bin/false\" failed");
+    with_command(&add, r#"/bin/sh -c 'echo >> runs; /bin/cat "the keys.json"'"#).ok();
+    user.run(&create_line("web", &cloud)).ok();
+    assert_eq!(cloud.billing().len(), 1);
+    assert_eq!(fs::read(user.home().with_file_name("runs")).unwrap().len(), 2);
+
+    with_command("connections update work", "/bin/false").exits(1);
+    assert_eq!(user.json("connections verify work")["credentialCommand"], "/bin/sh");
+    for path in crate::user::walk(&user.home().join("connections")) {
+        assert!(!fs::read_to_string(path).unwrap().contains(&text(&printed["SecretAccessKey"])));
+    }
+}
+
+#[test]
+fn a_credential_command_takes_the_place_of_a_stored_secret() {
+    let cloud = Cloud::start("hetzner");
+    let user = User::of(&cloud);
+    let update = |command: &str| {
+        let mut update = user.command("connections update work -o json --credential-command");
+        finish(update.arg(command).spawn().unwrap())
+    };
+    assert_eq!(update("/bin/cat token").ok().json()["credentials"], json!([]));
+    assert!(update("").exits(1).out.contains("needs token"));
+    user.run("sizes --connection work").ok();
+}

@@ -66,6 +66,7 @@ impl<'a> ClusterStore<'a> {
             endpoint: spec.endpoint,
             ca_bundle: spec.ca_bundle.is_some(),
             credentials: data.into_keys().collect(),
+            credential_command: None,
             status: match view::ready_reason(&connection) {
                 _ if connection.metadata.deletion_timestamp.is_some() => "being removed",
                 _ if status.available => "accepted",
@@ -131,7 +132,7 @@ impl Store for ClusterStore<'_> {
             ca_bundle: spec.ca_bundle,
             approved: outside.map(|driver| driver.approved.into_iter().collect()),
             origins,
-            status: Default::default(),
+            ..Default::default()
         })
     }
 

@@ -33,6 +33,9 @@ pub struct Update {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     pub credentials: Values,
+    /// A program, with its arguments, that prints the secrets. Only this computer's user may name one.
+    #[serde(skip)]
+    pub credential_command: Option<Vec<String>>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
     /// PEM certificates to trust besides the system's.
@@ -47,10 +50,21 @@ impl Settings {
         if let (Some(_), Some(region)) = (&self.region, &mut saved.region) {
             *region = manifest.check_region(region)?;
         }
+        if let Some(command) = &self.credential_command {
+            saved.credential_command.clone_from(command);
+            // It is there so that they need not be stored.
+            let is_secret = |name: &str| manifest.find_credential(name).is_ok_and(|it| it.secret);
+            saved.credentials.retain(|name, _| command.is_empty() || !is_secret(name));
+        }
         for (key, value) in &self.credentials {
             saved.credentials.insert(manifest.find_credential(key)?.name.clone(), value.clone());
         }
-        saved.credentials = credentials::check(manifest, &saved.credentials)?;
+        if saved.credential_command.is_empty() {
+            saved.credentials = credentials::check(manifest, &saved.credentials)?;
+        } else {
+            // They are checked together with what it prints.
+            saved.credentials.retain(|_, value| !value.is_empty());
+        }
         Ok(())
     }
 }
@@ -86,7 +100,9 @@ impl Operation for Update {
         self.settings.apply(app.provider(&before.provider)?.manifest(), &mut after)?;
         let connection = app.connect(&self.name, &after)?;
         // The old credentials may be the only copy, so anything but an acceptance keeps them.
-        if !self.settings.credentials.is_empty() && !self.force {
+        let has_new_login =
+            !self.settings.credentials.is_empty() || self.settings.credential_command.is_some();
+        if has_new_login && !self.force {
             let kept = "Nothing was changed: the old credentials are kept. To save these unchecked, add `force`.";
             connection
                 .verify()

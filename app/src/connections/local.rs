@@ -97,6 +97,7 @@ impl Store for LocalStore<'_> {
             endpoint: saved.endpoint,
             ca_bundle: saved.ca_bundle.is_some(),
             credentials: saved.credentials.into_keys().collect(),
+            credential_command: saved.credential_command.into_iter().next(),
             status: match status.checked_at {
                 None => "not checked yet",
                 Some(_) if available => "accepted",

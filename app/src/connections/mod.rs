@@ -175,6 +175,7 @@ impl Operation for CopyToKubernetes {
         let (from, to) = (LocalStore::open(app)?, ClusterStore::open(app).await?);
         app.note(format!("Copying from {from}."));
         let (saved, name) = (from.get(&self.name).await?, self.new_name.unwrap_or(self.name));
+        SavedConnection { in_cluster: true, ..saved.clone() }.check_command()?;
         to.check_free(&name).await?;
         if let Some(endpoint) = &saved.endpoint {
             app.note(format!("The operator must be able to reach its endpoint, {endpoint}."));

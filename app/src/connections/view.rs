@@ -27,6 +27,9 @@ pub struct Connection {
     pub ca_bundle: bool,
     /// The names of those that are set.
     pub credentials: Vec<String>,
+    /// The program that prints the rest, without its arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_command: Option<String>,
     /// `accepted`, `not accepted`, `not checked yet`, `unreadable`, `blocked` or `being removed`.
     pub status: &'static str,
     pub available: bool,

@@ -18,6 +18,9 @@ use crate::error::{Error, Result};
 pub struct SavedConnection {
     pub provider: String,
     pub credentials: BTreeMap<String, String>,
+    /// A program, with its arguments, that prints further credentials.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub credential_command: Vec<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub ca_bundle: Option<String>,
@@ -37,8 +40,20 @@ pub struct SavedConnection {
 impl SavedConnection {
     /// Changes with all that decides which account is reached. It is too short to test guesses by.
     pub fn fingerprint(&self) -> String {
-        let account = serde_json::json!([self.endpoint, self.credentials]).to_string();
+        let account = serde_json::json!([self.endpoint, self.credentials]).to_string()
+            + &self.credential_command.join("\0");
         hex::encode(&ring::digest::digest(&ring::digest::SHA256, account.as_bytes()).as_ref()[..4])
+    }
+
+    /// Whoever can write to a cluster must not be able to run a program in the operator, or here.
+    pub fn check_command(&self) -> Result<()> {
+        if self.in_cluster && !self.credential_command.is_empty() {
+            return Err(Error::invalid(
+                "the operator runs no credential command; give a connection in Kubernetes its \
+                 secrets, or a token file",
+            ));
+        }
+        Ok(())
     }
 
     /// Whether the two differ in no more than what the cloud last said.

@@ -1,4 +1,5 @@
 use std::io::IsTerminal;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use geass_app::{Error, Kind, Result};
@@ -20,6 +21,8 @@ use crate::{input, output};
   geass conformance --driver ./my-cloud.wasm --sim http://127.0.0.1:8080 --html report.html
   geass conformance --driver webhook --sim http://127.0.0.1:9000/geass
   geass conformance --connection work --max-machines 2 --record recordings
+  geass conformance --connection lab --max-machines 6 --disposable --only faults --sample 10
+  geass conformance --driver hetzner --compare recordings --only compare
   geass conformance --driver ./my-cloud.wasm --replay recordings")]
 pub struct Conformance {
     /// A provider, or a component's file [default: the project in this folder, or else every built-in
@@ -35,6 +38,12 @@ pub struct Conformance {
     /// The most machines at once, at an account or a service with no /_sim routes
     #[arg(long, value_name = "N")]
     max_machines: Option<u32>,
+    /// Nothing in the connection's account matters: break its requests too, which may leave machines
+    #[arg(long, requires = "connection")]
+    disposable: bool,
+    /// Run at most this many cases of each fault sweep, chosen by the seed
+    #[arg(long, value_name = "N")]
+    sample: Option<NonZeroUsize>,
     /// Do not ask before making real machines
     #[arg(short, long)]
     yes: bool,
@@ -47,6 +56,9 @@ pub struct Conformance {
     /// Replay the recordings in this folder as well as the other layers
     #[arg(long, value_name = "DIR", conflicts_with_all = ["replay", "record"])]
     recordings: Option<PathBuf>,
+    /// Compare the simulation with the recordings of a real account in this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["replay", "connection"])]
+    compare: Option<PathBuf>,
     /// The vendors' API descriptions and real replies, in a folder for each driver
     #[arg(long, value_name = "DIR")]
     vendor: Option<PathBuf>,
@@ -133,6 +145,7 @@ impl Conformance {
         for (flag, folder) in [
             ("--replay", &self.replay),
             ("--recordings", &self.recordings),
+            ("--compare", &self.compare),
             ("--vendor", &self.vendor),
         ] {
             if let Some(folder) = folder.as_ref().filter(|folder| !folder.is_dir()) {
@@ -153,6 +166,8 @@ impl Conformance {
         options.require.clone_from(&self.require);
         options.record.clone_from(&self.record);
         options.recordings.clone_from(&self.recordings);
+        options.compare.clone_from(&self.compare);
+        options.sample = self.sample.map(usize::from);
         options.vendor.clone_from(&self.vendor);
         options.region.clone_from(&self.region);
         options.size.clone_from(&self.size);
@@ -177,7 +192,9 @@ impl Conformance {
             self.ask_before_spending(name, most).await?;
             let config = context.config(name, &saved, approved)?;
             output::note(format!("Running the suite against the account of the connection {name}"));
-            options.target = Target::Live(Box::new(Live::new(config, most)));
+            let mut live = Live::new(config, most);
+            live.disposable = self.disposable;
+            options.target = Target::Live(Box::new(live));
             // Idempotency tokens follow from the seed, and a real cloud remembers them.
             options.seed = self.seed.unwrap_or_else(fresh_seed);
         } else if let Some(url) = &self.sim {
@@ -209,11 +226,23 @@ impl Conformance {
     }
 
     async fn ask_before_spending(&self, connection: &Name, most: u32) -> Result<()> {
-        let what = format!(
-            "This makes and deletes real machines with the connection {connection}: at most {most} at \
-             once, and up to about {} in all. Many clouds bill a full hour for each.",
-            most.saturating_mul(3).saturating_add(10).min(60)
+        let mut what = format!(
+            "This makes and deletes real machines with the connection {connection}: at most {most} at once"
         );
+        if self.disposable {
+            let total = self.sample.map_or("hundreds".into(), |cases| {
+                format!("about {}", cases.get().saturating_mul(6).saturating_add(40))
+            });
+            what += &format!(
+                ", and up to {total} in all. It breaks their requests, so a faulty driver may leave some behind."
+            );
+        } else {
+            what += &format!(
+                ", and up to about {} in all.",
+                most.saturating_mul(3).saturating_add(10).min(60)
+            );
+        }
+        what += " Many clouds bill a full hour for each.";
         input::require_consent(self.yes || most == 0, &format!("{what} Go on?")).await
     }
 
@@ -231,6 +260,7 @@ impl Conformance {
             ("--max-machines", self.max_machines.map(|most| most.to_string())),
             ("--replay", self.replay.as_ref().map(text)),
             ("--recordings", self.recordings.as_ref().map(text)),
+            ("--compare", self.compare.as_ref().map(text)),
             ("--vendor", self.vendor.as_ref().map(text)),
             ("--ca-bundle", self.ca_bundle.as_ref().map(text)),
             ("--region", self.region.clone()),
@@ -247,7 +277,8 @@ impl Conformance {
             .into_iter()
             .chain(repeated)
             .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_quote(&value?))));
-        format!("geass conformance{}", words.collect::<String>())
+        let disposable = if self.disposable { " --disposable" } else { "" };
+        format!("geass conformance{}{disposable}", words.collect::<String>())
     }
 }
 

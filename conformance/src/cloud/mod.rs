@@ -6,7 +6,7 @@ mod remote;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use geass_host::transport::{Failure, Request, Response, Transport};
@@ -21,8 +21,8 @@ pub(crate) enum Cloud {
     BuiltIn(BuiltIn),
     Remote(Box<Remote>),
     Replay(Arc<Player>),
-    /// The connection has its own transport.
-    Live,
+    /// The connection's own transport, where faults are injected before it.
+    Live(OnceLock<Arc<dyn Transport>>),
 }
 
 impl Cloud {
@@ -31,7 +31,10 @@ impl Cloud {
             Self::BuiltIn(simulation) => simulation.send(request),
             Self::Remote(remote) => remote.send(request).await,
             Self::Replay(player) => player.next_reply().await,
-            Self::Live => Err(Failure::NotSent("no fault is injected at a real cloud".into())),
+            Self::Live(own) => match own.get() {
+                Some(transport) => transport.send(request).await,
+                None => Err(Failure::NotSent("no fault is injected at this account".into())),
+            },
         }
     }
 

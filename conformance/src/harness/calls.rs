@@ -31,7 +31,9 @@ impl Waiting<'_> {
             return false;
         }
         self.harness.pause(self.next.max(at_least.unwrap_or_default())).await;
-        self.next = (self.next * 3).min(LONGEST_PAUSE);
+        // A sweep in real time has hundreds of these waits.
+        let growth = if self.harness.is_disposable { 1.3 } else { 3.0 };
+        self.next = self.next.mul_f64(growth).min(LONGEST_PAUSE);
         true
     }
 }
@@ -250,8 +252,7 @@ impl Harness {
 
     /// Removes all that was ever made, by `list` and `delete` alone.
     pub(crate) async fn clean_up(&self) -> Verdict {
-        let clusters: std::collections::BTreeSet<Name> =
-            self.asked.borrow().values().flatten().cloned().collect();
+        let clusters = self.clusters();
         if !clusters.is_empty() {
             self.let_lag_pass().await;
         }

@@ -1,4 +1,5 @@
-//! Judges a run by the simulation's own ledger, never by what the driver says.
+//! Judges a run by the simulation's own ledger. Only a disposable real endpoint, which has none, is
+//! judged by what the driver lists.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +24,10 @@ fn billed(ledger: &Ledger, name: Option<&str>) -> Vec<String> {
 
 impl Harness {
     async fn ledger(&self) -> Verdict<Option<Ledger>> {
-        self.read("ledger", None).await
+        match self.read("ledger", None).await? {
+            None => self.listed_ledger().await,
+            own => Ok(own),
+        }
     }
 
     /// Takes the foreign things as they are now to be how they must stay.

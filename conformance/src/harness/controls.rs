@@ -64,6 +64,19 @@ impl Harness {
         }
     }
 
+    /// For a sweep's case, which needs so many machines at once.
+    pub(crate) fn needs_faults(&self, machines: u32) -> Verdict {
+        if self.max_machines.is_some() && !self.is_disposable {
+            return skipped("it injects faults, so it needs a simulation or a disposable account");
+        }
+        self.needs_machines(machines)
+    }
+
+    /// For cases that must not meet what earlier ones left. At an account each has its own cluster.
+    pub(crate) fn needs_fresh_cloud(&self) -> Verdict {
+        if self.is_disposable { Ok(()) } else { self.needs(&["reset"]) }
+    }
+
     /// A field of `/_sim/info` that a scenario cannot do without.
     pub(crate) fn offered<'a, T>(&self, value: &'a Option<T>, field: &str) -> Verdict<&'a T> {
         value.as_ref().map_or_else(|| skipped(format!("the simulation offers no `{field}`")), Ok)

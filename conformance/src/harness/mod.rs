@@ -8,6 +8,7 @@ mod firewall;
 mod life_cycle;
 mod node;
 mod output;
+mod real;
 mod secrets;
 mod wire;
 
@@ -62,7 +63,10 @@ pub(crate) struct Harness {
     pub cluster: Name,
     pub seed: u64,
     pub started: Timestamp,
-    max_machines: Option<u32>,
+    pub max_machines: Option<u32>,
+    pub is_disposable: bool,
+    /// At a real account, a connection that no fault or recorder sees.
+    observer: Option<Connection>,
     driver: Driver,
     config: ConnectionConfig,
     connection: RefCell<Connection>,
@@ -143,9 +147,12 @@ impl Setup<'_> {
                 let config = remote.connection(self.driver.manifest(), &mut info.credentials);
                 (Cloud::Remote(Box::new(remote.fresh())), info, config, SystemTime::now().into())
             }
-            Site::Live(live) => {
-                (Cloud::Live, Info::default(), live.connection.clone(), SystemTime::now().into())
-            }
+            Site::Live(live) => (
+                Cloud::Live(Default::default()),
+                Info::default(),
+                live.connection.clone(),
+                SystemTime::now().into(),
+            ),
             Site::Replay(recording) => {
                 let mut info = recording.context.info.clone();
                 info.credentials = recording.context.fields.clone();
@@ -181,7 +188,14 @@ impl Harness {
             .credentials
             .iter()
             .fold(config, |config, (key, value)| config.credential(key, value));
-        config = info.region.iter().fold(config, ConnectionConfig::region).recorder(wire.clone());
+        config = info.region.iter().fold(config, ConnectionConfig::region);
+        let observer = matches!(site, Site::Live(_)).then(|| driver.connect(config.clone()));
+        let observer = observer.transpose().must("connecting with these credentials")?;
+        let is_disposable = matches!(site, Site::Live(live) if live.disposable);
+        if is_disposable {
+            config = wire.before_real_transport(config);
+        }
+        config = config.recorder(wire.clone());
         let connection =
             driver.connect(config.clone()).must("connecting with these credentials")?;
         info.region = connection.default_region().map(str::to_owned);
@@ -197,6 +211,8 @@ impl Harness {
                 _ => None,
             },
             secrets: RefCell::new(secrets::of_credentials(driver.manifest(), &info.credentials)),
+            is_disposable,
+            observer,
             driver: driver.clone(),
             connection: RefCell::new(connection),
             random: RefCell::new(random),
@@ -270,7 +286,7 @@ impl Harness {
     async fn finish(&self, verdict: Verdict) -> Verdict {
         self.wire.plan([]);
         self.wire.outage(None);
-        let outlives_us = matches!(*self.wire.cloud, Cloud::Live | Cloud::Remote(_));
+        let outlives_us = matches!(*self.wire.cloud, Cloud::Live(_) | Cloud::Remote(_));
         let verdict = match verdict {
             Ok(()) => self.final_audit().await,
             Err(stop) if outlives_us => match (stop, self.clean_up().await) {
@@ -290,6 +306,7 @@ impl Harness {
             },
             stop => stop,
         };
+        self.remove_shared_firewalls().await;
         match &*self.wire.cloud {
             // Whatever else went wrong followed from the first departure.
             Cloud::Replay(player) => player.verdict(verdict),

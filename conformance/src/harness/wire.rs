@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use geass_host::transport::{Boxed, Exchange, Failure, Recorder, Request, Response, Transport};
+use geass_host::{ConnectionConfig, Limits};
 use geass_model::manifest::Access;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -16,6 +17,10 @@ use crate::stand_ins::StandIns;
 
 /// The host sends a failed read twice more, and a fault that ended sooner would never reach the driver.
 const TRIES_OF_A_READ: u32 = 3;
+
+/// Faults at a real endpoint run in real time, so a write is late by a sixth of the usual time, and
+/// the host expects that.
+const REAL_TIME_DIVISOR: u32 = 6;
 
 pub(crate) struct Wire {
     pub cloud: Arc<Cloud>,
@@ -95,6 +100,21 @@ impl State {
 impl Wire {
     pub(crate) fn new(cloud: Cloud) -> Self {
         Self { cloud: Arc::new(cloud), host_died: Notify::new(), state: Mutex::default() }
+    }
+
+    /// Puts itself between a real connection and its transport.
+    pub(super) fn before_real_transport(
+        self: &Arc<Self>,
+        config: ConnectionConfig,
+    ) -> ConnectionConfig {
+        let (wire, mut limits) = (Arc::clone(self), Limits::default());
+        limits.late_write /= REAL_TIME_DIVISOR;
+        config.limits(limits).interpose(move |real| {
+            if let Cloud::Live(own) = &*wire.cloud {
+                own.get_or_init(|| real);
+            }
+            wire.clone()
+        })
     }
 
     /// Counts requests from 0 again, and breaks those at the given places.
@@ -186,7 +206,9 @@ impl Wire {
         let Some(fault) = locked(&self.state).fault_for(request) else {
             return self.answer(request).await;
         };
+        let is_real = matches!(*self.cloud, Cloud::Live(_));
         if let Some(delay) = fault.delay() {
+            let delay = if is_real { delay / REAL_TIME_DIVISOR } else { delay };
             let (cloud, request) = (Arc::clone(&self.cloud), request.clone());
             let mut state = locked(&self.state);
             state.has_been_late = true;
@@ -201,7 +223,10 @@ impl Wire {
             locked(&self.state).messages.push(Message::new(request, None));
             None
         };
-        if let Some(outcome) = fault.outcome(request, real) {
+        // The host's own time-out would come after the write had landed.
+        let timed_out = (is_real && fault == Fault::LandsLate)
+            .then(|| Err(Failure::MaybeSent("timed out".into())));
+        if let Some(outcome) = fault.outcome(request, real).or(timed_out) {
             locked(&self.state).just_injected = Some(fault);
             return outcome;
         }

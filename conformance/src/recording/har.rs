@@ -209,6 +209,17 @@ impl Entry {
         }
     }
 
+    pub(super) fn message(&self) -> crate::message::Message {
+        let HarRequest { method, url, message, post_data, .. } = self.request.clone();
+        crate::message::Message {
+            method,
+            url,
+            headers: message.headers.into_iter().map(|it| (it.name, it.value)).collect(),
+            body: post_data.map(|body| body.text.into_bytes()).unwrap_or_default(),
+            reply: self.outcome().ok().map(|reply| (reply.status, reply.body)),
+        }
+    }
+
     pub(super) fn outcome(&self) -> Result<Response, Failure> {
         let HarResponse { status, status_text, message, content, not_sent, .. } = &self.response;
         match status {

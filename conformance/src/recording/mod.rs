@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::har::{Creator, Entry, Har, Log, Outline};
 pub(crate) use self::player::Player;
 use crate::info::Info;
+use crate::message::Message;
 
 pub(crate) const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -81,6 +82,10 @@ impl Recording {
         let seed =
             log.context.seed.parse().map_err(|_| "its seed is not a number; record it again")?;
         Ok(Self { context: log.context, seed, entries: log.entries })
+    }
+
+    pub(crate) fn messages(&self) -> impl Iterator<Item = Message> {
+        self.entries.iter().map(Entry::message)
     }
 
     /// Token exchanges are left out: a replay has no credentials to trade. So a run in which a

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use geass_machines::Goal;
 use geass_model::manifest::Access;
 
-use super::{every_fault, in_case};
+use super::cases::{every_fault, sample};
+use super::in_case;
 use crate::harness::{Fault, Harness, Run, Setup, rules};
 use crate::scenarios::firewall_rules::{AFTER, BEFORE, DROPPED, KEPT, plant_rule};
 use crate::scenarios::firewalls::STRANGER;
@@ -41,7 +42,7 @@ pub(super) fn run(setup: Setup) -> (Run, u64) {
         if last.verdict.is_ok() {
             last = run(call, None);
         }
-        for (place, fault) in faults(requests.take()) {
+        for (place, fault) in faults(setup, &requests.take()) {
             if last.verdict.is_err() {
                 return (last, cases);
             }
@@ -56,11 +57,12 @@ pub(super) fn run(setup: Setup) -> (Run, u64) {
 
 /// A failed read ends the call, unless the driver takes it for a missing or an empty firewall. So
 /// reads get one plain failure, and those that can mislead.
-fn faults(requests: Vec<Access>) -> impl Iterator<Item = (usize, Fault)> {
-    every_fault(requests.clone()).filter(move |(place, fault)| {
-        requests.get(*place) == Some(&Access::Write)
-            || matches!(fault, Fault::ServerError | Fault::NotFoundPage | Fault::CutOff)
-    })
+fn faults(setup: Setup, requests: &[Access]) -> Vec<(usize, Fault)> {
+    let writes = |(place, _): &(usize, Fault)| requests.get(*place) == Some(&Access::Write);
+    let telling = every_fault(requests).filter(|case| {
+        writes(case) || matches!(case.1, Fault::ServerError | Fault::NotFoundPage | Fault::CutOff)
+    });
+    sample(setup, telling.collect(), writes)
 }
 
 type Planned = Option<(usize, Fault)>;

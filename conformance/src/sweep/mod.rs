@@ -1,17 +1,26 @@
 //! A fault at every request in turn, and several at random.
 
+mod cases;
 mod firewalls;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use geass_machines::{Goal, Place, Step, Twins};
 use geass_model::State;
 use geass_model::manifest::Access;
 
+use self::cases::{every_fault, first_failure, sample};
 use crate::harness::{Fault, Harness, Node, Run, Setup, names_and_ids};
+use crate::locked;
 use crate::verdict::{Expect, Stop, Verdict, describe, ensure, failed};
 
-const RANDOM_RUNS: u64 = 25;
+const RANDOM_RUNS: usize = 25;
+const RANDOM_MACHINES: u32 = 3;
+/// One, and the second that a faulty driver makes.
+const CASE_MACHINES: u32 = 2;
+const LISTED_MACHINES: u32 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sweep {
@@ -70,20 +79,23 @@ enum Reaction {
 impl Sweep {
     /// The first case that fails, or else the run with no fault; and how many cases ran.
     pub(crate) fn run(self, setup: Setup) -> (Run, u64) {
-        let (requests, cases) = (RefCell::default(), Cell::new(0));
+        let (requests, cases) = (Mutex::default(), Cell::new(0));
         let script = match self {
             Self::Firewall => return firewalls::run(setup),
             Self::Random => return random_runs(setup),
             // Reads change nothing, so all their cases share one cloud.
             Self::Get => {
-                return (setup.run(async |harness| get(harness, &cases).await), cases.get());
+                return (setup.run(async |harness| get(harness, setup, &cases).await), cases.get());
             }
             Self::List => {
-                return (setup.run(async |harness| list(harness, &cases).await), cases.get());
+                return (
+                    setup.run(async |harness| list(harness, setup, &cases).await),
+                    cases.get(),
+                );
             }
             Self::Create | Self::Delete => async |harness: &Harness, case: Case| {
-                harness.needs_simulation()?;
-                harness.needs(&["reset"])?;
+                harness.needs_faults(CASE_MACHINES)?;
+                harness.needs_fresh_cloud()?;
                 if self == Self::Create {
                     create(harness, case, &requests).await
                 } else {
@@ -97,38 +109,31 @@ impl Sweep {
         if clean.verdict.is_err() {
             return (clean, 0);
         }
-        for (place, fault) in every_fault(requests.take()) {
-            let reactions = [
-                (Reaction::Retries, "retries"),
-                (Reaction::GivesUp, "gives up"),
-                (Reaction::Reverses, "retries and then reverses it"),
-            ];
-            for (reaction, words) in
-                reactions.into_iter().take(2 + usize::from(fault.delay().is_some()))
-            {
-                let mut run = setup.run(async |harness| {
-                    script(harness, Case { fault: Some((place, fault)), reaction }).await
-                });
-                cases.set(cases.get() + 1);
-                if run.verdict.is_err() {
-                    run.verdict = in_case(
-                        run.verdict,
-                        format!("request {} is {fault}, and the caller {words}", place + 1),
-                    );
-                    return (run, cases.get());
-                }
-            }
-        }
-        (clean, cases.get())
+        let sent = std::mem::take(&mut *locked(&requests));
+        let reactions = [
+            (Reaction::Retries, "retries"),
+            (Reaction::GivesUp, "gives up"),
+            (Reaction::Reverses, "retries and then reverses it"),
+        ];
+        let all = every_fault(&sent).flat_map(|(place, fault)| {
+            let fitting = reactions.into_iter().take(2 + usize::from(fault.delay().is_some()));
+            fitting.map(move |reaction| (place, fault, reaction))
+        });
+        let chosen = sample(setup, all.collect(), |it| sent.get(it.0) == Some(&Access::Write));
+        let (failure, count) = first_failure(
+            setup,
+            chosen,
+            CASE_MACHINES,
+            |setup, (place, fault, (reaction, words))| {
+                let case = Case { fault: Some((place, fault)), reaction };
+                let mut run = setup.run(async |harness| script(harness, case).await);
+                let case = format!("request {} is {fault}, and the caller {words}", place + 1);
+                run.verdict = in_case(run.verdict, case);
+                run
+            },
+        );
+        (failure.unwrap_or(clean), count)
     }
-}
-
-/// A read that is late changes nothing.
-fn every_fault(requests: Vec<Access>) -> impl Iterator<Item = (usize, Fault)> {
-    requests.into_iter().enumerate().flat_map(|(place, access)| {
-        let applies = move |fault: &Fault| access == Access::Write || fault.delay().is_none();
-        Fault::SWEPT.into_iter().filter(applies).map(move |fault| (place, fault))
-    })
 }
 
 fn in_case<T>(verdict: Verdict<T>, case: String) -> Verdict<T> {
@@ -150,7 +155,7 @@ async fn until_the_fault(harness: &Harness, node: &Node, goal: Goal<'_>) -> Verd
     Ok(())
 }
 
-async fn create(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
+async fn create(harness: &Harness, case: Case, requests: &Mutex<Vec<Access>>) -> Verdict {
     let node = harness.node("web")?;
     harness.wire.plan(case.fault);
     if case.reaction == Reaction::GivesUp {
@@ -159,7 +164,7 @@ async fn create(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) 
         harness.reach(&node, Goal::Exist(&node.request)).await?;
     }
     if case.fault.is_none() {
-        requests.replace(harness.wire.sent());
+        *locked(requests) = harness.wire.sent();
     }
     harness.wire.plan([]);
     if case.reaction != Reaction::Retries {
@@ -176,7 +181,7 @@ async fn create(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) 
     crate::scenarios::expect_guarded(harness, &node).await
 }
 
-async fn delete(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) -> Verdict {
+async fn delete(harness: &Harness, case: Case, requests: &Mutex<Vec<Access>>) -> Verdict {
     let node = harness.node("web")?;
     harness.bring_up(&node).await?;
     harness.wire.plan(case.fault);
@@ -187,7 +192,7 @@ async fn delete(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) 
     }
     harness.tear_down(&node).await?;
     if case.fault.is_none() {
-        requests.replace(harness.wire.sent());
+        *locked(requests) = harness.wire.sent();
     }
     if case.reaction == Reaction::Reverses {
         let next = harness.node("web")?;
@@ -201,6 +206,7 @@ async fn delete(harness: &Harness, case: Case, requests: &RefCell<Vec<Access>>) 
 /// Runs `read` clean, then under every fault from a fresh host. It may fail only as temporary.
 async fn sweep_read(
     harness: &Harness,
+    setup: Setup<'_>,
     cases: &Cell<u64>,
     read: impl AsyncFn() -> geass_model::Result<Verdict>,
 ) -> Verdict {
@@ -208,8 +214,9 @@ async fn sweep_read(
     harness.restart()?;
     harness.wire.plan([]);
     read().await.must("the call with no fault")??;
-    for (place, fault) in every_fault(harness.wire.sent()) {
-        harness.pause(std::time::Duration::from_secs(20)).await;
+    let all = every_fault(&harness.wire.sent()).collect();
+    for (place, fault) in sample(setup, all, |_| false) {
+        harness.pause(Duration::from_secs(if harness.is_disposable { 1 } else { 20 })).await;
         harness.restart()?;
         harness.wire.plan([(place, fault)]);
         cases.set(cases.get() + 1);
@@ -223,8 +230,8 @@ async fn sweep_read(
     Ok(())
 }
 
-async fn get(harness: &Harness, cases: &Cell<u64>) -> Verdict {
-    harness.needs_simulation()?;
+async fn get(harness: &Harness, setup: Setup<'_>, cases: &Cell<u64>) -> Verdict {
+    harness.needs_faults(1)?;
     let node = harness.node("web")?;
     let reference = harness.reference(&node, &harness.bring_up(&node).await?);
     let judge = |machine: geass_model::Machine| {
@@ -235,13 +242,15 @@ async fn get(harness: &Harness, cases: &Cell<u64>) -> Verdict {
         );
         Ok(())
     };
-    sweep_read(harness, cases, async || harness.get_once(&reference).await.map(judge)).await
+    sweep_read(harness, setup, cases, async || harness.get_once(&reference).await.map(judge)).await
 }
 
-async fn list(harness: &Harness, cases: &Cell<u64>) -> Verdict {
-    harness.needs_simulation()?;
-    let nodes =
-        (1..=6).map(|number| harness.node(&format!("web{number}"))).collect::<Verdict<Vec<_>>>()?;
+async fn list(harness: &Harness, setup: Setup<'_>, cases: &Cell<u64>) -> Verdict {
+    harness.needs_faults(1)?;
+    let count = harness.max_machines.unwrap_or(u32::MAX).min(LISTED_MACHINES);
+    let nodes = (1..=count)
+        .map(|number| harness.node(&format!("web{number}")))
+        .collect::<Verdict<Vec<_>>>()?;
     let wanted = names_and_ids(&harness.launch_all(&nodes).await?);
     let listing = harness.listing(&harness.cluster);
     let judge = |listed: Vec<geass_model::Machine>| {
@@ -249,33 +258,36 @@ async fn list(harness: &Harness, cases: &Cell<u64>) -> Verdict {
         ensure!(got == wanted, "list fails or gives {wanted:?}", "it gave {got:?}");
         Ok(())
     };
-    sweep_read(harness, cases, async || harness.list_once(&listing).await.map(judge)).await
+    sweep_read(harness, setup, cases, async || harness.list_once(&listing).await.map(judge)).await
 }
 
 /// Run `n` uses the seed plus `n`, so that the seed of a failed run repeats it as the first.
 fn random_runs(setup: Setup) -> (Run, u64) {
-    let mut count = 0;
-    loop {
-        let seed = setup.seed.wrapping_add(count);
+    let one = |seed| {
         let mut run = Setup { seed, ..setup }.run(random_run);
-        count += 1;
-        if run.verdict.is_err() || count == RANDOM_RUNS {
-            run.verdict = in_case(run.verdict, format!("the seed is {seed}"));
-            return (run, count);
-        }
+        run.verdict = in_case(run.verdict, format!("the seed is {seed}"));
+        run
+    };
+    let first = one(setup.seed);
+    if first.verdict.is_err() {
+        return (first, 1);
     }
+    let runs = setup.options.sample.unwrap_or(RANDOM_RUNS).min(RANDOM_RUNS) as u64;
+    let seeds = (1..runs).map(|number| setup.seed.wrapping_add(number)).collect();
+    let (failure, count) = first_failure(setup, seeds, RANDOM_MACHINES, |_, seed| one(seed));
+    (failure.unwrap_or(first), count + 1)
 }
 
 async fn random_run(harness: &Harness) -> Verdict {
-    harness.needs_simulation()?;
-    harness.needs(&["reset"])?;
+    harness.needs_faults(RANDOM_MACHINES)?;
+    harness.needs_fresh_cloud()?;
     let plan_faults = |within: usize| {
         let any_fault = || Fault::SWEPT.get(harness.random(Fault::SWEPT.len())).copied();
         harness.wire.plan(
             (0..=harness.random(4)).filter_map(|_| Some((harness.random(within), any_fault()?))),
         );
     };
-    for number in 1..=3 {
+    for number in 1..=RANDOM_MACHINES {
         let node = harness.node(&format!("web{number}"))?;
         plan_faults(14);
         if harness.random(4) == 0 {

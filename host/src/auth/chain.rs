@@ -10,6 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::cache::{RENEWAL_MARGIN, Token, TokenCache, Validity};
+use super::command::Command;
 use super::discovery::Services;
 use super::grant::{DEFAULT_LIFETIME, FORM, form, json_escaped, lifetime_until};
 use super::reply::{Document, error_words};
@@ -30,6 +31,7 @@ pub(crate) struct Chain {
     values: Values,
     fields: BTreeMap<String, String>,
     files: BTreeMap<String, TokenFile>,
+    command: Option<Command>,
 }
 
 pub(crate) struct Step {
@@ -69,6 +71,7 @@ impl Chain {
         auth: &Auth,
         inputs: &mut Inputs,
         config: &ConnectionConfig,
+        command: Option<Command>,
     ) -> Result<Self> {
         let Inputs { values, fields, .. } = inputs;
         let exchanges = manifest.exchanges_for(auth);
@@ -110,7 +113,16 @@ impl Chain {
             endpoints.extend(fill_url(url, fields)?.map(TokenEndpoint::from));
         }
         let (auth, values, fields) = (auth.clone(), values.clone(), fields.clone());
-        Ok(Self { steps, auth, cache: TokenCache::default(), endpoints, values, fields, files })
+        Ok(Self {
+            steps,
+            auth,
+            cache: TokenCache::default(),
+            endpoints,
+            values,
+            fields,
+            files,
+            command,
+        })
     }
 
     pub(super) fn depends_on_clock(&self) -> bool {
@@ -119,11 +131,22 @@ impl Chain {
         !all.all(|it| matches!(it, Auth::None(_) | Basic(_) | Header(_) | Login(_) | Oauth2(_)))
     }
 
-    /// Begins a run, with what the token files hold now.
+    /// Begins a run, with what the command prints and the token files hold now.
     pub(crate) async fn start(&self, secrets: &Secrets) -> Result<Gathered> {
         let values = self.values.clone();
         let (held, services) = Default::default();
         let mut gathered = Gathered { values, validity: Validity::endless(), held, services };
+        if let Some(command) = &self.command {
+            let issued = command.renew().await?;
+            gathered.validity = issued.validity.unwrap_or(gathered.validity);
+            for (name, value) in issued.values {
+                if command.is_secret(&name) {
+                    gathered.add(name, value, secrets);
+                } else {
+                    gathered.values.0.insert(name, value.into());
+                }
+            }
+        }
         for (name, file) in &self.files {
             gathered.add(name.clone(), file.token().await?, secrets);
         }

@@ -4,6 +4,7 @@
 mod basic;
 mod cache;
 mod chain;
+mod command;
 mod discovery;
 mod google;
 mod grant;
@@ -28,6 +29,7 @@ use secrecy::ExposeSecret;
 
 pub(crate) use self::cache::{Token, TokenCache};
 pub(crate) use self::chain::{Chain, Gathered, Step, TokenEndpoint};
+use self::command::{Command, Issued};
 pub(crate) use self::discovery::Services;
 use self::header::Headers;
 use self::scheme::{Inputs, Values, unusable};
@@ -92,7 +94,11 @@ impl Credentials {
     pub(crate) fn new(manifest: &Manifest, config: &ConnectionConfig) -> Result<Self> {
         let given =
             config.credentials.iter().map(|(key, value)| (key.as_str(), value.expose_secret()));
-        let mut all = manifest.check_credentials(given)?;
+        let command = Command::of(manifest, config);
+        let Issued { values: mut all, validity } = match &command {
+            Some(command) => command.issue()?,
+            None => Issued { values: manifest.check_credentials(given)?, validity: None },
+        };
         for (name, derived) in &manifest.derived {
             if let Some(value) = all.get(&derived.from).and_then(|from| derived.values.get(from)) {
                 all.insert(name.clone(), value.clone());
@@ -123,10 +129,13 @@ impl Credentials {
         let auth = auth.ok_or_else(|| unusable("credential fields are missing"))?;
         let tls = tls::of(manifest, &values, config)?;
         let mut inputs = Inputs { values, fields, secrets };
-        let method = if manifest.exchanges_for(auth).is_empty() {
-            Method::new(auth, &mut inputs)?
-        } else {
-            Method::Exchange(Chain::new(manifest, auth, &mut inputs, config)?.into())
+        let direct =
+            manifest.exchanges_for(auth).is_empty().then(|| Method::new(auth, &mut inputs));
+        let method = match (direct.transpose()?, command.filter(|_| validity.is_some())) {
+            (Some(method), None) => method,
+            (_, renewed_by) => Method::Exchange(
+                Chain::new(manifest, auth, &mut inputs, config, renewed_by)?.into(),
+            ),
         };
         let Inputs { fields, secrets, .. } = inputs;
         Ok(Self { fields, secrets, method, tls, permission: Some(manifest.auth_permission(auth)) })

@@ -72,8 +72,7 @@ impl TokenSource {
         let (token, lifetime) =
             self.format.read(reply, asked_at).filter(|_| (200..300).contains(&reply.status))?;
         let held = vec![secrets.add_token(&token)];
-        let renew_at = asked_at.after(lifetime - RENEWAL_MARGIN.min(lifetime / 5));
-        let validity = Validity { renew_at, usable_until: renew_at };
+        let validity = Validity::new(asked_at, lifetime, RENEWAL_MARGIN);
         Some(Token {
             signer: Box::new(self.format.headers(&token)?),
             validity,

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use geass_host::model::{ErrorKind, Manifest};
+use geass_host::model::ErrorKind;
 use geass_host::transport::{Exchange, Recorder};
 use geass_host::{Connection, ConnectionConfig, Driver, TokenFiles};
 use serde_json::json;
@@ -236,12 +236,6 @@ async fn only_token_files_under_an_allowed_folder_are_read() {
     assert!(relative.message.contains("absolute path"));
 }
 
-fn parse(tables: &str) -> geass_host::model::Result<Manifest> {
-    let head = "format = 1\nid = \"a\"\nname = \"A\"\ndescription = \"\"\nversion = \"1\"\n\
-                region = { meaning = \"\", pattern = \"[a-z]+\" }";
-    Manifest::parse(format!("{head}{tables}").as_bytes())
-}
-
 #[test]
 fn a_manifest_cannot_name_a_token_file_or_expose_a_value() {
     let lifetime = "lifetime_seconds = 7200";
@@ -258,14 +252,14 @@ fn a_manifest_cannot_name_a_token_file_or_expose_a_value() {
         (lifetime, "fields.mode = \"a\"", "declared twice"),
         (lifetime, "form.a = \"b\"", "either form or json"),
     ] {
-        let error = parse(&TABLES.replace(right, wrong)).unwrap_err();
+        let error = manifest_with(&TABLES.replace(right, wrong)).unwrap_err();
         assert!(error.message.contains(cure), "{wrong}: {error}");
     }
 }
 
 #[test]
 fn a_changed_exchange_needs_approval() {
-    let approved = parse(TABLES).unwrap().permissions();
+    let approved = manifest_with(TABLES).unwrap().permissions();
     for (old, new) in [
         ("things/second", "things/other"),
         ("Token = ", "Other = "),
@@ -274,7 +268,7 @@ fn a_changed_exchange_needs_approval() {
         (", token_file = true", ""),
     ] {
         assert!(
-            !parse(&TABLES.replace(old, new)).unwrap().permissions().is_subset(&approved),
+            !manifest_with(&TABLES.replace(old, new)).unwrap().permissions().is_subset(&approved),
             "{new}"
         );
     }

@@ -2,10 +2,8 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
 
 use geass_host::transport::{Failure, HttpTransport, Request, Response, Transport};
-use rustls::pki_types::PrivateKeyDer;
 
 fn read_head(stream: &mut impl Read) -> String {
     let (mut head, mut byte) = (Vec::new(), [0]);
@@ -28,20 +26,17 @@ fn serve(answer: Vec<u8>) -> u16 {
 }
 
 /// The name is never looked up: only the address given is dialled.
-async fn send(ca_bundle: Option<&str>, scheme: &str, port: u16) -> Result<Response, Failure> {
-    let mut request = Request::new("GET", &format!("{scheme}://service.test:{port}/"));
+async fn send(port: u16) -> Result<Response, Failure> {
+    let mut request = Request::new("GET", &format!("http://service.test:{port}/"));
     request.addresses = Some(vec!["127.0.0.1".parse().unwrap()]);
     request.max_reply_bytes = 1000;
-    HttpTransport::new(ca_bundle).unwrap().send(&request).await
+    HttpTransport::new(None).unwrap().send(&request).await
 }
 
 #[tokio::test]
 async fn a_reply_that_is_cut_off_or_missing_may_have_been_acted_on() {
     for answer in ["", "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nhalf"] {
-        assert!(
-            matches!(send(None, "http", serve(answer.into())).await, Err(Failure::MaybeSent(_))),
-            "{answer}"
-        );
+        assert!(matches!(send(serve(answer.into())).await, Err(Failure::MaybeSent(_))), "{answer}");
     }
 }
 
@@ -49,46 +44,12 @@ async fn a_reply_that_is_cut_off_or_missing_may_have_been_acted_on() {
 async fn an_oversized_reply_is_refused_whether_or_not_it_says_so() {
     for head in ["Content-Length: 99999999999", "Connection: close"] {
         let answer = format!("HTTP/1.1 200 OK\r\n{head}\r\n\r\n{}", "x".repeat(1001));
-        assert_eq!(send(None, "http", serve(answer.into())).await, Err(Failure::TooLarge));
+        assert_eq!(send(serve(answer.into())).await, Err(Failure::TooLarge));
     }
 }
 
 #[tokio::test]
 async fn the_transport_follows_no_redirect() {
     let answer = "HTTP/1.1 302 Found\r\nLocation: /elsewhere\r\nContent-Length: 0\r\n\r\n";
-    assert_eq!(send(None, "http", serve(answer.into())).await.unwrap().status, 302);
-}
-
-#[tokio::test]
-async fn a_private_authority_is_trusted_only_with_its_bundle() {
-    let identity = rcgen::generate_simple_self_signed(["service.test".to_owned()]).unwrap();
-    let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
-    #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider);
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().take(2) {
-            let mut tls = rustls::StreamOwned::new(
-                rustls::ServerConnection::new(config.clone()).unwrap(),
-                stream.unwrap(),
-            );
-            read_head(&mut tls);
-            let _ = tls.write_all(b"HTTP/1.1 204 No Content\r\n\r\n");
-        }
-    });
-
-    let refused = send(None, "https", port).await.unwrap_err();
-    assert!(matches!(&refused, Failure::NotSent(why) if why.contains("CA bundle")), "{refused}");
-    let as_saved_on_windows = format!("\u{feff}{}", identity.cert.pem().replace('\n', "\r\n"));
-    assert_eq!(send(Some(&as_saved_on_windows), "https", port).await.unwrap().status, 204);
-    assert!(
-        HttpTransport::new(Some("not a certificate"))
-            .unwrap_err()
-            .message
-            .contains("no certificate")
-    );
+    assert_eq!(send(serve(answer.into())).await.unwrap().status, 302);
 }

@@ -1,4 +1,6 @@
 mod attempts;
+mod commands;
+mod discovery;
 mod exchanges;
 mod files;
 mod http;
@@ -11,3 +13,4 @@ mod secrets;
 mod signers;
 mod slots;
 mod support;
+mod tls;

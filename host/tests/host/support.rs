@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use geass_host::model::manifest::SECTION;
-use geass_host::model::{Attempt, CreateRequest, Created, Result, Timestamp};
+use geass_host::model::{Attempt, CreateRequest, Created, Manifest, Result, Timestamp};
 use geass_host::transport::{Boxed, Failure, Request, Resolver, Response, Transport};
 use geass_host::{Connection, ConnectionConfig, Driver, DriverFile, Host, RuntimeClock};
 
@@ -32,12 +32,20 @@ pub fn without_manifest() -> Vec<u8> {
     bytes
 }
 
-/// The misbehaving component under a manifest with these `credentials`, `auth` and `hosts`.
-pub fn driver_with(tables: &str) -> Driver {
-    let manifest = format!(
+fn manifest_text(tables: &str) -> String {
+    format!(
         "format = 1\nid = \"test\"\nname = \"Test\"\ndescription = \"\"\nversion = \"1\"\n\
          region = {{ meaning = \"\", pattern = \"[a-z0-9-]+\" }}\n{tables}"
-    );
+    )
+}
+
+pub fn manifest_with(tables: &str) -> Result<Manifest> {
+    Manifest::parse(manifest_text(tables).as_bytes())
+}
+
+/// The misbehaving component under a manifest with these `credentials`, `auth` and `hosts`.
+pub fn driver_with(tables: &str) -> Driver {
+    let manifest = manifest_text(tables);
     let component = geass_pack::with_manifest(without_manifest(), manifest.as_bytes()).unwrap();
     HOST.load(&DriverFile::parse(component).unwrap()).unwrap()
 }

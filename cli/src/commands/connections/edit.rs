@@ -22,6 +22,7 @@ use crate::{input, output};
   geass connections add work --provider aws --from-file ~/.aws/credentials --profile prod
   geass connections add work --provider hetzner --credential-file token=./token.txt
   geass connections add work --provider hetzner --region fsn1 --credential-file token=- < token.txt
+  geass connections add work --provider hetzner --credential-command 'pass show hcloud'
   geass connections add lab --provider webhook --credential url=https://machines.example.com")]
 #[command(arg = crate::dry_run::flag())]
 pub struct Add {
@@ -65,6 +66,10 @@ pub struct Update {
 
 #[derive(Default, PartialEq, clap::Args)]
 struct Options {
+    /// A program that prints the secret, or credentials as JSON; it runs with no shell whenever they
+    /// are needed, and they are not stored
+    #[arg(long, value_name = "COMMAND", conflicts_with = "import")]
+    credential_command: Option<String>,
     /// The region for commands that name none
     #[arg(long)]
     region: Option<String>,
@@ -82,8 +87,11 @@ impl Options {
             Some(path) if path.is_empty() => Some(String::new()),
             path => input::read_ca_bundle(path.as_deref().map(Path::new))?,
         };
+        let unbalanced = || Error::usage("--credential-command has a quote that does not end");
+        let command = self.credential_command.map(|it| shlex::split(&it).ok_or_else(unbalanced));
         Ok(Settings {
             credentials: Values::new(),
+            credential_command: command.transpose()?,
             region: self.region,
             endpoint: self.endpoint,
             ca_bundle,
@@ -104,7 +112,8 @@ impl Add {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (name, file) = (parse_name(&self.name)?, context.provider(&self.provider)?);
         let (manifest, imports) = (file.manifest(), !self.import.is_empty());
-        let credentials = if imports {
+        let has_command = self.options.credential_command.is_some();
+        let credentials = if imports || has_command {
             self.credentials.given(manifest)
         } else {
             self.credentials.read(manifest)
@@ -116,7 +125,9 @@ impl Add {
             self.import.fill(context, &self.provider, None, &mut settings)?;
             credentials::complete_from_environment(manifest, &mut settings.credentials)?;
         }
-        credentials::ask_for_missing(manifest, &mut settings.credentials)?;
+        if !has_command {
+            credentials::ask_for_missing(manifest, &mut settings.credentials)?;
+        }
         context.show(connections::Add { name, provider: self.provider, settings }, describe).await
     }
 }
@@ -136,7 +147,9 @@ impl Update {
     }
 
     fn new_credentials(&self, manifest: &Manifest, old: &Values) -> Result<Values> {
-        if !self.import.is_empty() {
+        if !self.import.is_empty()
+            || self.options.credential_command.as_ref().is_some_and(|it| !it.is_empty())
+        {
             return self.credentials.given(manifest);
         }
         // A variable left over from another connection must not ride in on a change of region.

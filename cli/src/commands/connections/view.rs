@@ -23,8 +23,9 @@ pub fn describe(view: &Connection) -> String {
         ),
     ];
     let origins = (!view.origins.is_empty()).then(|| ("Pinned origins", joined(&view.origins)));
+    let command = view.credential_command.clone().map(|program| ("Credential command", program));
     let warnings = view.warnings.iter().map(|text| ("Warning", text.clone()));
-    details(rows.into_iter().chain(origins).chain(warnings))
+    details(rows.into_iter().chain(command).chain(origins).chain(warnings))
 }
 
 pub fn connections_table(views: &[Connection], store: ConnectionStore) -> String {
