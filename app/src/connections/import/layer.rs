@@ -48,6 +48,10 @@ impl<'a> Layer<'a> {
         self.document.is_none()
     }
 
+    pub fn is_overlay(&self) -> bool {
+        self.document.is_some_and(|file| file.kind.overlay)
+    }
+
     fn get(&self, key: &str) -> Option<Value> {
         let value = match (key, self.document) {
             (PROFILE, _) => self.profile.as_deref()?.into(),

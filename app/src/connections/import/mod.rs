@@ -109,7 +109,8 @@ impl Import<'_> {
         }
     }
 
-    /// `login` is the first layer with a secret. No part of a login comes from another such layer.
+    /// `login` is the first layer with a secret. No part of a login comes from another such layer,
+    /// except the one beneath an overlay.
     fn take_fields(
         &self,
         app: &App,
@@ -122,6 +123,7 @@ impl Import<'_> {
         let secrets = proofs(manifest).map(|it| it.name.as_str());
         let login_fields =
             BTreeSet::from_iter(manifest.auth.iter().flat_map(|auth| auth.needs()).chain(secrets));
+        let beneath = login.and_then(|at| (at..layers.len()).find(|at| !layers[*at].is_overlay()));
         let given = present(&settings.credentials, &settings.region);
         let saved = self.existing.map(|(_, saved)| present(&saved.credentials, &saved.region));
         let saved = saved.unwrap_or_default();
@@ -132,7 +134,9 @@ impl Import<'_> {
                 continue;
             }
             let is_login = login_fields.contains(field);
-            let fits = |at: &usize| !(is_login && layers[*at].has_secret(manifest));
+            let fits = |at: &usize| {
+                !(is_login && layers[*at].has_secret(manifest)) || beneath == Some(*at)
+            };
             let mut order =
                 login.filter(|_| is_login).into_iter().chain((0..layers.len()).filter(fits));
             let Some(at) = order.find(|at| layers[*at].has(field)) else {

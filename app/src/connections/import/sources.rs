@@ -58,7 +58,12 @@ impl<'a> Sources<'a> {
             found.retain(|document| has_usual_name(document.kind, path));
             files = Search::beside(import, path);
         }
+        // An overlay's keys are among those of the file beneath it.
+        if found.iter().any(|document| !document.kind.overlay) {
+            found.retain(|document| !document.kind.overlay);
+        }
         files.found.splice(..0, found);
+        files.found.sort_by_key(|document| !document.kind.overlay);
         let variables = environment(import.profile_variable.as_deref().into_iter())?;
         Ok(Self { import, variables, variables_origin: None, files })
     }

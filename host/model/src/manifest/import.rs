@@ -62,6 +62,9 @@ pub struct ImportFile {
     /// Places, and the text that each must have for the keys to count.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub only_if: BTreeMap<String, String>,
+    /// It is laid over the next file, so its login may be completed from there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlay: bool,
     /// The keys, within a profile if there are any.
     #[serde(default)]
     pub keys: FieldSources,
