@@ -115,6 +115,7 @@ fn sizes_of_an_unknown_region_are_an_error_at_every_cloud() {
         ("hetzner", "fsn", "fsn1"),
         ("linode", "eu-wes", ""),
         ("oci", "eu-nowhere-1", ""),
+        ("openstack", "RegionOn", "RegionOne"),
         ("ovhcloud", "GRA99", ""),
         ("scaleway", "fr-pra-1", ""),
         ("upcloud", "de-fra9", "de-fra1"),

@@ -49,7 +49,14 @@ impl Setup {
     fn run(&self, line: &str) -> Ran {
         let mut command = self.user.command(&self.fill(line));
         let ran = finish(command.envs(self.variables.clone()).spawn().unwrap());
-        let secret_names = ["token", "secretAccessKey", "clientSecret", "secretKey", "apiKey"];
+        let secret_names = [
+            "token",
+            "secretAccessKey",
+            "clientSecret",
+            "secretKey",
+            "apiKey",
+            "applicationCredentialSecret",
+        ];
         let own = self.cloud.pairs("credentials").into_iter();
         let own = own.filter(|(key, _)| secret_names.contains(&key.as_str())).map(|it| it.1);
         for secret in own.chain([WRONG.into(), "PRIVATE KEY".into()]) {
@@ -367,6 +374,35 @@ fn oracle_inherits_from_default_and_follows_key_file() {
         ]);
         oci.imports("--from-env").says(key.0);
     }
+}
+
+#[test]
+fn openstack_lays_secure_yaml_over_clouds_yaml_and_reads_an_openrc() {
+    let clouds = "clouds:\n  sso: {auth_type: v3oidcpassword, auth: {password: <wrong>}}\n  lab:\n    \
+        region_name: <region>\n    auth:\n      auth_url: <authUrl>\n      \
+        application_credential_id: <applicationCredentialId>\n      application_credential_secret: <wrong>\n";
+    let secure =
+        "clouds: {lab: {auth: {application_credential_secret: <applicationCredentialSecret>}}}";
+    let openrc = "#!/usr/bin/env bash\n\nexport OS_AUTH_TYPE=v3applicationcredential\n\
+        export OS_AUTH_URL=<authUrl>\nexport OS_REGION_NAME=\"<region>\"\n\
+        export OS_APPLICATION_CREDENTIAL_ID=<applicationCredentialId>\n\
+        export OS_APPLICATION_CREDENTIAL_SECRET=<applicationCredentialSecret>\n";
+    let files = [
+        (".config/openstack/clouds.yaml", clouds),
+        (".config/openstack/secure.yaml", secure),
+        ("openrc.sh", openrc),
+    ];
+    let mut openstack = Setup::new("openstack", &files);
+    for (variables, flags) in [
+        (&[][..], "--from-file .config/openstack/clouds.yaml --profile lab"),
+        (&[("OS_CLOUD", "lab")], "--from-env"),
+        (&[], "--from-file openrc.sh"),
+    ] {
+        openstack.set(variables).add(flags).ok();
+        assert_eq!(openstack.stored()["region"], openstack.cloud.info("region"));
+    }
+    openstack.refuses("--profile sso").says("application credential");
+    openstack.refuses("--profile other").says("lab, sso");
 }
 
 const HCLOUD: &str = "active_context = \"work\"\n[[contexts]]\nname = \"old\"\ntoken = \"<wrong>\"\n\

@@ -196,7 +196,7 @@ async fn a_node_says_what_and_where_it_is_at_every_cloud() {
         );
         assert_eq!(
             zone != region,
-            ["aws", "gcp", "oci", "scaleway"].contains(&cloud),
+            ["aws", "gcp", "oci", "openstack", "scaleway"].contains(&cloud),
             "{cloud}: {labels}"
         );
         assert!(

@@ -9,6 +9,7 @@ mod gcp;
 mod hetzner;
 mod linode;
 mod oci;
+mod openstack;
 mod ovhcloud;
 mod scaleway;
 mod upcloud;
@@ -30,4 +31,5 @@ pub const ALL: &[(&str, Constructor)] = &[
     ("upcloud", upcloud::new),
     ("vultr", vultr::new),
     ("webhook", webhook::new),
+    ("openstack", openstack::new),
 ];

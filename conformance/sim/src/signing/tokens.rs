@@ -40,7 +40,10 @@ impl Tokens {
 
     /// The scope of the request's token, if that is good.
     pub fn check(&self, world: &World, request: &Request) -> Result<&str, Refusal> {
-        let token = request.bearer().ok_or(Refusal::Missing)?;
+        self.scope_of(world, request.bearer().ok_or(Refusal::Missing)?)
+    }
+
+    pub fn scope_of(&self, world: &World, token: &str) -> Result<&str, Refusal> {
         let grant = self.0.get(token).filter(|_| !world.switches.revoked);
         let grant = grant.ok_or(Refusal::Invalid)?;
         if world.now >= grant.expires_at || grant.generation != world.switches.token_generation {

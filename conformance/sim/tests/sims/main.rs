@@ -9,6 +9,7 @@ mod gcp;
 mod hetzner;
 mod linode;
 mod oci;
+mod openstack;
 mod ovhcloud;
 mod scaleway;
 mod signer;

@@ -9,11 +9,13 @@ mod firewalls;
 mod gcp;
 mod linode;
 mod oci;
+mod openstack;
 mod ovhcloud;
 mod scaleway;
 mod upcloud;
 mod vultr;
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -24,7 +26,7 @@ use geass_host::model::{
     CreateRequest, Deletion, ErrorKind, ListRequest, Machine, MachineRef, Result, Size, State,
     Timestamp,
 };
-use geass_host::transport::{Boxed, Failure, Request, Response, Transport};
+use geass_host::transport::{Boxed, Failure, Request, Resolver, Response, Transport};
 use geass_host::{Clock, Connection, ConnectionConfig, RuntimeClock, TokenFiles};
 use geass_sim::{Pace, Simulation};
 use serde_json::{Value, json};
@@ -60,6 +62,12 @@ impl Transport for Wire {
     }
 }
 
+impl Resolver for Wire {
+    fn resolve<'a>(&'a self, _: &'a str) -> Boxed<'a, std::io::Result<Vec<IpAddr>>> {
+        Box::pin(std::future::ready(Ok(vec![[192, 0, 2, 1].into()])))
+    }
+}
+
 struct Cloud {
     wire: Arc<Wire>,
     connection: Connection,
@@ -79,6 +87,7 @@ impl Cloud {
             .region(info["region"].as_str().unwrap())
             .clock(clock)
             .token_files(TokenFiles::Under(vec![env!("CARGO_TARGET_TMPDIR").into()]))
+            .resolver(wire.clone())
             .transport(wire.clone());
         for (key, value) in choose(&info).as_object().unwrap() {
             config = config.credential(key, value.as_str().unwrap());

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// At these, a machine's interface has only its private address.
-const CLOUDS_WITH_NAT: [&str; 4] = ["aws", "azure", "gcp", "oci"];
+const CLOUDS_WITH_NAT: [&str; 5] = ["aws", "azure", "gcp", "oci", "openstack"];
 const BARE_HOST: &str = "ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key";
 
 pub struct RealNodes {
