@@ -111,6 +111,7 @@ fn sizes_of_an_unknown_region_are_an_error_at_every_cloud() {
         ("aws", "eu-nowhere-1", ""),
         ("azure", "westeurop", ""),
         ("digitalocean", "fra", "fra1"),
+        ("exoscale", "ch-gva-9", ""),
         ("gcp", "europe-nowhere4-a", ""),
         ("hetzner", "fsn", "fsn1"),
         ("linode", "eu-wes", ""),

@@ -421,7 +421,11 @@ fn each_vendors_variables_and_active_profile_are_read() {
     let ovh_variables = "OVH_ENDPOINT=ovh-eu OVH_CLIENT_ID=<clientId> \
         OVH_CLIENT_SECRET=<clientSecret> OVH_CLOUD_PROJECT_SERVICE=<serviceName>";
     let scw_variables = "SCW_SECRET_KEY=<secretKey> SCW_DEFAULT_PROJECT_ID=<projectId>";
+    let exo = "defaultaccount = 'work'\n[[accounts]]\nname = 'old'\nsecret = '<wrong>'\n\
+        [[accounts]]\nname = 'work'\nkey = '<apiKey>'\nsecret = '<apiSecret>'\ndefaultZone = '<region>'\n";
+    let exo_variables = "EXOSCALE_API_KEY=<apiKey> EXOSCALE_API_SECRET=<apiSecret>";
     for (provider, variables, path, text) in [
+        ("exoscale", exo_variables, ".config/exoscale/exoscale.toml", exo),
         ("hetzner", "HCLOUD_TOKEN=<token>", ".config/hcloud/cli.toml", HCLOUD),
         ("digitalocean", "DIGITALOCEAN_ACCESS_TOKEN=<token>", ".config/doctl/config.yaml", doctl),
         ("linode", "LINODE_CLI_TOKEN=<token>", ".config/linode-cli", linode),
@@ -513,6 +517,7 @@ fn a_damaged_file_is_reported_without_its_text() {
         ("azure", "{\n\"password\": <wrong>}", "not valid JSON (line 2)"),
         ("linode", "[a]\ntoken = <wrong>\n[a]\nregion = x\n", "line 3 repeats a section"),
         ("linode", "[a]\ntoken = x\nregion = <wrong>\n", "correct it, or give --region"),
+        ("exoscale", "[[accounts]]\nname = 'a'\nsecretCommand = ['pass', 'exo']\n", "no command"),
         ("ovhcloud", "[ovh-eu]\napplication_key = <wrong>\n", "an application key"),
         ("webhook", "token: <wrong>", "maps no variables or files"),
     ] {

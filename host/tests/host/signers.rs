@@ -38,6 +38,13 @@ service = "cvm"
     ))
 }
 
+/// The `[[auth]]` entry of the built-in driver, with this test's names for the credentials.
+fn exoscale_signer() -> String {
+    let manifest = include_str!("../../../drivers/exoscale/driver.toml");
+    let entry = &manifest[manifest.find("[[auth]]").unwrap()..manifest.find("[[hosts]]").unwrap()];
+    entry.replace("apiKey", "keyId").replace("apiSecret", "secret")
+}
+
 /// `request` is a method, a path, a body and headers, between bars.
 async fn send(driver: &Driver, cloud: &Arc<Cloud>, request: &str) -> Result<()> {
     let mode = format!("send|{}", request.replacen('|', "|https://api.cloud.test", 1));
@@ -88,6 +95,7 @@ async fn manifests_sign_as_the_vendors_packages_do() {
     let repeated = ["GET|/v1/things?tag=b&tag=a&%C3%A9%20x=1|".to_owned()];
     let forms = [format!("POST|/|{awkward}|{FORM}"), format!("POST|/?command=a|b=1|{FORM}")];
     let untyped = common.clone().map(|request| request.replace(&format!("|{FORM}"), ""));
+    let exoscale = exoscale_signer();
     let vendors = [
         (
             "alibaba",
@@ -101,11 +109,7 @@ async fn manifests_sign_as_the_vendors_packages_do() {
             [&untyped[..], &with_json, &with_both, &repeated].concat(),
         ),
         ("cloudstack", CLOUDSTACK, [&untyped[..], &forms].concat()),
-        (
-            "exoscale",
-            include_str!("signers/exoscale.toml"),
-            [&untyped[..], &with_json, &with_both].concat(),
-        ),
+        ("exoscale", &exoscale, [&untyped[..], &with_json, &with_both].concat()),
     ];
     let (mut cases, mut ours) = (Vec::new(), Vec::new());
     for (vendor, auth, requests) in vendors {

@@ -4,6 +4,7 @@ mod aws;
 mod azure;
 mod cursor;
 mod digitalocean;
+mod exoscale;
 mod fixtures;
 mod gcp;
 mod hetzner;
@@ -18,6 +19,7 @@ mod webhook;
 
 use crate::framework::Constructor;
 
+/// A cloud's place fixes its addresses, which recordings hold, so a new one goes last.
 pub const ALL: &[(&str, Constructor)] = &[
     ("aws", aws::new),
     ("azure", azure::new),
@@ -32,4 +34,5 @@ pub const ALL: &[(&str, Constructor)] = &[
     ("vultr", vultr::new),
     ("webhook", webhook::new),
     ("openstack", openstack::new),
+    ("exoscale", exoscale::new),
 ];

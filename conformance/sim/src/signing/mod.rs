@@ -1,5 +1,6 @@
 //! The clouds' side of signed requests and tokens, written apart from the host's signers.
 
+pub mod exoscale;
 pub(crate) mod federation;
 pub mod jwt;
 pub mod key;

@@ -5,6 +5,7 @@ mod aws;
 mod azure;
 mod digitalocean;
 mod every_cloud;
+mod exoscale;
 mod gcp;
 mod hetzner;
 mod linode;

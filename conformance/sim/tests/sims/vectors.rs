@@ -4,7 +4,7 @@ use std::fs::{read_dir, read_to_string};
 use std::path::PathBuf;
 
 use geass_sim::signing::sigv4::{self, Expected, Key};
-use geass_sim::signing::{Clock, Wire, oci};
+use geass_sim::signing::{Clock, Wire, exoscale, oci};
 use serde_json::Value;
 
 use crate::account::text;
@@ -95,5 +95,35 @@ fn oracles_signatures_verify_and_altered_requests_do_not() {
             Err(oci::Refusal::Skewed { signed_at: now }),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn exoscales_signatures_verify_and_altered_or_expired_requests_do_not() {
+    use exoscale::Refusal::{Expired, Mismatch};
+
+    let Some(file) = vendor_path("exoscale/signing.json").map(read_json) else { return };
+    let (vectors, expires) =
+        (file["vectors"].as_array().unwrap(), file["expires"].as_i64().unwrap());
+    assert!(!vectors.is_empty());
+    for vector in vectors {
+        let request = http::Request::builder()
+            .method(&*text(&vector["method"]))
+            .uri(text(&vector["url"]))
+            .header("authorization", text(&vector["authorization"]));
+        let request = request.body(text(&vector["body"]).into()).unwrap();
+        let verify = |wire: Wire, now| {
+            exoscale::verify(&wire, &text(&file["key"]), &text(&file["secret"]), at(now))
+        };
+        let (name, before) = (&vector["name"], expires - 600);
+        assert_eq!(verify(wire(&request), before), Ok(()), "{name}");
+        assert_eq!(verify(wire(&request), expires), Err(Expired), "{name}");
+        for altered in [
+            Wire { path: "/v2/other", ..wire(&request) },
+            Wire { query: "k1=v1&k2=other", ..wire(&request) },
+            Wire { body: b"{}", ..wire(&request) },
+        ] {
+            assert_eq!(verify(altered, before), Err(Mismatch), "{name}");
+        }
     }
 }

@@ -60,7 +60,7 @@ impl Cloud {
 
 #[tokio::test(start_paused = true)]
 async fn a_persons_rule_stays_even_on_a_port_that_geass_opens_and_closes() {
-    for id in ["digitalocean", "hetzner", "linode", "scaleway", "upcloud", "vultr"] {
+    for id in ["digitalocean", "exoscale", "hetzner", "linode", "scaleway", "upcloud", "vultr"] {
         for name in [None, Some("pool")] {
             let cloud = Cloud::new(id);
             let ssh = ("22".to_owned(), OFFICE);
@@ -79,7 +79,7 @@ async fn a_persons_rule_stays_even_on_a_port_that_geass_opens_and_closes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_firewall_with_no_rule_or_with_every_port_does_as_it_says() {
-    for id in ["digitalocean", "hetzner", "linode", "scaleway", "vultr"] {
+    for id in ["digitalocean", "exoscale", "hetzner", "linode", "scaleway", "vultr"] {
         let cloud = Cloud::new(id);
         let web = cloud.create_behind(pool(&["1-65535"], OFFICE)).await;
         assert_eq!(cloud.apply(&web, pool(&["1-65535"], OFFICE)).await, 0, "{id}");

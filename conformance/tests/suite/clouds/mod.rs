@@ -4,6 +4,7 @@
 mod aws;
 mod azure;
 mod digitalocean;
+mod exoscale;
 mod federation;
 mod firewalls;
 mod gcp;
