@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use geass_sdk::offers::{Extras, Image, PriceList, Region};
 use geass_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,8 @@ pub struct InstanceType {
     cpus: u32,
     memory: u64,
     #[serde(default)]
+    gpus: u32,
+    #[serde(default)]
     authorized: bool,
     #[serde(default)]
     zones: Vec<String>,
@@ -32,37 +35,33 @@ pub struct Template {
     pub id: String,
     name: String,
     #[serde(default)]
+    family: String,
+    #[serde(default)]
     size: u64,
     #[serde(default, rename = "created-at")]
     created_at: String,
 }
 
-/// Hourly prices, by keys without their underscores: a family such as `gpua5000` is `gpu_a5000` there.
-#[derive(Deserialize, Serialize)]
-struct Prices(BTreeMap<String, f64>);
-
-impl Prices {
-    fn read() -> Result<Self> {
-        cache::remember("prices", LIFETIME, || {
-            let portal = Api::new("https://portal.exoscale.com/api/pricing", |_| None);
-            let listed: BTreeMap<String, Value> =
-                portal.get("/opencompute").member(&CURRENCY.to_lowercase())?;
-            let prices = listed.into_iter().filter_map(|(key, price)| {
-                Some((key.replace('_', ""), price.as_str()?.parse().ok()?))
-            });
-            Ok(Self(prices.collect()))
-        })
-    }
-
-    fn of(&self, kind: &InstanceType) -> Option<f64> {
-        let family = if kind.family == "standard" { "" } else { &kind.family };
-        self.0.get(&format!("running{family}{}", kind.size.replace('-', ""))).copied()
-    }
+#[derive(Deserialize)]
+struct ZoneName {
+    name: String,
 }
 
 impl InstanceType {
     pub fn name(&self) -> String {
         format!("{}.{}", self.family, self.size)
+    }
+
+    /// Its key in the price list, without underscores: the family `gpua5000` is `gpu_a5000` there.
+    fn price_key(&self) -> String {
+        let family = if self.family == "standard" { "" } else { &self.family };
+        format!("running{family}{}", self.size.replace('-', ""))
+    }
+
+    /// The family's name holds the model, from the fourth generation on.
+    fn gpu_model(&self) -> String {
+        let model = self.family.strip_prefix("gpu").filter(|model| model.len() > 1);
+        model.unwrap_or_default().to_uppercase()
     }
 }
 
@@ -80,13 +79,53 @@ pub fn types(zone: &Zone) -> Result<Vec<InstanceType>> {
 }
 
 pub fn sizes(zone: &Zone) -> Result<Vec<Size>> {
-    let (types, prices) = (types(zone)?, Prices::read()?);
     // The storage family needs a disk of terabytes, which its price leaves out.
-    let sold = |it: &&InstanceType| it.authorized && it.family != "storage";
-    let sizes = types.iter().filter(sold).filter(|it| it.zones.contains(&zone.name)).map(|kind| {
-        Size::new(kind.name(), kind.cpus, kind.memory >> 20).hourly(prices.of(kind), CURRENCY)
-    });
-    Ok(sizes.collect())
+    let is_sold = |it: &InstanceType| {
+        it.authorized && it.family != "storage" && it.zones.contains(&zone.name)
+    };
+    let size = |kind: InstanceType| {
+        let size = Size::new(kind.name(), kind.cpus, kind.memory >> 20);
+        size.gpus(kind.gpus, kind.gpu_model())
+    };
+    Ok(types(zone)?.into_iter().filter(is_sold).map(size).collect())
+}
+
+/// Every zone has the same prices, and an instance's address is included.
+pub fn prices(zone: &Zone) -> Result<PriceList> {
+    let portal = Api::new("https://portal.exoscale.com/api/pricing", |_| None);
+    let listed: BTreeMap<String, Value> =
+        portal.get("/opencompute").member(&CURRENCY.to_lowercase())?;
+    let hourly: BTreeMap<String, f64> = listed
+        .into_iter()
+        .filter_map(|(key, price)| Some((key.replace('_', ""), price.as_str()?.parse().ok()?)))
+        .collect();
+    let disk = hourly.get("volume").map(|per_gib| per_gib * DEFAULT_DISK_GIB as f64);
+    let mut prices = PriceList::new(CURRENCY);
+    for kind in types(zone)? {
+        if let Some(price) = hourly.get(&kind.price_key()) {
+            prices.add(kind.name(), false, *price, Extras::new(0.0, disk));
+        }
+    }
+    Ok(prices)
+}
+
+pub fn zones(zone: &Zone) -> Result<Vec<Region>> {
+    let zones: Vec<ZoneName> = api::list(zone.api.get("/zone"), "zones")?;
+    Ok(zones.into_iter().map(|it| Region::new(it.name, "")).collect())
+}
+
+fn templates(zone: &Zone, visibility: &str) -> Result<Vec<Template>> {
+    api::list(zone.api.get("/template").query("visibility", visibility), "templates")
+}
+
+/// The public list also has Windows and other makers' appliances.
+pub fn images(zone: &Zone) -> Result<Vec<Image>> {
+    let linux = templates(zone, "public")?.into_iter().filter(|it| it.name.contains("Linux"));
+    let families: BTreeMap<_, _> = linux.map(|it| (it.name, it.family)).collect();
+    Ok(families
+        .into_iter()
+        .map(|(name, family)| Image::new(name, family).arch(Arch::Amd64))
+        .collect())
 }
 
 pub fn instance_type(zone: &Zone, name: &str) -> Result<InstanceType> {
@@ -108,10 +147,9 @@ pub fn instance_type(zone: &Zone, name: &str) -> Result<InstanceType> {
 pub fn template(zone: &Zone, image: Option<&str>) -> Result<Template> {
     let image = image.unwrap_or(DEFAULT_TEMPLATE);
     let newest = |visibility| -> Result<Option<Template>> {
-        let listing = zone.api.get("/template").query("visibility", visibility);
-        let all: Vec<Template> = api::list(listing, "templates")?;
-        let named =
-            all.into_iter().filter(|it| it.id == image || it.name.eq_ignore_ascii_case(image));
+        let named = templates(zone, visibility)?
+            .into_iter()
+            .filter(|it| it.id == image || it.name.eq_ignore_ascii_case(image));
         Ok(named.max_by_key(|it| text::parse_time(&it.created_at)))
     };
     cache::remember(&format!("template/{}/{image}", zone.name), TEMPLATE_LIFETIME, || {

@@ -7,6 +7,7 @@ mod instances;
 mod networks;
 mod operations;
 
+use geass_sdk::offers::{Image, PriceList, Region};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
@@ -14,8 +15,6 @@ use crate::api::Zone;
 use crate::instances::Instance;
 use crate::operations::{Operation, create_failure};
 
-/// Any zone will do to learn whether the key is accepted.
-const ANY_ZONE: &str = "ch-gva-2";
 /// With room for fewer instances than this, `verify` warns.
 const LITTLE_ROOM: i64 = 5;
 /// Long enough for the operation of a delete that is refused to say so.
@@ -38,6 +37,11 @@ struct Quota {
     resource: String,
     usage: i64,
     limit: i64,
+}
+
+/// For what is the same in every zone.
+fn any_zone() -> Zone {
+    Zone::new(host::default_region().as_deref().unwrap_or("ch-gva-2"))
 }
 
 fn locate(machine: &MachineRef) -> Option<(Zone, &str)> {
@@ -110,7 +114,7 @@ impl Driver for Exoscale {
     }
 
     fn verify(&self) -> Result<Account> {
-        let zone = Zone::new(host::default_region().as_deref().unwrap_or(ANY_ZONE));
+        let zone = any_zone();
         // The catalogue needs no key, so reading it would prove nothing.
         Instance::all(&zone)?;
         let id = host::required_field("apiKey")?;
@@ -142,6 +146,18 @@ impl Driver for Exoscale {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&Zone::new(text::required_region(region)?))
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        catalogue::prices(&Zone::new(text::required_region(region)?))
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::zones(&any_zone())
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&Zone::new(text::required_region(region)?))
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
