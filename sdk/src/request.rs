@@ -26,16 +26,7 @@ impl Attempt {
     /// An idempotency token in the form of a UUID. It is the same for every repeat of the attempt,
     /// and differs by `scope`, such as a zone.
     pub fn token(&self, scope: &str) -> String {
-        let hash = text::hash(&format!("{}/{scope}", self.key), 32);
-        let part = |from: usize, to: usize| hash.get(from..to).unwrap_or_default();
-        format!(
-            "{}-{}-4{}-8{}-{}",
-            part(0, 8),
-            part(8, 12),
-            part(13, 16),
-            part(17, 20),
-            part(20, 32)
-        )
+        text::uuid(&format!("{}/{scope}", self.key))
     }
 
     /// Fails while finding nothing does not prove that there is nothing. Call it after an empty

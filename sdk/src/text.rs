@@ -28,6 +28,13 @@ pub fn hash(text: &str, digits: usize) -> String {
     hash
 }
 
+/// A UUID that is the same for the same `text`.
+pub fn uuid(text: &str) -> String {
+    let hash = hash(text, 32);
+    let part = |from: usize, to: usize| hash.get(from..to).unwrap_or_default();
+    format!("{}-{}-4{}-8{}-{}", part(0, 8), part(8, 12), part(13, 16), part(17, 20), part(20, 32))
+}
+
 /// `name` if it has at most `limit` bytes; else its start and a hash of the whole, so that two long
 /// names stay apart.
 pub fn shorten(name: &str, limit: usize) -> String {
