@@ -32,6 +32,9 @@ pub(crate) fn body(
     if matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {
         return cleaner.text("", &mask(body, cleaner.strings_of_broken_json(body)));
     }
+    if let Some(file) = uploaded_file(body) {
+        return cleaner.text("", &mask(body, vec![file]));
+    }
     let is_form =
         body.contains(&b'=') && body.iter().all(|byte| byte.is_ascii_graphic() && *byte != b'<');
     if is_form && !cleaner.is_user_data(body) {
@@ -45,6 +48,14 @@ pub(crate) fn body(
             .into_bytes();
     }
     cleaner.text("", &mask(body, cleaner.xml_elements(body)))
+}
+
+/// All of a multipart body after the headers of its first file. A file can hold user data in a form
+/// that no search finds, such as a disk image.
+fn uploaded_file(body: &[u8]) -> Option<std::ops::Range<usize>> {
+    let header = memmem::find(body, b"filename=").filter(|_| body.starts_with(b"--"))?;
+    let blank_line = memmem::find(body.get(header..)?, b"\r\n\r\n");
+    Some(blank_line.map_or(header, |at| header + at + 4)..body.len())
 }
 
 impl Cleaner<'_> {
@@ -126,6 +137,14 @@ impl Cleaner<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_uploaded_file_is_hidden_whatever_it_holds() {
+        let head = "--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"a.iso\"\r\n\r\n";
+        let whole = format!("{head}\0h\0u\0s\0h\r\n--b--\r\n");
+        let shown = body(whole.as_bytes(), &[], &Secrets::default(), &Private::default());
+        assert_eq!(String::from_utf8(shown).unwrap(), format!("{head}{REDACTED}"));
+    }
 
     #[test]
     fn json_that_is_cut_off_anywhere_shows_no_user_data() {
