@@ -118,6 +118,7 @@ fn sizes_of_an_unknown_region_are_an_error_at_every_cloud() {
         ("oci", "eu-nowhere-1", ""),
         ("openstack", "RegionOn", "RegionOne"),
         ("ovhcloud", "GRA99", ""),
+        ("proxmox", "pve11", "pve1"),
         ("scaleway", "fr-pra-1", ""),
         ("upcloud", "de-fra9", "de-fra1"),
         ("vultr", "frx", ""),

@@ -56,6 +56,8 @@ impl Setup {
             "secretKey",
             "apiKey",
             "applicationCredentialSecret",
+            "apiSecret",
+            "tokenSecret",
         ];
         let own = self.cloud.pairs("credentials").into_iter();
         let own = own.filter(|(key, _)| secret_names.contains(&key.as_str())).map(|it| it.1);
@@ -450,6 +452,19 @@ fn each_vendors_variables_and_active_profile_are_read() {
 }
 
 #[test]
+fn proxmox_takes_the_output_of_pveum_and_the_variables_of_its_terraform_providers() {
+    let token = r#"{"full-tokenid":"<tokenId>","info":{"privsep":"0"},"value":"<tokenSecret>"}"#;
+    let mut proxmox = Setup::new("proxmox", &[("token.json", token)]);
+    proxmox.imports("--from-file token.json --credential url=<url>");
+    let url = ("PM_API_URL", "<url>/api2/json");
+    proxmox.set(&[url, ("PM_API_TOKEN_ID", "<tokenId>"), ("PM_API_TOKEN_SECRET", "<tokenSecret>")]);
+    proxmox.add("--from-env").ok().says("PM_API_TOKEN_ID");
+    let whole = ("PROXMOX_VE_API_TOKEN", "<tokenId>=<tokenSecret>");
+    proxmox.set(&[("PROXMOX_VE_ENDPOINT", "<url>/"), whole]).add("--from-env").ok().says(whole.0);
+    proxmox.set(&[url, ("PM_PASS", "<wrong>")]).refuses("--from-env").says("Make an API token");
+}
+
+#[test]
 fn a_named_context_never_falls_back_to_another() {
     let config = "access-token: <token>\nauth-contexts:\n  default: \"true\"\n  empty: \"\"\n  work: <token>\n";
     let mut ocean = Setup::new("digitalocean", &[("xdg/doctl/config.yaml", config)]);
@@ -517,7 +532,11 @@ fn a_damaged_file_is_reported_without_its_text() {
         ("azure", "{\n\"password\": <wrong>}", "not valid JSON (line 2)"),
         ("linode", "[a]\ntoken = <wrong>\n[a]\nregion = x\n", "line 3 repeats a section"),
         ("linode", "[a]\ntoken = x\nregion = <wrong>\n", "correct it, or give --region"),
-        ("exoscale", "[[accounts]]\nname = 'a'\nsecretCommand = ['pass', 'exo']\n", "no command"),
+        (
+            "exoscale",
+            "[[accounts]]\nname = 'a'\nkey = 'EXO1'\nsecretCommand = ['pass', 'exo']\n",
+            "no command",
+        ),
         ("ovhcloud", "[ovh-eu]\napplication_key = <wrong>\n", "an application key"),
         ("webhook", "token: <wrong>", "maps no variables or files"),
     ] {

@@ -12,6 +12,7 @@ mod linode;
 mod oci;
 mod openstack;
 mod ovhcloud;
+mod proxmox;
 mod scaleway;
 mod upcloud;
 mod vultr;
@@ -35,4 +36,5 @@ pub const ALL: &[(&str, Constructor)] = &[
     ("webhook", webhook::new),
     ("openstack", openstack::new),
     ("exoscale", exoscale::new),
+    ("proxmox", proxmox::new),
 ];

@@ -42,6 +42,10 @@ impl Account {
         let info = simulation.info();
         let field = |name: &str| info["credentials"][name].as_str().unwrap_or_default();
         let credential = match id {
+            "proxmox" => (
+                "authorization",
+                format!("PVEAPIToken={}={}", field("tokenId"), field("tokenSecret")),
+            ),
             "scaleway" => ("x-auth-token", field("secretKey").to_owned()),
             "vultr" => ("authorization", format!("Bearer {}", field("apiKey"))),
             _ => ("authorization", format!("Bearer {}", field("token"))),

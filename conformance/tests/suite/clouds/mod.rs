@@ -12,6 +12,7 @@ mod linode;
 mod oci;
 mod openstack;
 mod ovhcloud;
+mod proxmox;
 mod scaleway;
 mod upcloud;
 mod vultr;

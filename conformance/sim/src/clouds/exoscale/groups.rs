@@ -105,17 +105,20 @@ impl Exoscale {
         let body = request.fields("name description")?;
         let (name, description) = (read_text(&body, "name")?, read_text(&body, "description")?);
         Invalid::unless(!name.is_empty(), "name", "is required")?;
-        let coming = self.operations.pending().filter_map(|(_, effect)| match effect {
-            Effect::AddGroup(group) => Some(group),
-            _ => None,
-        });
-        let is_taken = self.groups.iter().chain(coming).any(|group| group.name == name);
+        let is_coming = self
+            .operations
+            .pending()
+            .any(|(_, effect)| matches!(effect, Effect::AddGroup { name: it, .. } if it == name));
+        let is_taken = is_coming || self.groups.iter().any(|group| group.name == name);
         if is_taken && !world.has_quirk("duplicates-accepted") {
             return Err(Error::new(409, "Conflict"));
         }
         let (id, name, description) = (world.ids.uuid(), name.into(), description.into());
-        let group = Group { id: id.clone(), rules: Rules::default(), name, description };
-        self.change_group(world, &id, Effect::AddGroup(group))
+        self.change_group(world, &id, Effect::AddGroup { name, description })
+    }
+
+    pub fn add_group(&mut self, id: String, name: String, description: String) {
+        self.groups.push(Group { id, rules: Rules::default(), name, description });
     }
 
     pub fn delete_group(&mut self, world: &mut World, id: &str) -> Reply {

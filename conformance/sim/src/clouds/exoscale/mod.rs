@@ -93,7 +93,9 @@ impl Cloud for Exoscale {
         for (subject, effect) in self.operations.take_due(world) {
             match effect {
                 Effect::None | Effect::Fail { .. } => {}
-                Effect::AddGroup(group) => self.groups.push(group),
+                Effect::AddGroup { name, description } => {
+                    self.add_group(subject, name, description)
+                }
                 Effect::DeleteGroup => self.drop_group(world, &subject),
                 Effect::AddRule(rule) => self.edit_rules(world, &subject, |rules| rules.push(rule)),
                 Effect::DeleteRule(id) => {

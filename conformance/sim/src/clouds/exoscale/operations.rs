@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::api::{Error, Reply, uuid};
-use super::groups::Group;
 use crate::framework::{Identified, World, ok};
 
 /// What happens when an operation ends.
@@ -16,7 +15,10 @@ pub enum Effect {
         reason: &'static str,
         message: &'static str,
     },
-    AddGroup(Group),
+    AddGroup {
+        name: String,
+        description: String,
+    },
     DeleteGroup,
     AddRule(Identified<String>),
     DeleteRule(String),
