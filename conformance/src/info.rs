@@ -18,6 +18,8 @@ pub(crate) struct Info {
     pub settings: Settings,
     pub other_region: Option<String>,
     pub other_settings: Option<Settings>,
+    #[serde(skip_serializing)]
+    pub regions_needing_settings: Vec<String>,
     pub other_size: Option<String>,
     pub arm64_size: Option<String>,
     pub image: Option<String>,

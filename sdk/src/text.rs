@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use sha2::{Digest, Sha256};
 
-pub use crate::time::parse_time;
+pub use crate::time::{format_time, parse_time};
 use crate::{Error, Result};
 
 const HASH_DIGITS: usize = 8;

@@ -12,6 +12,20 @@ pub fn parse_time(time: &str) -> Option<u64> {
     (local - offset_minutes(zone)? * MINUTE_MS).try_into().ok()
 }
 
+/// Unix milliseconds as RFC 3339, in UTC and whole seconds.
+pub fn format_time(time: u64) -> String {
+    // Counted in eras of 400 years that start on 1 March, so that a leap day ends its year.
+    let (days, second) = (time / 86_400_000 + 719_468, time / 1000 % 86_400);
+    let (era, day) = (days / 146_097, days % 146_097);
+    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
+    let day = day - (365 * year + year / 4 - year / 100);
+    let month = (5 * day + 2) / 153;
+    let day = day - (153 * month + 2) / 5 + 1;
+    let (year, month) = (era * 400 + year + month / 10, (month + 2) % 12 + 1);
+    let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z")
+}
+
 /// Exactly so many digits, with a value of at most `most`.
 fn number(text: &str, digits: usize, most: i64) -> Option<i64> {
     let plain = text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -78,6 +92,14 @@ mod tests {
             ("2026-01-01T00:00:60Z", 59_000),
         ] {
             assert_eq!(parse_time(time), Some(1_767_225_600_000 + later), "{time}");
+        }
+    }
+
+    #[test]
+    fn a_written_time_reads_back_as_itself() {
+        assert_eq!(format_time(1_767_225_607_999), "2026-01-01T00:00:07Z");
+        for time in (0..160_000).map(|step| step * 86_399_000) {
+            assert_eq!(parse_time(&format_time(time)), Some(time));
         }
     }
 

@@ -10,6 +10,7 @@ pub(crate) mod firewalls;
 mod lag;
 mod life;
 mod logging;
+mod offers;
 mod options;
 mod ownership;
 mod pages;
@@ -48,6 +49,12 @@ macro_rules! scenarios {
 pub(crate) const ALL: &[Scenario] = scenarios! {
     "verify", Main, life::verify, "verify names the account, and changes nothing.";
     "sizes", Main, life::sizes, "sizes lists each size once, with processors, memory and, where the manifest says so, a price.";
+    "offers", Possible, offers::offers, "The offers are the sizes of `sizes`, once for each way to buy, and a spot offer costs no more than its size.";
+    "offered-sizes", Never, offers::unusual_sizes, "A size that is offered with GPUs, or as retiring, can be made.";
+    "listed-regions", Never, offers::regions, "Each region that is listed as available has sizes, and takes a machine.";
+    "listed-images", Never, offers::images, "Each listed image can be made into a machine of its architecture.";
+    "prices-denied", Never, offers::prices_denied, "A price list that is refused loses only prices, with a warning.";
+    "interruption", Never, offers::interruption, "A spot machine that the cloud is taking back is reported, and neither its neighbour nor its name's next machine.";
     "life-cycle", Main, life::life_cycle, "A machine is made once, runs, is found by get and list, and is gone when delete says so.";
     "first-request-wins", Possible, life::first_request_wins, "A second attempt at a name adopts the first one's machine, and says so.";
     "name-reuse", Possible, life::name_reuse, "Once its machine is gone, a name makes a new machine.";

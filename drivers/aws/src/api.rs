@@ -107,6 +107,14 @@ pub fn labels_of(tags: &[Tag]) -> Labels {
     tags.iter().map(|tag| (&tag.key, &tag.value)).collect()
 }
 
+/// Adds the cure to a refusal of an action that machines can do without.
+pub fn needing(action: &str) -> impl Fn(Error) -> Error {
+    move |error| match error.kind {
+        ErrorKind::Permission => error.with_advice(format!("allow {action} in the key's policy")),
+        _ => error,
+    }
+}
+
 /// The status misleads: throttling is a 503, a stock-out a 500, and "not found" a 400.
 pub fn kind_of(code: &str) -> Option<ErrorKind> {
     Some(match code {

@@ -18,6 +18,10 @@ struct InstanceType {
     memory_info: Memory,
     processor_info: Processor,
     burstable_performance_supported: Option<String>,
+    #[serde(default)]
+    supported_usage_classes: Vec<String>,
+    #[serde(default)]
+    gpu_info: Value,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +43,27 @@ struct Processor {
 }
 
 impl InstanceType {
+    fn is_burstable(&self) -> bool {
+        self.burstable_performance_supported.as_deref() == Some("true")
+    }
+
+    fn size(&self) -> Option<Size> {
+        let gpus = self.gpu_info["gpus"].as_array().map_or(&[][..], Vec::as_slice);
+        // A type with a part of a GPU counts 0.
+        let count = |gpu: &Value| gpu["count"].as_str().and_then(|it| it.parse().ok()).unwrap_or(0);
+        let model = gpus.first().and_then(|gpu| gpu["name"].as_str());
+        let size = Size::new(&self.instance_type, self.v_cpu_info.count, self.memory_info.mib)
+            .arch(self.arch()?)
+            .gpus(
+                gpus.iter().map(|gpu| count(gpu).max(1)).fold(0, u32::saturating_add),
+                model.unwrap_or_default(),
+            )
+            // A Flex type is promised only a part of its processors.
+            .dedicated_cpu(!self.is_burstable() && !self.instance_type.contains("-flex."))
+            .spot(self.supported_usage_classes.iter().any(|class| class == "spot"));
+        Some(size)
+    }
+
     /// `None` for a Mac. Old types name `i386` first.
     fn arch(&self) -> Option<Arch> {
         self.processor_info.supported_architectures.iter().find_map(|name| match name.as_str() {
@@ -56,10 +81,7 @@ pub fn sizes(region: &str) -> Result<Vec<Size>> {
         .filter("bare-metal", false)
         .every("instanceTypeSet")?;
     let sizes = types.iter().filter(|it| (1..=MAX_VCPUS).contains(&it.v_cpu_info.count));
-    let sizes = sizes.filter_map(|it| {
-        Some(Size::new(&it.instance_type, it.v_cpu_info.count, it.memory_info.mib).arch(it.arch()?))
-    });
-    Ok(sizes.collect())
+    Ok(sizes.filter_map(InstanceType::size).collect())
 }
 
 /// What a launch must know of an instance type.
@@ -73,10 +95,10 @@ pub struct Traits {
 pub fn traits_of(region: &str, size: &str) -> Result<Traits> {
     cache::remember(&format!("type/{region}/{size}"), LIFETIME, || {
         let call = ec2(region, "DescribeInstanceTypes").with("InstanceType.1", size);
-        let found = call.every::<InstanceType>("instanceTypeSet")?.pop().and_then(|it| {
-            let burstable = it.burstable_performance_supported.as_deref() == Some("true");
-            Some(Traits { arch: it.arch()?, burstable })
-        });
+        let found = call
+            .every::<InstanceType>("instanceTypeSet")?
+            .pop()
+            .and_then(|it| Some(Traits { arch: it.arch()?, burstable: it.is_burstable() }));
         found.ok_or_else(|| {
             Error::invalid(format!("{region} has no instance type {size} that runs Linux"))
         })
@@ -103,6 +125,15 @@ pub struct Device {
     pub ebs: Option<Value>,
 }
 
+/// Anybody can publish an image under any name, so the owner is never left open.
+pub fn canonical(region: &str) -> &'static str {
+    if is_govcloud(region) { CANONICAL_IN_GOVCLOUD } else { CANONICAL }
+}
+
+pub fn is_govcloud(region: &str) -> bool {
+    region.contains("-gov-")
+}
+
 /// The image with that id, or else the newest of Canonical's with that name.
 pub fn image(region: &str, wanted: Option<&str>, arch: Arch) -> Result<Image> {
     let (in_name, in_api) =
@@ -114,9 +145,7 @@ pub fn image(region: &str, wanted: Option<&str>, arch: Arch) -> Result<Image> {
         let call = if wanted.starts_with("ami-") {
             call.with("ImageId.1", wanted)
         } else {
-            // Anybody can publish an image under any name, so the owner is never left open.
-            let owner = if region.contains("-gov-") { CANONICAL_IN_GOVCLOUD } else { CANONICAL };
-            call.with("Owner.1", owner)
+            call.with("Owner.1", canonical(region))
                 .filter("name", wanted)
                 .filter("architecture", in_api)
                 .filter("state", "available")

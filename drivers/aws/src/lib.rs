@@ -6,8 +6,12 @@ mod firewalls;
 mod groups;
 mod instances;
 mod launch;
+mod listings;
+mod prices;
+mod spot;
 mod xml;
 
+use geass_sdk::offers::{Image, Interruption, PriceList, Region};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
@@ -68,6 +72,22 @@ impl Driver for Aws {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(text::required_region(region)?)
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        prices::list(text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        listings::regions(text::required_region(host::default_region().as_deref())?)
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        listings::images(text::required_region(region)?)
+    }
+
+    fn interruptions(&self, machines: &[MachineRef]) -> Result<Vec<Interruption>> {
+        spot::interruptions(machines)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

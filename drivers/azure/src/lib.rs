@@ -3,12 +3,14 @@
 mod api;
 mod create;
 mod firewalls;
+mod listings;
 mod machines;
 mod parts;
 mod prices;
 mod sizes;
 mod verify;
 
+use geass_sdk::offers::{Image, PriceList, Region};
 use geass_sdk::prelude::*;
 
 use crate::api::{Group, MACHINE};
@@ -35,6 +37,18 @@ impl Driver for Azure {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         sizes::sold_in(&self.0, text::required_region(region)?)
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        prices::list(text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        listings::locations(&self.0)
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        listings::images(&self.0, text::required_region(region)?)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -1,9 +1,12 @@
 //! Azure's public price list, which gets no credentials.
 
-use std::collections::BTreeMap;
-
+use geass_sdk::offers::{Extras, PriceList, per_hour};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
+
+const ADDRESS: &str = "Standard IPv4 Static Public IP";
+/// The Standard SSD of up to 32 GiB, which holds the default of the setting `diskGb`.
+const DISK: &str = "E4 LRS Disk";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -25,41 +28,41 @@ struct Row {
 }
 
 impl Row {
-    /// One size has rows for Windows, spot and other terms too.
-    fn is_plain_linux(&self) -> bool {
-        let is_cheap_tier = |name: &str| name.ends_with(" Spot") || name.ends_with(" Low Priority");
-        self.kind == "Consumption"
-            && self.retail_price > 0.0
-            && !self.product_name.ends_with(" Windows")
+    fn has_tier(&self, tier: &str) -> bool {
+        self.sku_name.ends_with(tier) || self.meter_name.ends_with(tier)
+    }
+
+    /// One size has rows for Windows and other terms too.
+    fn is_linux(&self) -> bool {
+        !self.product_name.ends_with(" Windows")
             && !self.product_name.replace(' ', "").contains("CloudServices")
-            && !is_cheap_tier(&self.sku_name)
-            && !is_cheap_tier(&self.meter_name)
+            && !self.has_tier(" Low Priority")
     }
 }
 
-fn fetch(location: &str) -> Result<BTreeMap<String, f64>> {
+fn rows(location: &str, filter: &str) -> Result<Vec<Row>> {
     let api = Api::new("https://prices.azure.com", crate::api::explain);
-    let filter = format!(
-        "serviceName eq 'Virtual Machines' and armRegionName eq '{location}' and priceType eq 'Consumption'"
-    );
-    let rows = all_pages(|link: Option<String>| {
+    let filter =
+        format!("{filter} and armRegionName eq '{location}' and priceType eq 'Consumption'");
+    let mut rows = all_pages(|link: Option<String>| {
         let page: Page = match link {
             Some(link) => api.get(link.replace(' ', "%20")).json()?,
             None => api.get("/api/retail/prices").query("$filter", &filter).json()?,
         };
         Ok((page.items, page.next_page_link.filter(|link| !link.is_empty())))
     })?;
-    let plain = rows.into_iter().filter(Row::is_plain_linux);
-    Ok(plain.map(|row| (row.arm_sku_name, row.retail_price)).collect())
+    rows.retain(|row| row.kind == "Consumption" && row.retail_price > 0.0);
+    Ok(rows)
 }
 
-/// US dollars by size. Sizes are of use without them, so a failure gives none.
-pub fn hourly(location: &str) -> BTreeMap<String, f64> {
-    let key = format!("prices/{location}");
-    cache::remember(&key, Duration::from_secs(6 * 3600), || fetch(location)).unwrap_or_else(
-        |error| {
-            host::log(host::Level::Warn, format!("sizes have no prices: {error}"));
-            BTreeMap::new()
-        },
-    )
+pub fn list(location: &str) -> Result<PriceList> {
+    let machines = rows(location, "serviceName eq 'Virtual Machines'")?;
+    let parts = rows(location, &format!("(meterName eq '{ADDRESS}' or meterName eq '{DISK}')"))?;
+    let price = |meter| parts.iter().find(|it| it.meter_name == meter).map(|it| it.retail_price);
+    let extras = Extras::new(price(ADDRESS), price(DISK).map(per_hour));
+    let mut list = PriceList::new("USD");
+    for row in machines.iter().filter(|row| row.is_linux()) {
+        list.add(&row.arm_sku_name, row.has_tier(" Spot"), row.retail_price, extras);
+    }
+    Ok(list)
 }

@@ -4,7 +4,6 @@ use geass_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Group;
-use crate::prices;
 
 #[derive(Deserialize, Serialize)]
 pub struct Offer {
@@ -12,6 +11,9 @@ pub struct Offer {
     vcpus: u32,
     memory_gib: f64,
     available: bool,
+    gpus: u32,
+    /// In RFC 3339, or empty.
+    retires_at: String,
     pub arch: Arch,
     pub spot: bool,
     pub first_generation_only: bool,
@@ -27,6 +29,8 @@ impl Offer {
             vcpus: active.and_then(|active| active.parse().ok()).unwrap_or(cores),
             memory_gib,
             available: true,
+            gpus: 0,
+            retires_at: String::new(),
             arch: Arch::arm_if(model.contains('p')),
             spot: true,
             first_generation_only: false,
@@ -53,6 +57,13 @@ struct Capability {
     value: String,
 }
 
+/// Azure writes `11/15/2028`, and the year 9999 for no date.
+fn retirement(date: &str) -> Option<String> {
+    let (month, rest) = date.split_once('/')?;
+    let (day, year) = rest.split_once('/')?;
+    (year != "9999").then(|| format!("{year}-{month:0>2}-{day:0>2}T00:00:00Z"))
+}
+
 impl Sku {
     fn offer(&self) -> Option<Offer> {
         let can = |name: &str| {
@@ -64,6 +75,10 @@ impl Sku {
             arch: can("CpuArchitectureType").map_or(guess.arch, |it| Arch::arm_if(it == "Arm64")),
             // Geass names no zone, so a restriction on some zones does not matter.
             available: self.restrictions.iter().all(|it| it["type"] == "Zone"),
+            gpus: can("GPUs")
+                .and_then(|it| it.parse::<f64>().ok())
+                .map_or(0, |it| it.ceil() as u32),
+            retires_at: can("RetirementDateUtc").and_then(retirement).unwrap_or_default(),
             spot: can("LowPriorityCapable") != Some("False"),
             first_generation_only: can("HyperVGenerations") == Some("V1"),
             ..guess
@@ -119,12 +134,14 @@ pub fn offer(group: &Group, location: &str, size: &str) -> Result<Offer> {
 
 pub fn sold_in(group: &Group, location: &str) -> Result<Vec<Size>> {
     let offers = offers(group, location)?;
-    let prices = prices::hourly(location);
     let sizes = offers.iter().map(|offer| {
         Size::with_gib(&offer.name, offer.vcpus, offer.memory_gib)
             .arch(offer.arch)
             .available(offer.available)
-            .hourly(prices.get(&offer.name).copied(), "USD")
+            .gpus(offer.gpus, "")
+            .dedicated_cpu(!offer.name.starts_with("Standard_B"))
+            .retires_at(&offer.retires_at)
+            .spot(offer.spot)
     });
     Ok(sizes.collect())
 }

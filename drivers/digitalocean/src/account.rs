@@ -1,9 +1,7 @@
-//! What the token may do, and what the account can buy.
+//! What the token may do.
 
 use geass_sdk::prelude::*;
 use serde::Deserialize;
-
-use crate::api;
 
 #[derive(Deserialize)]
 struct Details {
@@ -23,18 +21,6 @@ struct Team {
 #[derive(Deserialize)]
 struct Meta {
     total: u64,
-}
-
-#[derive(Deserialize)]
-struct Offer {
-    slug: String,
-    vcpus: u32,
-    memory: u64,
-    disk: u64,
-    price_hourly: f64,
-    available: bool,
-    regions: Vec<String>,
-    gpu_info: Option<Value>,
 }
 
 pub fn verify(api: &Api) -> Result<Account> {
@@ -72,24 +58,4 @@ fn describe(details: Details, droplets: u64) -> Account {
                  to raise it."
             ),
         )
-}
-
-pub fn is_gpu(size: &str) -> bool {
-    size.starts_with("gpu-")
-}
-
-pub fn sizes(api: &Api, region: Option<&str>) -> Result<Vec<Size>> {
-    let offers: Vec<Offer> = api::every(api.get("/sizes"), "sizes")?;
-    text::check_region(region, offers.iter().flat_map(|it| &it.regions).map(String::as_str))?;
-    let sizes = offers
-        .into_iter()
-        .filter(|offer| offer.gpu_info.is_none() && !is_gpu(&offer.slug))
-        .filter(|offer| offer.regions.iter().any(|sold| region.is_none_or(|here| here == sold)))
-        .map(|offer| {
-            Size::new(offer.slug, offer.vcpus, offer.memory)
-                .disk_gb(offer.disk)
-                .hourly(offer.price_hourly, "USD")
-                .available(offer.available)
-        });
-    Ok(sizes.collect())
 }

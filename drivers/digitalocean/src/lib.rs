@@ -2,10 +2,12 @@
 
 mod account;
 mod api;
+mod catalogue;
 mod coverage;
 mod droplets;
 mod firewalls;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 
 use crate::droplets::Droplet;
@@ -61,7 +63,15 @@ impl Driver for DigitalOcean {
     }
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
-        account::sizes(&self.0, region)
+        catalogue::sizes(&self.0, region)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::regions(&self.0)
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&self.0, region)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {
@@ -75,7 +85,7 @@ impl Driver for DigitalOcean {
             return request.found(coverage::join_own(&self.0, machine)?);
         }
         request.attempt.require_settled()?;
-        if account::is_gpu(&request.size) {
+        if catalogue::is_gpu(&request.size) {
             return Err(Error::invalid(
                 "DigitalOcean leaves GPU Droplets out of its lists, so Geass would lose one; choose \
                  another size",

@@ -3,16 +3,11 @@ use geass_sdk::prelude::*;
 use crate::api::Project;
 use crate::operations::Operation;
 use crate::placement::Placement;
+use crate::sizes::MachineType;
 use crate::{firewalls, instances, sizes};
 
 /// Most refusals for quota or stock come within this. `get` tells of the later ones.
 const WATCH: Duration = Duration::from_secs(10);
-/// The first two generations, which get a hard disk by default. Later ones get an SSD, and some of
-/// them refuse `pd-*`. A bare `custom` is N1.
-const HARD_DISK_SERIES: [&str; 15] = [
-    "a2", "c2", "c2d", "custom", "e2", "f1", "g1", "g2", "m1", "m2", "n1", "n2", "n2d", "t2a",
-    "t2d",
-];
 
 fn image(project: &Project, request: &CreateRequest, arch: Arch) -> String {
     let arch = if arch == Arch::Arm64 { "arm64" } else { "amd64" };
@@ -24,13 +19,28 @@ fn image(project: &Project, request: &CreateRequest, arch: Arch) -> String {
 }
 
 fn disk_type(request: &CreateRequest) -> Option<&str> {
-    let is_old = request.size.split('-').next().is_some_and(|it| HARD_DISK_SERIES.contains(&it));
+    let is_old = request.size.split('-').next().is_some_and(sizes::gets_hard_disk);
     request.setting("diskType").or(is_old.then_some("pd-balanced"))
+}
+
+fn scheduling(request: &CreateRequest, kind: &MachineType) -> Option<Value> {
+    if !request.spot {
+        // A machine with GPUs cannot be migrated, which is the default.
+        return (!kind.accelerators.is_empty())
+            .then(|| json!({ "onHostMaintenance": "TERMINATE" }));
+    }
+    // By default a preempted machine only stops, and its disk bills.
+    Some(json!({
+        "provisioningModel": "SPOT",
+        "instanceTerminationAction": "DELETE",
+        "onHostMaintenance": "TERMINATE",
+        "automaticRestart": false,
+    }))
 }
 
 fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value> {
     let zone = request.region()?;
-    let arch = sizes::arch_of(project, zone, &request.size)?;
+    let kind = sizes::machine_type(project, zone, &request.size)?;
     let placement = Placement::of(project, zone, &request.settings)?;
     let tag = match request.setting("firewallTag") {
         _ if request.flag("skipFirewall") => None,
@@ -45,7 +55,7 @@ fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value>
         "labels": request.labels,
         "tags": tag.map(|tag| json!({ "items": [tag] })),
         "disks": [{ "boot": true, "autoDelete": true, "initializeParams": {
-            "sourceImage": image(project, request, arch),
+            "sourceImage": image(project, request, kind.arch()),
             "diskSizeGb": request.setting("diskSizeGb"),
             "diskType": disk_type(request).map(|it| project.path_of(&disk_types, it)),
             "labels": request.labels,
@@ -60,13 +70,7 @@ fn body(project: &Project, request: &CreateRequest, name: &str) -> Result<Value>
             { "key": "enable-oslogin", "value": "FALSE" },
             { "key": "block-project-ssh-keys", "value": "TRUE" },
         ]},
-        // By default a preempted machine only stops, and its disk bills.
-        "scheduling": request.spot.then(|| json!({
-            "provisioningModel": "SPOT",
-            "instanceTerminationAction": "DELETE",
-            "onHostMaintenance": "TERMINATE",
-            "automaticRestart": false,
-        })),
+        "scheduling": scheduling(request, &kind),
     }))
 }
 

@@ -34,7 +34,11 @@ pub fn name_for(node: &str) -> String {
     text::shorten(&format!("n{node}-{}", text::hash(node, 6)), NAME_LIMIT)
 }
 
-pub fn is_name(name: &str) -> bool {
+pub fn zone_and_name(machine: &MachineRef) -> Option<(&str, &str)> {
+    machine.region_and_id().filter(|(_, name)| is_name(name))
+}
+
+fn is_name(name: &str) -> bool {
     name.len() <= NAME_LIMIT
         && name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')

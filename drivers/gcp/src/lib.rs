@@ -4,15 +4,21 @@ mod api;
 mod firewalls;
 mod insert;
 mod instances;
+mod listings;
 mod operations;
 mod placement;
+mod preemptions;
+mod prices;
 mod rules;
 mod sizes;
+mod skus;
 mod verify;
 
+use geass_sdk::offers::{Image, Interruption, PriceList, Region};
 use geass_sdk::prelude::*;
 
 use crate::api::Project;
+use crate::instances::zone_and_name;
 use crate::operations::Operation;
 use crate::placement::Placement;
 use crate::rules::Scope;
@@ -20,10 +26,6 @@ use crate::rules::Scope;
 struct Gcp(Project);
 
 export_driver!(Gcp);
-
-fn zone_and_name(machine: &MachineRef) -> Option<(&str, &str)> {
-    machine.region_and_id().filter(|(_, name)| instances::is_name(name))
-}
 
 impl Driver for Gcp {
     fn new() -> Result<Self> {
@@ -36,6 +38,22 @@ impl Driver for Gcp {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         sizes::sold_in(&self.0, text::required_region(region)?)
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        prices::list(&self.0, text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        listings::zones(&self.0)
+    }
+
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        listings::images(&self.0)
+    }
+
+    fn interruptions(&self, machines: &[MachineRef]) -> Result<Vec<Interruption>> {
+        preemptions::of(&self.0, machines)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -7,6 +7,7 @@ mod firewalls;
 mod instances;
 mod names;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 
 use crate::instances::Instance;
@@ -41,6 +42,14 @@ impl Driver for Linode {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::regions(&self.0)
+    }
+
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&self.0)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -50,8 +50,7 @@ impl Compartment {
         }
 
         cache::remember(&format!("domains/{}", self.region), Duration::from_secs(3600), || {
-            let base = format!("https://identity.{}.oci.oraclecloud.com/20160918", self.region);
-            let listing = Api::new(base, explain).get("/availabilityDomains");
+            let listing = identity(&self.region).get("/availabilityDomains");
             let listing = listing.query("compartmentId", host::required_field("tenancyOcid")?);
             let domains: Vec<Domain> = every(listing).map_err(|error| match error.kind {
                 ErrorKind::Permission => error.with_advice(ALLOW_DOMAINS),
@@ -62,6 +61,10 @@ impl Compartment {
             Ok(names)
         })
     }
+}
+
+pub fn identity(region: &str) -> Api {
+    Api::new(format!("https://identity.{region}.oci.oraclecloud.com/20160918"), explain)
 }
 
 #[derive(Deserialize)]

@@ -4,14 +4,17 @@ mod api;
 mod groups;
 mod instances;
 mod launch;
+mod listings;
+mod prices;
 mod shapes;
 
+use geass_sdk::offers::{Image, PriceList, Region};
 use geass_sdk::prelude::*;
 
 use crate::api::{ALLOW_DOMAINS, Compartment};
 use crate::groups::{ALLOW_GROUPS, Firewall};
 
-/// Where `verify` asks when the connection has no default region.
+/// Where `verify` and `regions` ask when the connection has no default region.
 const FALLBACK_REGION: &str = "us-ashburn-1";
 
 struct Oci;
@@ -73,6 +76,18 @@ impl Driver for Oci {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         shapes::sizes(&Compartment::in_region(text::required_region(region)?)?)
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        prices::list(&Compartment::in_region(text::required_region(region)?)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        listings::regions(host::default_region().as_deref().unwrap_or(FALLBACK_REGION))
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        listings::images(&Compartment::in_region(text::required_region(region)?)?)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

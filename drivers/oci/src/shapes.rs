@@ -14,9 +14,9 @@ const LISTED_GB_PER_OCPU: [f64; 5] = [2.0, 4.0, 6.0, 8.0, 16.0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, serde::Serialize)]
 pub struct Config {
-    ocpus: f64,
+    pub ocpus: f64,
     #[serde(rename = "memoryInGBs")]
-    memory_gb: f64,
+    pub memory_gb: f64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -62,13 +62,14 @@ impl fmt::Display for SizeId<'_> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Shape {
-    shape: String,
+pub struct Shape {
+    pub shape: String,
     processor_description: Option<String>,
     ocpus: Option<f64>,
     #[serde(rename = "memoryInGBs")]
     memory_gb: Option<f64>,
-    gpus: Option<u32>,
+    pub gpus: Option<u32>,
+    gpu_description: Option<String>,
     ocpu_options: Option<OcpuOptions>,
     memory_options: Option<MemoryOptions>,
 }
@@ -108,31 +109,45 @@ impl Shape {
         let arm = self.processor_description.as_ref().is_some_and(|it| it.contains("Ampere"));
         // An OCPU is a core with two threads on x86, one core on A1, and two on later Arm shapes.
         let vcpus = config.ocpus * if self.shape.contains(".A1.") { 1.0 } else { 2.0 };
-        let id = SizeId { shape: &self.shape, config: is_flex(&self.shape).then_some(config) };
-        Size::with_gib(id.to_string(), vcpus as u32, config.memory_gb).arch(Arch::arm_if(arm))
+        // It has an eighth of its OCPU, and is not sold as preemptible.
+        let is_micro = self.shape.ends_with(".Micro");
+        Size::with_gib(self.size_id(config), vcpus as u32, config.memory_gb)
+            .arch(Arch::arm_if(arm))
+            .gpus(self.gpus.unwrap_or(0), self.gpu_description.as_deref().unwrap_or_default())
+            .dedicated_cpu(!is_micro)
+            .spot(!is_micro)
     }
 
-    fn sizes(&self) -> Vec<Size> {
+    pub fn size_id(&self, config: Config) -> String {
+        SizeId { shape: &self.shape, config: is_flex(&self.shape).then_some(config) }.to_string()
+    }
+
+    /// Those that are listed as sizes.
+    pub fn configs(&self) -> Vec<Config> {
         if !is_flex(&self.shape) {
             let fixed = self.ocpus.zip(self.memory_gb);
-            return Vec::from_iter(
-                fixed.map(|(ocpus, memory_gb)| self.size(Config { ocpus, memory_gb })),
-            );
+            return Vec::from_iter(fixed.map(|(ocpus, memory_gb)| Config { ocpus, memory_gb }));
         }
         let configs = LISTED_OCPUS.into_iter().flat_map(|ocpus| {
             LISTED_GB_PER_OCPU.map(|per_ocpu| Config { ocpus, memory_gb: ocpus * per_ocpu })
         });
-        configs.filter(|config| self.allows(*config)).map(|config| self.size(config)).collect()
+        configs.filter(|config| self.allows(*config)).collect()
+    }
+
+    fn sizes(&self) -> Vec<Size> {
+        self.configs().into_iter().map(|config| self.size(config)).collect()
     }
 }
 
-/// Virtual machines without GPUs. Oracle repeats a shape for each domain that has it.
+/// Each once. Oracle repeats a shape for each domain that has it.
+pub fn virtual_machines(compartment: &Compartment) -> Result<Vec<Shape>> {
+    let shapes = api::every::<Shape>(compartment.listing("/shapes"))?.into_iter();
+    let shapes = shapes.filter(|it| it.shape.starts_with("VM.")).map(|it| (it.shape.clone(), it));
+    Ok(BTreeMap::from_iter(shapes).into_values().collect())
+}
+
 pub fn sizes(compartment: &Compartment) -> Result<Vec<Size>> {
-    let shapes: Vec<Shape> = api::every(compartment.listing("/shapes"))?;
-    let plain = shapes.iter().filter(|it| it.shape.starts_with("VM.") && it.gpus.unwrap_or(0) == 0);
-    let sizes: BTreeMap<_, _> =
-        plain.flat_map(Shape::sizes).map(|size| (size.id.clone(), size)).collect();
-    Ok(sizes.into_values().collect())
+    Ok(virtual_machines(compartment)?.iter().flat_map(Shape::sizes).collect())
 }
 
 /// Whether the domain has the shape at all.

@@ -6,6 +6,7 @@ mod instances;
 mod name;
 mod verify;
 
+use geass_sdk::offers::{Image, PriceList, Region};
 use geass_sdk::prelude::*;
 
 use crate::instances::Instance;
@@ -45,6 +46,20 @@ impl Driver for Ovhcloud {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn prices(&self, region: Option<&str>) -> Result<PriceList> {
+        catalogue::prices(&self.0, text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        let enabled: Vec<String> = self.0.get("/region").json()?;
+        Ok(enabled.into_iter().map(|name| Region::new(name, "")).collect())
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        let images = catalogue::images(&self.0, text::required_region(region)?)?.into_iter();
+        Ok(images.map(|image| Image::new(image.name, "").arch(Arch::Amd64)).collect())
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

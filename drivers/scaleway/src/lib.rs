@@ -3,9 +3,11 @@
 mod api;
 mod catalogue;
 mod groups;
+mod listings;
 mod servers;
 mod volumes;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 
 use crate::api::Zone;
@@ -127,6 +129,14 @@ impl Driver for Scaleway {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&Zone::new(text::required_region(region)?)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        Ok(listings::zones())
+    }
+
+    fn images(&self, region: Option<&str>) -> Result<Vec<Image>> {
+        listings::images(&Zone::new(text::required_region(region)?)?)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

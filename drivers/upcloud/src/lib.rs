@@ -7,6 +7,7 @@ mod disks;
 mod rules;
 mod servers;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 
 use crate::disks::Disk;
@@ -80,6 +81,14 @@ impl Driver for UpCloud {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::zones(&self.0)
+    }
+
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&self.0)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -1,7 +1,8 @@
-//! Plans and operating systems.
+//! Plans, regions and operating systems.
 
 use std::collections::BTreeMap;
 
+use geass_sdk::offers::{Extras, Image, Region, per_hour};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
@@ -11,6 +12,11 @@ use crate::api;
 const DEFAULT_OS: u64 = 2284;
 /// Vultr stops billing after this many hours of a month. The API's `hourly_cost` divides by 730.
 const BILLED_HOURS: f64 = 672.0;
+/// The kinds of plan that boot from a disk of their own. The first three share their processors.
+const KINDS: [&str; 5] = ["vc2", "vhf", "vhp", "voc", "vcg"];
+/// The families of system that are Linux with cloud-init.
+const LINUX: [&str; 7] =
+    ["almalinux", "centos", "debian", "fedora", "opensuse", "rockylinux", "ubuntu"];
 const OS_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Deserialize)]
@@ -25,6 +31,39 @@ struct Plan {
     locations: Vec<String>,
     #[serde(default)]
     location_cost: Value,
+    invoice_type: Option<String>,
+    deploy_ondemand: Option<bool>,
+    gpu_type: Option<String>,
+    /// A number, or a fraction as text.
+    #[serde(default, deserialize_with = "de::text")]
+    gpu_count: String,
+}
+
+#[derive(Deserialize)]
+struct Os {
+    id: u64,
+    name: String,
+    #[serde(default)]
+    arch: String,
+    #[serde(default)]
+    family: String,
+}
+
+impl Plan {
+    fn hourly(&self, region: &str) -> f64 {
+        let monthly =
+            self.location_cost[region]["monthly_cost"].as_f64().unwrap_or(self.monthly_cost);
+        // GPU plans bill every hour of a month.
+        if self.invoice_type.as_deref() == Some("hourly") {
+            per_hour(monthly)
+        } else {
+            monthly / BILLED_HOURS
+        }
+    }
+
+    fn gpus(&self) -> u32 {
+        if self.kind == "vcg" { self.gpu_count.parse().unwrap_or(1) } else { 0 }
+    }
 }
 
 pub fn is_ipv6_only(plan: &str) -> bool {
@@ -34,28 +73,46 @@ pub fn is_ipv6_only(plan: &str) -> bool {
 pub fn sizes(api: &Api, region: &str) -> Result<Vec<Size>> {
     let in_stock: Vec<String> =
         api.get(path!("/regions/{}/availability", region)).member("available_plans")?;
-    let sizes = api::every::<Plan>(api.get("/plans").query("type", "vc2"), "plans")?
+    let sizes = api::every::<Plan>(api.get("/plans"), "plans")?
         .into_iter()
-        .filter(|plan| plan.kind == "vc2" && !is_ipv6_only(&plan.id))
+        .filter(|plan| KINDS.contains(&plan.kind.as_str()) && plan.deploy_ondemand != Some(false))
+        .filter(|plan| !is_ipv6_only(&plan.id))
         .filter(|plan| plan.locations.iter().any(|location| location == region))
         .map(|plan| {
-            let local = plan.location_cost[region]["monthly_cost"].as_f64();
             Size::new(&plan.id, plan.vcpu_count, plan.ram)
                 .disk_gb(plan.disk)
-                .hourly(local.unwrap_or(plan.monthly_cost) / BILLED_HOURS, "USD")
+                .hourly(plan.hourly(region), "USD")
+                .extras(Extras::INCLUDED)
+                .gpus(plan.gpus(), plan.gpu_type.as_deref().unwrap_or_default())
+                .dedicated_cpu(!KINDS[..3].contains(&plan.kind.as_str()))
                 .available(in_stock.contains(&plan.id))
         });
     Ok(sizes.collect())
 }
 
-/// `image` is an id, or a name from Vultr's list in any letter case.
-pub fn os_id(api: &Api, image: Option<&str>) -> Result<u64> {
+pub fn regions(api: &Api) -> Result<Vec<Region>> {
     #[derive(Deserialize)]
-    struct Os {
-        id: u64,
-        name: String,
+    struct Place {
+        id: String,
+        city: String,
+        country: String,
     }
 
+    let places: Vec<Place> = api::every(api.get("/regions"), "regions")?;
+    Ok(places
+        .into_iter()
+        .map(|it| Region::new(it.id, format!("{}, {}", it.city, it.country)))
+        .collect())
+}
+
+pub fn images(api: &Api) -> Result<Vec<Image>> {
+    let all = api::every::<Os>(api.get("/os"), "os")?.into_iter();
+    let linux = all.filter(|os| os.arch == "x64" && LINUX.contains(&os.family.as_str()));
+    Ok(linux.map(|os| Image::new(os.id, os.name).arch(Arch::Amd64)).collect())
+}
+
+/// `image` is an id, or a name from Vultr's list in any letter case.
+pub fn os_id(api: &Api, image: Option<&str>) -> Result<u64> {
     let Some(image) = image else { return Ok(DEFAULT_OS) };
     if let Ok(id) = image.parse() {
         return Ok(id);

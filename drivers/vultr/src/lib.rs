@@ -5,6 +5,7 @@ mod catalogue;
 mod firewalls;
 mod instances;
 
+use geass_sdk::offers::{Image, Region};
 use geass_sdk::prelude::*;
 use serde::Deserialize;
 
@@ -51,6 +52,14 @@ impl Driver for Vultr {
 
     fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         catalogue::sizes(&self.0, text::required_region(region)?)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        catalogue::regions(&self.0)
+    }
+
+    fn images(&self, _region: Option<&str>) -> Result<Vec<Image>> {
+        catalogue::images(&self.0)
     }
 
     fn create(&self, request: &CreateRequest) -> Result<Created> {

@@ -100,6 +100,11 @@ pub trait Cloud: Send {
         self.fleet().reclaim(world, name)
     }
 
+    /// The cloud gives notice that it is taking the node's spot machine, and takes it afterwards.
+    fn interrupt(&mut self, _world: &mut World, _name: &str) -> Outcome {
+        Err("this cloud's API gives no notice".into())
+    }
+
     fn plant(&mut self, world: &mut World, cluster: &str, name: &str, count: usize) -> Outcome;
 
     fn disown(&mut self, world: &mut World, name: &str) -> Outcome {

@@ -36,6 +36,7 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
         "quota" => world.switches.quota = on()?,
         "revoke" => world.switches.revoked = on()?,
         "read-only" => world.switches.read_only = on()?,
+        "deny-prices" => world.switches.prices_denied = on()?,
         "delay-labels" => world.switches.labels_late = on()?,
         "hide-from-lists" => world.switches.hidden_from_lists = on()?,
         "other-not-found" => world.switches.other_not_found = body.required("requests")?,
@@ -56,6 +57,7 @@ pub fn run(cloud: &mut dyn Cloud, world: &mut World, name: &str, body: &Fields) 
         }
         "busy" => cloud.fleet().make_busy(world, body.required("name")?, until()?)?,
         "reclaim" => cloud.reclaim(world, body.required("name")?)?,
+        "interrupt" => cloud.interrupt(world, body.required("name")?)?,
         "disown" => cloud.disown(world, body.required("name")?)?,
         "attach" => cloud.attach(world, body.required("name")?)?,
         "crowd-firewall" => cloud.crowd_firewall(world)?,

@@ -31,6 +31,7 @@ pub struct Switches {
     pub fail_late: bool,
     pub revoked: bool,
     pub read_only: bool,
+    pub prices_denied: bool,
     pub labels_late: bool,
     pub hidden_from_lists: bool,
     /// How many more requests get the error for some other missing thing.

@@ -37,12 +37,10 @@ async fn the_reason_for_a_late_failure_outlives_the_instance() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn sizes_leave_out_gpus_and_obsolete_types() {
+async fn sizes_leave_out_obsolete_types() {
     let cloud = Cloud::new("gcp");
     assert_eq!(cloud.size("europe-west4-a", "n1-standard-2").await.unwrap().memory_mib, 7680);
-    for size in ["a2-highgpu-1g", "n1-standard-1-d"] {
-        assert_eq!(cloud.size("europe-west4-a", size).await, None);
-    }
+    assert_eq!(cloud.size("europe-west4-a", "n1-standard-1-d").await, None);
 }
 
 #[tokio::test(start_paused = true)]

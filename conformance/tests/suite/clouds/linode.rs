@@ -41,7 +41,7 @@ async fn sizes_have_the_regions_price_and_only_what_it_sells() {
     cloud.assert_price("id-cgk", "g6-standard-2", 0.043, "USD").await;
     assert_eq!(cloud.size("us-ord", "g7-premium-2").await.unwrap().disk_gb, 80);
     assert_eq!(cloud.size("eu-west", "g7-premium-2").await, None);
-    assert_eq!(cloud.size("us-ord", "g1-gpu-rtx6000-1").await, None);
+    assert_eq!(cloud.size("eu-west", "g1-gpu-rtx6000-1").await, None);
 }
 
 #[tokio::test(start_paused = true)]

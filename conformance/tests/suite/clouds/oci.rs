@@ -25,7 +25,7 @@ async fn sizes_count_vcpus_and_any_point_of_a_flex_range_can_be_made() {
     let vcpus = async |id| cloud.size("eu-frankfurt-1", id).await.map(|size| size.vcpus);
     assert_eq!(vcpus("VM.Standard.E4.Flex:2:8").await, Some(4));
     assert_eq!(vcpus("VM.Standard.A1.Flex:2:8").await, Some(2));
-    assert_eq!((vcpus("BM.Standard2.52").await, vcpus("VM.GPU3.1").await), (None, None));
+    assert_eq!((vcpus("BM.Standard2.52").await, vcpus("VM.GPU3.1").await), (None, Some(12)));
     let unlisted = "VM.Standard.E4.Flex:3:7";
     assert_eq!(
         cloud.create(|request| request.size = unlisted.into()).await.unwrap().size,

@@ -13,12 +13,12 @@ async fn verify_does_without_the_projects_name() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn sizes_leave_out_gpu_windows_and_retired_types() {
+async fn sizes_leave_out_windows_and_retired_types() {
     let cloud = Cloud::new("scaleway");
     cloud.assert_price("it-mil-1", "PLAY2-NANO", 0.027, "EUR").await;
     let local = cloud.size("fr-par-1", "DEV1-M").await.unwrap();
     assert_eq!((local.memory_mib, local.disk_gb), (4096, 40));
-    for left_out in ["L4-1-24G", "POP2-2C-8G-WIN", "START1-S"] {
+    for left_out in ["POP2-2C-8G-WIN", "START1-S"] {
         assert_eq!(cloud.size("fr-par-1", left_out).await, None);
     }
 }

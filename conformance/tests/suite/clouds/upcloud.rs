@@ -36,7 +36,7 @@ async fn prices_come_in_hundredths_and_show_what_a_zone_sells() {
     let cloud = Cloud::new("upcloud");
     cloud.assert_price("de-fra1", "2xCPU-4GB", 0.029761, "EUR").await;
     cloud.assert_price("fi-hel2", "PREMIUM-4xCPU-16GB", 0.1875, "EUR").await;
-    for left_out in ["PREMIUM-4xCPU-16GB", "HIMEM-2xCPU-8GB", "GPU-8xCPU-64GB-1xL40S"] {
+    for left_out in ["PREMIUM-4xCPU-16GB", "HIMEM-2xCPU-8GB"] {
         assert_eq!(cloud.size("de-fra1", left_out).await, None);
     }
 }

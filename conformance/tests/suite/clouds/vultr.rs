@@ -22,7 +22,7 @@ async fn an_hour_is_a_672nd_of_the_regions_month() {
     cloud.assert_price("sao", "vc2-2c-4gb", 30.0 / 672.0, "USD").await;
     cloud.assert_price("ewr", "vc2-1c-0.5gb", 3.5 / 672.0, "USD").await;
     assert!(!cloud.size("fra", "vc2-6c-16gb").await.unwrap().available);
-    for left_out in ["vc2-1c-0.5gb-v6", "vc2-1c-0.5gb", "vhf-2c-4gb"] {
+    for left_out in ["vc2-1c-0.5gb-v6", "vc2-1c-0.5gb"] {
         assert_eq!(cloud.size("fra", left_out).await, None);
     }
 }

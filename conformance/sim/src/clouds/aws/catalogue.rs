@@ -34,7 +34,8 @@ const fn instance_type(
     InstanceType { name, vcpus, memory_mib, architectures }
 }
 
-pub static INSTANCE_TYPES: [InstanceType; 9] = [
+pub static INSTANCE_TYPES: [InstanceType; 10] = [
+    instance_type("g4dn.xlarge", 4, 16_384, X86),
     instance_type("m6i.16xlarge", 64, 262_144, X86),
     instance_type("trn1.2xlarge", 8, 32_768, X86),
     instance_type("m3.large", 2, 7680, X86),
@@ -58,6 +59,17 @@ impl InstanceType {
     /// A region's first zone has no Arm hosts.
     pub fn is_offered_in(&self, zone: &str) -> bool {
         !(self.is_arm() && zone.ends_with('a'))
+    }
+
+    /// On demand, in the cheapest region.
+    pub fn dollars_an_hour(&self) -> f64 {
+        let gpu = if self.has_gpu() { 0.334 } else { 0.0 };
+        let share = if self.is_burstable() { 0.65 } else { 1.0 };
+        share * (0.016 * f64::from(self.vcpus) + 0.008 * f64::from(self.memory_mib) / 1024.0) + gpu
+    }
+
+    fn has_gpu(&self) -> bool {
+        self.name.starts_with("g4dn.")
     }
 
     fn is_current(&self) -> bool {
@@ -84,6 +96,9 @@ impl InstanceType {
     }
 
     fn show(&self) -> Xml {
+        let gpu = Xml::new().text("name", "T4").text("manufacturer", "NVIDIA").text("count", 1);
+        let gpus =
+            self.has_gpu().then(|| Xml::new().child("gpuInfo", Xml::new().items("gpus", [gpu])));
         Xml::new()
             .text("instanceType", self.name)
             .text("currentGeneration", self.is_current())
@@ -96,7 +111,22 @@ impl InstanceType {
             .child("memoryInfo", Xml::new().text("sizeInMiB", self.memory_mib))
             .text("instanceStorageSupported", false)
             .text("burstablePerformanceSupported", self.is_burstable())
+            .append(gpus.unwrap_or_default())
     }
+}
+
+pub fn describe_regions(call: &Call) -> Answer {
+    call.params.only("AllRegions")?;
+    let all = call.params.typed("AllRegions")? == Some(true);
+    let enabled = REGIONS.map(|name| (name, "opt-in-not-required"));
+    let regions = enabled.into_iter().chain(all.then_some(("af-south-1", "not-opted-in")));
+    let regions = regions.map(|(name, status)| {
+        Xml::new()
+            .text("regionName", name)
+            .text("regionEndpoint", format!("ec2.{name}.amazonaws.com"))
+            .text("optInStatus", status)
+    });
+    Ok(Xml::new().items("regionInfo", regions))
 }
 
 pub fn describe_instance_types(call: &Call) -> Answer {
@@ -163,7 +193,7 @@ static IMAGES: [&Image; 9] = [
         "ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-amd64-server-20250912",
         CANONICAL,
         "2025-09-12",
-        STALE,
+        None,
     ),
     &DEBIAN,
     &PRIVATE,

@@ -14,6 +14,7 @@ const LAG: u64 = 25 * SECOND;
 /// Under `delay-labels`.
 const TAG_LAG: u64 = 50 * SECOND;
 const SHUTDOWN: u64 = 45 * SECOND;
+const SPOT_NOTICE: u64 = 2 * MINUTE;
 const LISTED_WHEN_TERMINATED: u64 = 60 * MINUTE;
 
 pub const USER_SHUTDOWN: &str = "Client.UserInitiatedShutdown: User initiated shutdown";
@@ -34,6 +35,8 @@ pub struct Instance {
     pub volume: Volume,
     pub client_token: String,
     pub spot: bool,
+    /// When its two minutes of notice began.
+    pub interrupted_at: Option<u64>,
     pub protected: bool,
     pub state_reason: Option<&'static str>,
 }
@@ -65,6 +68,7 @@ impl Instance {
             volume: Volume::ROOT,
             client_token: String::new(),
             spot: false,
+            interrupted_at: None,
             protected: false,
             state_reason: None,
         }
@@ -94,6 +98,11 @@ impl Aws {
 
     pub fn settle_instances(&mut self, world: &mut World) {
         for machine in self.instances.iter_mut() {
+            let notice_ends = machine.detail.interrupted_at.map(|at| at + world.delay(SPOT_NOTICE));
+            if notice_ends.is_some_and(|end| end <= world.now) && machine.gone_at.is_none() {
+                (machine.gone_at, machine.detail.state_reason) =
+                    (notice_ends, Some(SPOT_TERMINATION));
+            }
             if machine.fails_to_start && machine.ready_at <= world.now && machine.gone_at.is_none()
             {
                 machine.gone_at = Some(machine.ready_at);
@@ -117,7 +126,7 @@ impl Aws {
         self.loose_volumes.iter().map(|(id, tags)| Bill::labelled("disk", id, tags))
     }
 
-    fn visible(&self, call: &Call) -> Vec<&Machine<Instance>> {
+    pub fn visible(&self, call: &Call) -> Vec<&Machine<Instance>> {
         let mut all: Vec<_> = (self.instances.iter().chain(&self.terminated))
             .filter(|it| it.region == call.region && call.world.has_passed(it.created_at, LAG))
             .collect();

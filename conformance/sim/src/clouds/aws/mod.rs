@@ -6,9 +6,11 @@ mod error;
 mod groups;
 mod instances;
 mod launch;
+mod pricing;
 mod query;
 mod roles;
 mod routes;
+mod spot;
 mod xml;
 
 use std::collections::BTreeMap;
@@ -125,6 +127,7 @@ impl Cloud for Aws {
             },
             "role": {"arn": roles::ROLE_ARN, "externalId": roles::EXTERNAL_ID, "audience": roles::AUDIENCE},
             "region": REGION, "size": SIZE, "settings": {},
+            "regionsNeedingSettings": ["us-west-2"],
             "otherRegion": "us-east-1", "otherSize": "m6i.large", "arm64Size": "t4g.medium",
             "image": DEBIAN.id(REGION),
             "sampleSettings": {
@@ -141,11 +144,11 @@ impl Cloud for Aws {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-spot-role", "no-group-deletion"]
+        &["no-spot-role", "no-group-deletion", "machines-only"]
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {
-        &["delay-labels"]
+        &["deny-prices", "interrupt", "delay-labels"]
     }
 
     fn other_not_found(&self) -> Option<Response> {
@@ -201,6 +204,15 @@ impl Cloud for Aws {
         let reason = if machine.detail.spot { SPOT_TERMINATION } else { USER_SHUTDOWN };
         machine.detail.state_reason = Some(reason);
         machine.gone_at = Some(world.now);
+        Ok(())
+    }
+
+    fn interrupt(&mut self, world: &mut World, name: &str) -> Outcome {
+        let machine = self.instances.node_mut(world, name)?;
+        if !machine.detail.spot {
+            return Err(format!("the machine of {name} is no spot instance"));
+        }
+        machine.detail.interrupted_at.get_or_insert(world.now);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::error::{Answer, Fault, STS_NAMESPACE};
 use super::query::Params;
 use super::roles::Sessions;
 use super::xml::Xml;
-use super::{ACCOUNT, Aws, KEYS, USER_ARN};
+use super::{ACCOUNT, Aws, KEYS, USER_ARN, pricing, spot};
 use crate::framework::{Request, Response, SECOND, WithHeader, World, text_reply};
 use crate::signing::sigv4::{self, Expected, Refusal};
 use crate::signing::{Clock, Wire, format_seconds};
@@ -15,13 +15,18 @@ const EC2_NAMESPACE: &str = "http://ec2.amazonaws.com/doc/2016-11-15/";
 
 /// Actions that EC2 has and the documented policy does not allow.
 const NOT_ALLOWED: &str = "DescribeVpcs DescribeInstanceTypeOfferings DescribeSecurityGroupRules \
-    DescribeVolumes DescribeRegions DescribeAvailabilityZones DeleteVolume \
+    DescribeVolumes DescribeAvailabilityZones DeleteVolume \
     CreateTags AuthorizeSecurityGroupEgress RevokeSecurityGroupEgress";
+
+/// Actions that the quirk `machines-only` takes away.
+const FOR_OFFERS: [&str; 3] =
+    ["DescribeRegions", "DescribeSpotInstanceRequests", "DescribeSpotPriceHistory"];
 
 /// The service and the region that a host name stands for.
 pub fn endpoint(host: &str) -> Option<(&str, &str)> {
     match host.strip_suffix(".amazonaws.com")? {
         "sts" => Some(("sts", "us-east-1")),
+        "api.pricing.us-east-1" => Some(("pricing", "us-east-1")),
         name => name.split_once('.').filter(|(service, _)| matches!(*service, "ec2" | "sts")),
     }
 }
@@ -42,6 +47,13 @@ impl Aws {
             let answer =
                 admitted.and_then(|()| sts(world, &mut self.sessions, request, &params, &id));
             answer.unwrap_or_else(|fault| fault.sts_reply(&id))
+        } else if service == "pricing" {
+            match region {
+                Ok(_) => pricing::answer(world, request),
+                Err(_) => {
+                    pricing::fault("UnrecognizedClientException", "The security token is invalid.")
+                }
+            }
         } else {
             let answer = region.and_then(|region| self.ec2(world, region, &params, &id));
             answer.unwrap_or_else(|fault| fault.ec2_reply(&id))
@@ -69,7 +81,9 @@ impl Aws {
             return Err(Fault::new(503, "RequestLimitExceeded", "Request limit exceeded."));
         }
         let call = &mut Call { world, region, action, params };
-        if NOT_ALLOWED.split_whitespace().any(|name| name == action) {
+        if NOT_ALLOWED.split_whitespace().any(|name| name == action)
+            || call.world.has_quirk("machines-only") && FOR_OFFERS.contains(&action)
+        {
             return Err(Fault::unauthorized(action));
         }
         if action.starts_with("Describe") {
@@ -81,6 +95,9 @@ impl Aws {
             "TerminateInstances" => self.terminate_instances(call),
             "DescribeInstanceTypes" => catalogue::describe_instance_types(call),
             "DescribeImages" => catalogue::describe_images(call),
+            "DescribeRegions" => catalogue::describe_regions(call),
+            "DescribeSpotPriceHistory" => spot::describe_price_history(call),
+            "DescribeSpotInstanceRequests" => self.describe_spot_requests(call),
             "DescribeSubnets" => catalogue::describe_subnets(call),
             "DescribeSecurityGroups" => self.describe_groups(call),
             "CreateSecurityGroup" => self.create_group(call),

@@ -44,6 +44,10 @@ impl Xml {
         self.child(name, items.iter().fold(Xml::new(), |set, item| set.text("item", item)))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains(&format!("<{name}>"))
+    }
+
     pub fn append(mut self, more: Xml) -> Self {
         self.0.push_str(&more.0);
         self

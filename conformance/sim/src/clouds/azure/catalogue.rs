@@ -21,7 +21,8 @@ const fn size(name: &'static str, cores: u64, memory_gb: u64, dollars_an_hour: f
     Size { name, cores, memory_gb, dollars_an_hour }
 }
 
-pub static SIZES: [Size; 7] = [
+pub static SIZES: [Size; 8] = [
+    size("Standard_NC4as_T4_v3", 4, 28, 0.658),
     size("Standard_B1ms", 1, 2, 0.024),
     size("Standard_D2_v2_Promo", 2, 7, 0.136),
     size("Standard_E8-2s_v3", 8, 64, 0.64),
@@ -63,6 +64,11 @@ impl Size {
             ("PremiumIO", flag(!self.name.ends_with("Promo"))),
             ("CpuArchitectureType", if self.is_arm() { "Arm64" } else { "x64" }.to_owned()),
         ];
+        let retirement = if self.name.contains("_v2") { "05/01/2098" } else { "01/01/9999" };
+        let capabilities = (capabilities.into_iter())
+            .chain(self.name.starts_with("Standard_N").then(|| ("GPUs", "1".to_owned())))
+            .chain([("RetirementDateUtc", retirement.to_owned())])
+            .map(|(name, value)| json!({"name": name, "value": value}));
         let restriction = |kind: &str, info: Value| {
             json!({
                 "type": kind, "values": [location], "restrictionInfo": info,
@@ -83,10 +89,18 @@ impl Size {
             "resourceType": "virtualMachines", "name": self.name, "tier": "Standard",
             "size": self.name.trim_start_matches("Standard_"), "locations": [location],
             "locationInfo": [{"location": location, "zones": ["1", "2", "3"], "zoneDetails": []}],
-            "capabilities": capabilities.map(|(name, value)| json!({"name": name, "value": value})),
+            "capabilities": Vec::from_iter(capabilities),
             "restrictions": restrictions,
         })
     }
+}
+
+pub fn locations() -> Value {
+    let physical = LOCATIONS.map(|name| (name, "Physical"));
+    let all = physical.into_iter().chain([("europe", "Logical")]).map(|(name, kind)| {
+        json!({"name": name, "displayName": name.to_uppercase(), "type": "Region", "metadata": {"regionType": kind}})
+    });
+    json!({"value": Vec::from_iter(all)})
 }
 
 pub fn vm_sizes() -> Value {
@@ -168,7 +182,9 @@ pub fn images(call: &Call, location: &str, publisher: &str, offer: &str, path: &
     let entry = |name: &str| json!({"location": location, "name": name, "id": format!("{}/{name}", call.request.path)});
     let mut offered = Image::offered(publisher, offer);
     let body = match path {
-        [] => Some(offered.map(|image| entry(image.sku)).collect()),
+        [] => Some(Vec::from_iter(offered.map(|image| entry(image.sku))))
+            .filter(|it| !it.is_empty())
+            .map(Value::from),
         [sku, "versions"] => {
             offered.find(|it| it.sku == *sku).map(|it| json!(it.versions.map(entry)))
         }

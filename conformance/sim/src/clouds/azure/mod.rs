@@ -133,7 +133,7 @@ impl Cloud for Azure {
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {
-        &["attach"]
+        &["deny-prices", "attach"]
     }
 
     fn other_not_found(&self) -> Option<Response> {

@@ -62,6 +62,10 @@ impl Azure {
             ["subscriptions", SUBSCRIPTION, "providers", rest @ ..] if !request.is_write() => {
                 self.in_subscription(call, rest)
             }
+            ["subscriptions", SUBSCRIPTION, "locations"] if !request.is_write() => {
+                call.admit("Microsoft.Resources/subscriptions/locations", "2020-01-01 2022-12-01")?;
+                ok(catalogue::locations())
+            }
             ["subscriptions", other, ..] if *other != SUBSCRIPTION => {
                 let message = format!("The subscription '{other}' could not be found.");
                 Err(Fault::new(404, "SubscriptionNotFound", message))

@@ -56,6 +56,15 @@ impl Size {
         self.slug.starts_with("gpu-")
     }
 
+    fn class(&self) -> &'static str {
+        match self.slug.split('-').next() {
+            Some("s") if self.slug.ends_with("-amd") => "Basic AMD",
+            Some("s") => "Basic",
+            Some("c") => "CPU-Optimized",
+            _ => "General Purpose",
+        }
+    }
+
     fn is_available(&self, world: &World) -> bool {
         self.available && !(world.switches.stock_out && self.slug == SIZE)
     }
@@ -68,7 +77,7 @@ impl Size {
         let mut size = json!({
             "slug": self.slug, "memory": self.memory_mb, "vcpus": self.vcpus, "disk": self.disk_gb,
             "transfer": 4.0, "price_hourly": self.hourly, "price_monthly": (self.hourly * 672.0).round(),
-            "regions": self.regions, "available": self.is_available(world), "description": "Basic",
+            "regions": self.regions, "available": self.is_available(world), "description": self.class(),
             "disk_info": [{"type": "local", "size": {"amount": self.disk_gb, "unit": "gib"}}],
         });
         if self.is_gpu() {

@@ -37,7 +37,9 @@ const fn machine_type(name: &'static str, cpus: u64, memory_mb: u64) -> MachineT
     MachineType { name, cpus, memory_mb }
 }
 
-pub static MACHINE_TYPES: [MachineType; 8] = [
+pub static MACHINE_TYPES: [MachineType; 10] = [
+    machine_type("c3-standard-4-lssd", 4, 16_384),
+    machine_type("g1-small", 1, 1740),
     machine_type("a2-highgpu-1g", 12, 87_040),
     machine_type("c4a-standard-2", 2, 8192),
     machine_type("e2-micro", 2, 1024),
@@ -57,6 +59,17 @@ impl MachineType {
         self.is_arm()
     }
 
+    pub fn has_gpu(&self) -> bool {
+        self.name.starts_with("a2-")
+    }
+
+    fn deprecation(&self) -> Option<Value> {
+        match self.name {
+            "g1-small" => Some(json!({"state": "DEPRECATED", "obsolete": "2099-01-01T00:00:00Z"})),
+            _ => self.is_obsolete().then(|| json!({"state": "OBSOLETE"})),
+        }
+    }
+
     pub fn is_obsolete(&self) -> bool {
         self.name.ends_with("-d")
     }
@@ -73,12 +86,13 @@ pub fn machine_types(zone: &str) -> impl Iterator<Item = Value> {
             json!([{"guestAcceleratorType": "nvidia-tesla-a100", "guestAcceleratorCount": 1}]);
         without_nulls(json!({
             "kind": "compute#machineType", "name": it.name, "zone": zone,
-            "guestCpus": it.cpus, "memoryMb": it.memory_mb, "isSharedCpu": it.name == "e2-micro",
+            "guestCpus": it.cpus, "memoryMb": it.memory_mb, "isSharedCpu": matches!(it.name, "e2-micro" | "g1-small"),
             "selfLink": link(&format!("zones/{zone}/machineTypes/{}", it.name)),
             // The oldest series states none.
             "architecture": (!it.name.starts_with("n1-")).then_some(architecture),
-            "accelerators": it.name.starts_with("a2-").then_some(gpu),
-            "deprecated": it.is_obsolete().then(|| json!({"state": "OBSOLETE"})),
+            "accelerators": it.has_gpu().then_some(gpu),
+            "bundledLocalSsds": it.name.ends_with("-lssd").then(|| json!({"partitionCount": 1})),
+            "deprecated": it.deprecation(),
         }))
     })
 }
@@ -132,6 +146,16 @@ impl Image {
             "selfLink": full_link(&self.path()),
         })
     }
+}
+
+/// A project's images. Each family has an older build too, and one family has only such a build.
+pub fn images_of(project: &str) -> Vec<Value> {
+    let old = |name: &str, family: &str| json!({"kind": "compute#image", "name": name, "family": family, "deprecated": {"state": "DEPRECATED"}});
+    let own = IMAGES.iter().filter(|image| image.project == project);
+    let builds = own.flat_map(|image| {
+        [old(&format!("{}-v20240101", image.family), image.family), image.show()]
+    });
+    builds.chain([old("ended-v20200101", "ended")]).collect()
 }
 
 pub fn image(reference: &str) -> Answer<&'static Image> {

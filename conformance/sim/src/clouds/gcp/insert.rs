@@ -258,7 +258,15 @@ fn read_metadata(body: Fields) -> Result<Labels, Invalid> {
 /// Gives the scheduling as it reads back.
 fn read_scheduling(body: Fields, machine_type: &MachineType) -> Result<Value, Invalid> {
     let known = "provisioningModel preemptible onHostMaintenance automaticRestart instanceTerminationAction";
-    let Some(given) = body.object("scheduling", known)? else {
+    let given = body.object("scheduling", known)?;
+    let maintenance =
+        given.map(|it| it.optional::<&str>("onHostMaintenance")).transpose()?.flatten();
+    Invalid::unless(
+        !machine_type.has_gpu() || maintenance == Some("TERMINATE"),
+        "scheduling.onHostMaintenance",
+        "must be TERMINATE: instances with guest accelerators do not support live migration",
+    )?;
+    let Some(given) = given else {
         return Ok(instances::standard_scheduling());
     };
     if given.choice("provisioningModel", "STANDARD SPOT", Some("STANDARD"))? == "STANDARD" {

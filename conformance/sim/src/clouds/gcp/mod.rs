@@ -1,6 +1,7 @@
 //! Google Compute Engine: one project.
 
 mod api;
+mod billing;
 mod catalogue;
 mod disks;
 mod error;
@@ -114,7 +115,11 @@ impl Cloud for Gcp {
     }
 
     fn quirks(&self) -> &'static [&'static str] {
-        &["no-firewall-role", "resource-manager-off", "custom-role"]
+        &["no-firewall-role", "resource-manager-off", "custom-role", "whole-price-list"]
+    }
+
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["deny-prices", "interrupt"]
     }
 
     fn other_not_found(&self) -> Option<Response> {
@@ -124,7 +129,14 @@ impl Cloud for Gcp {
     fn serves(&self, host: &str) -> bool {
         matches!(
             host.strip_suffix(".googleapis.com"),
-            Some("compute" | "oauth2" | "sts" | "iamcredentials" | "cloudresourcemanager")
+            Some(
+                "compute"
+                    | "oauth2"
+                    | "sts"
+                    | "iamcredentials"
+                    | "cloudresourcemanager"
+                    | "cloudbilling"
+            )
         )
     }
 
@@ -189,7 +201,16 @@ impl Cloud for Gcp {
         })
     }
 
+    fn interrupt(&mut self, world: &mut World, name: &str) -> Outcome {
+        if !self.note_preemption(world, name)? {
+            return Err(format!("the machine of {name} is no spot instance"));
+        }
+        self.instances.node_mut(world, name)?.delete(world, operations::PREEMPTION);
+        Ok(())
+    }
+
     fn reclaim(&mut self, world: &mut World, name: &str) -> Outcome {
+        self.note_preemption(world, name)?;
         let instance = &mut self.instances.node_mut(world, name)?.detail;
         instance.stopped = instance.scheduling["instanceTerminationAction"] == "STOP";
         if instance.stopped { Ok(()) } else { self.instances.reclaim(world, name) }

@@ -2,11 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::Gcp;
-use super::api::{Call, link, path, timestamp, without_nulls};
+use super::api::{Call, instance_target, link, path, timestamp, without_nulls};
 use super::error::{Answer, Fault};
 use super::identity::ACCOUNT;
-use crate::framework::{Invalid, World};
+use super::{Gcp, ZONES};
+use crate::framework::{Invalid, Outcome, SECOND, World};
+
+/// How long a preempted instance has to shut down.
+pub const PREEMPTION: u64 = 30 * SECOND;
+const PREEMPTED: &str = "compute.instances.preempted";
 
 pub struct Operation {
     id: u64,
@@ -48,6 +52,7 @@ impl Operation {
             "clientOperationId": self.request_id, "operationType": change.kind, "user": ACCOUNT,
             "targetLink": link(&change.target), "targetId": change.target_id.to_string(),
             "status": if is_done { "DONE" } else { "RUNNING" }, "progress": if is_done { 100 } else { 0 },
+            "statusMessage": (change.kind == PREEMPTED).then_some("Instance was preempted."),
             "insertTime": timestamp(self.started_at), "startTime": timestamp(self.started_at),
             "endTime": is_done.then(|| timestamp(change.ends_at)),
             "selfLink": link(&format!("{}/{}", collection(change.zone), self.name)),
@@ -95,6 +100,26 @@ impl Gcp {
         let shown = operation.show(call.world);
         self.operations.push(operation);
         Ok(shown)
+    }
+
+    /// Whether the node's machine is a spot instance, whose preemption is then an operation.
+    pub fn note_preemption(&mut self, world: &mut World, name: &str) -> Outcome<bool> {
+        let machine = self.instances.node(world, name)?;
+        let is_spot = machine.detail.scheduling["provisioningModel"] == "SPOT";
+        if is_spot {
+            let change = Change {
+                kind: PREEMPTED,
+                zone: ZONES.into_iter().find(|zone| *zone == machine.region),
+                target: instance_target(&machine.region, &machine.name),
+                target_id: machine.number(),
+                ends_at: world.now,
+                failure: None,
+            };
+            let (id, started_at) = (world.ids.number(), world.now);
+            let name = format!("systemevent-{started_at}-{}", world.ids.hex(13));
+            self.operations.push(Operation { id, name, request_id: None, started_at, change });
+        }
+        Ok(is_spot)
     }
 
     pub fn shown_operations(

@@ -3,7 +3,7 @@
 use super::api::{Call, path};
 use super::error::{Answer, Fault};
 use super::{Gcp, PROJECT};
-use super::{ZONES, catalogue};
+use super::{ZONES, billing, catalogue};
 use crate::clouds::cursor;
 use crate::framework::{MINUTE, Request, Response, World, json_reply};
 use serde_json::json;
@@ -26,6 +26,12 @@ impl Gcp {
             _ => {}
         }
         let caller = self.caller(world, request)?;
+        if let ("GET", ["v1", "services", billing::COMPUTE_ENGINE, "skus"]) =
+            (method, segments.as_slice())
+            && request.is_for("cloudbilling.googleapis.com")
+        {
+            return billing::list_skus(world, request);
+        }
         let kind = if request.is_write() { "writes" } else { "reads" };
         if self.allowances.of(kind, 1500, MINUTE).spend(world).is_err() {
             let message = "Quota exceeded for quota metric 'Queries' and limit 'Queries per minute' \
@@ -56,6 +62,9 @@ impl Gcp {
     fn compute(&mut self, call: &mut Call, project: &str, route: &[&str]) -> Answer {
         let method = call.request.method.as_str();
         match (method, route) {
+            ("GET", ["global", "images"]) => {
+                call.list("image", cursor::numbered(catalogue::images_of(project)))
+            }
             ("GET", ["global", "images", ..]) => {
                 catalogue::image(&format!("projects/{project}/{}", route.join("/")))
                     .map(|it| it.show())

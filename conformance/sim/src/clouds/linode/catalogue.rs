@@ -47,7 +47,7 @@ impl Type {
 
     pub fn can_be_had(&self, world: &World, region: &str) -> bool {
         match self.class {
-            "premium" => region == PREMIUM_REGION,
+            "premium" | "gpu" => region == PREMIUM_REGION,
             _ => !(world.switches.stock_out && self.id == SIZE),
         }
     }
@@ -62,7 +62,8 @@ impl Type {
         let dear = (self.hourly * 1200.0).round() / 1000.0;
         let mut shown = self.specs();
         shown["id"] = json!(self.id);
-        shown["label"] = json!(format!("Linode {}GB", self.memory_mb / 1024));
+        let gpu = if self.class == "gpu" { " + RTX6000 GPU x1" } else { "" };
+        shown["label"] = json!(format!("Linode {}GB{gpu}", self.memory_mb / 1024));
         shown["class"] = json!(self.class);
         shown["price"] = json!({"hourly": self.hourly, "monthly": monthly(self.hourly)});
         shown["region_prices"] =
@@ -77,6 +78,7 @@ fn show_region(id: &str) -> Value {
         vec!["Linodes", "Backups", "Block Storage", "Cloud Firewall", "Linode Interfaces"];
     capabilities.extend((id != WITHOUT_METADATA).then_some("Metadata"));
     capabilities.extend((id == PREMIUM_REGION).then_some("Premium Plans"));
+    capabilities.extend((id == PREMIUM_REGION).then_some("GPU Linodes"));
     json!({"id": id, "label": id, "country": id.get(..2), "capabilities": capabilities, "status": "ok", "site_type": "core"})
 }
 

@@ -66,6 +66,7 @@ impl Shape {
         json!({
             "shape": self.name, "availabilityDomain": domain, "processorDescription": self.processor,
             "ocpus": self.ocpus, "memoryInGBs": self.memory_gb, "gpus": u8::from(self.has_gpu()),
+            "gpuDescription": self.has_gpu().then_some("NVIDIA® Tesla® V100"),
             "localDisks": 0, "localDisksTotalSizeInGBs": null, "isFlexible": self.is_flexible(),
             "billingType": if self.name.ends_with("Micro") { "ALWAYS_FREE" } else { "PAID" },
             "ocpuOptions": flexible(json!({"min": 1.0, "max": Shape::MAX_OCPUS})),

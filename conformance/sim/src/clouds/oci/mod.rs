@@ -8,6 +8,7 @@ mod groups;
 mod instances;
 mod launch;
 mod network;
+mod prices;
 mod regions;
 mod routes;
 
@@ -107,12 +108,16 @@ impl Cloud for Oci {
         &["policy-lost", "no-inspect", "no-group-policy"]
     }
 
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["deny-prices"]
+    }
+
     fn other_not_found(&self) -> Option<Response> {
         Some(error::Fault::unknown().reply())
     }
 
     fn serves(&self, host: &str) -> bool {
-        routes::endpoint(host).is_some()
+        routes::endpoint(host).is_some() || host == prices::HOST
     }
 
     fn fleet(&mut self) -> &mut dyn AnyFleet {

@@ -4,7 +4,7 @@ use super::api::{Call, timestamp};
 use super::catalogue;
 use super::error::{Answer, Fault};
 use super::regions::REGIONS;
-use super::{COMPARTMENT, Oci, TENANCY, USER, network};
+use super::{COMPARTMENT, Oci, TENANCY, USER, network, prices};
 use crate::framework::{Invalid, LONG_AGO, Request, World, ok};
 use crate::signing::oci::{self, Refusal, TOLERANCE_SECONDS};
 use crate::signing::{Clock, Wire, format_seconds, key};
@@ -48,6 +48,9 @@ fn authenticate(world: &World, request: &Request) -> Answer<()> {
 
 impl Oci {
     pub fn answer(&mut self, world: &mut World, request: &Request) -> Answer {
+        if request.is_for(prices::HOST) && request.path == prices::PATH && !request.is_write() {
+            return Ok(prices::list(world, request));
+        }
         authenticate(world, request)?;
         let (service, region) = endpoint(&request.host).unwrap_or(("", REGIONS[0].name));
         // A region to which the tenancy has not subscribed does not know its users.
@@ -107,7 +110,7 @@ impl Oci {
 fn identity(call: &Call, route: &[&str]) -> Answer {
     let created = timestamp(LONG_AGO);
     ok(match (route, call.request.param("compartmentId")) {
-        (["availabilityDomains"], _) if call.world.has_quirk("no-inspect") => {
+        (["availabilityDomains"] | ["tenancies", ..], _) if call.world.has_quirk("no-inspect") => {
             return Err(Fault::unknown());
         }
         (["availabilityDomains"], None) => {

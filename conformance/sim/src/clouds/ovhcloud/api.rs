@@ -49,6 +49,9 @@ impl Ovhcloud {
             }
             ("GET", ["1.0" | "v1", "auth", "time"]) => json!(world.now / 1000),
             ("GET", ["1.0" | "v1", "order", "catalog", "public", "cloud"]) => {
+                if world.switches.prices_denied {
+                    return Err(Fault::new(403, "This call has not been granted"));
+                }
                 catalogue::prices(request)?
             }
             (_, route) => {

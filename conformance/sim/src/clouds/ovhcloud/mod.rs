@@ -59,6 +59,10 @@ impl Cloud for Ovhcloud {
         &["narrow-rights", "project-suspended"]
     }
 
+    fn extra_controls(&self) -> &'static [&'static str] {
+        &["deny-prices"]
+    }
+
     fn other_not_found(&self) -> Option<Response> {
         Some(error::Fault::not_found("project", PROJECT).reply())
     }

@@ -12,10 +12,11 @@ pub const ZONES: [&str; 10] = [
 ];
 
 /// Label and name.
-const SYSTEMS: [(&str, &str); 3] = [
+const SYSTEMS: [(&str, &str); 4] = [
     ("ubuntu_noble", "Ubuntu 24.04 Noble Numbat"),
     ("ubuntu_jammy", "Ubuntu 22.04 Jammy Jellyfish"),
     ("debian_bookworm", "Debian Bookworm"),
+    ("ubuntu_noble_gpu_os_13_nvidia", "Ubuntu Noble GPU OS 13 (Nvidia)"),
 ];
 
 /// A commercial type.
@@ -52,6 +53,10 @@ impl Offer {
         OFFERS.iter().filter(move |offer| zone != "it-mil-1" || offer.local_gb == 0)
     }
 
+    fn has_gpu(&self) -> bool {
+        self.name.starts_with("L4")
+    }
+
     pub fn is_retired(&self) -> bool {
         self.name.starts_with("START1")
     }
@@ -63,7 +68,8 @@ impl Offer {
     fn show(&self) -> Value {
         json!({
             "arch": arch(self.arm), "ncpus": self.cpus, "ram": self.ram_gib << 30,
-            "gpu": u8::from(self.name.starts_with("L4")), "alt_names": [],
+            "gpu": u8::from(self.has_gpu()),
+            "gpu_info": self.has_gpu().then(|| json!({"gpu_manufacturer": "NVIDIA", "gpu_name": "L4"})), "alt_names": [],
             "hourly_price": self.hourly, "monthly_price": (self.hourly * 73_000.0).round() / 100.0,
             "volumes_constraint": {"min_size": 0, "max_size": self.local_gb * GB},
             "per_volume_constraint": {"l_ssd": {"min_size": self.local_gb.min(1) * GB, "max_size": self.local_gb.min(1) * 800 * GB}},
@@ -123,6 +129,7 @@ impl Image {
     pub fn boots(&self, offer: &Offer) -> bool {
         self.arm == offer.arm
             && (!self.local || offer.local_gb > 0)
+            && self.label.contains("gpu") == offer.has_gpu()
             && !offer.name.ends_with("-WIN")
     }
 
@@ -176,6 +183,22 @@ pub fn list_stock(world: &World, request: &Request, zone: &str) -> Reply {
         let plenty = if offer.name == "DEV1-S" { "scarce" } else { "available" };
         json!({"availability": if offer.is_in_stock(world) { plenty } else { "shortage" }})
     })
+}
+
+/// The marketplace's entries, each of which stands for all of its builds.
+pub fn list_labels(world: &World, request: &Request) -> Reply {
+    let systems = SYSTEMS
+        .into_iter()
+        .zip(0..)
+        .filter(|((label, _), _)| !label.contains("gpu") || request.admits("arch", arch(false)));
+    let page = page(world, request, "page_size", "arch include_eol order_by", systems)?.map(|((label, name), number)| {
+        json!({
+            "id": format!("1123148c-7660-4cb2-9fd3-{number:012}"), "label": label, "name": name, "description": name,
+            "categories": [if label.contains("gpu") { "Machine Learning" } else { "distribution" }],
+            "logo": "", "created_at": date(LONG_AGO), "updated_at": date(LONG_AGO), "valid_until": null,
+        })
+    });
+    Ok(json_reply(200, &json!({"images": page.items, "total_count": page.total})))
 }
 
 pub fn list_images(world: &World, request: &Request) -> Reply {

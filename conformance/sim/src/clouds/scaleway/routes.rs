@@ -34,6 +34,7 @@ impl Scaleway {
                     _ => Err(Error::no_route()),
                 }
             }
+            ("GET", ["marketplace", "v2", "images"]) => catalogue::list_labels(world, request),
             ("GET", ["marketplace", "v2", "local-images"]) => {
                 catalogue::list_images(world, request)
             }

@@ -102,7 +102,7 @@ pub fn prices(request: &Request) -> Reply {
     request.only_params("zone")?;
     let zones = ZONES.iter().filter(|zone| request.admits("zone", zone)).map(|zone| {
         let markup = if zone.starts_with("fi-") { 1.5 } else { 1.0 };
-        let mut prices = json!({"name": zone, "firewall": {"amount": 1, "price": 0.56}, "ipv4_address": {"amount": 1, "price": 0.336}});
+        let mut prices = json!({"name": zone, "firewall": {"amount": 1, "price": 0.56}, "ipv4_address": {"amount": 1, "price": 0.336}, "storage_hdd": {"amount": 1, "price": 0.0078}});
         for plan in PLANS.iter().filter(|plan| plan.is_sold_in(zone)) {
             let price = (plan.price * markup * 10_000.0).round() / 10_000.0;
             prices[format!("server_plan_{}", plan.name)] = json!({"amount": 1, "price": price});

@@ -82,12 +82,16 @@ impl Plan {
             location_cost["sao"] =
                 json!({"monthly_cost": amount(monthly), "hourly_cost": hourly(monthly)});
         }
-        json!({
+        let mut plan = json!({
             "id": self.id, "type": self.kind(), "vcpu_count": self.vcpus, "ram": self.ram_mb,
             "disk": self.disk_gb, "disk_count": 1, "bandwidth": 1024, "locations": self.locations,
             "monthly_cost": amount(self.monthly), "hourly_cost": hourly(self.monthly),
             "location_cost": location_cost, "deploy_ondemand": true, "invoice_type": "monthly",
-        })
+        });
+        if self.kind() == "vcg" {
+            (plan["invoice_type"], plan["gpu_type"]) = (json!("hourly"), json!("NVIDIA_A100"));
+        }
+        plan
     }
 }
 
