@@ -121,9 +121,19 @@ impl App {
 
     /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
     pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
+        self.connect_in(&self.host()?, name, saved)
+    }
+
+    /// The same, for connections that share a host.
+    pub(crate) fn connect_in(
+        &self,
+        host: &Host,
+        name: &Name,
+        saved: &SavedConnection,
+    ) -> Result<Connection> {
         let driver = self.driver(&saved.provider)?;
         let config = self.config(name, saved, driver.approved(saved.approved.clone()))?;
-        Ok(self.host()?.load(&driver.file)?.connect(config)?)
+        Ok(host.load(&driver.file)?.connect(config)?)
     }
 
     /// With no `approved`, the driver may do all that it declares.
@@ -136,6 +146,7 @@ impl App {
         // Two connections may lead to one account, so all of a provider's share their locks.
         let locks = self.home()?.driver_locks(&saved.provider);
         let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
+        config = config.price_cache(self.home()?.price_cache());
         config = config.token_files(if saved.in_cluster {
             TokenFiles::Elsewhere
         } else {

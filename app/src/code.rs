@@ -39,6 +39,9 @@ pub enum Code {
     VerificationFailed(String),
     MachinesNotVisible(String),
     ApprovalNeeded(String),
+    RegionMissing(String),
+    /// The subject is the file that would replace the built-in exchange rates.
+    BuiltInRates(String),
 
     DriverUnusable(String),
     DriverNotInstalled,

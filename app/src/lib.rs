@@ -19,10 +19,10 @@ pub mod machines;
 pub mod node_options;
 pub mod nodes;
 mod observer;
+pub mod offers;
 mod operation;
 pub mod placement;
 pub mod pools;
-pub mod sizes;
 pub mod ssh;
 pub mod store;
 

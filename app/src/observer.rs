@@ -1,5 +1,7 @@
 //! How an operation reports its progress.
 
+use geass_host::Connection;
+use geass_model::Name;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -22,6 +24,12 @@ pub trait Observer: Send + Sync {
 
     fn notice(&self, notice: Notice) {
         self.warn(&notice.message);
+    }
+
+    /// Has an old price list read again, and does not wait. A process that is about to end must leave
+    /// that to another.
+    fn refresh_prices(&self, _name: &Name, connection: Connection, region: Option<String>) {
+        tokio::spawn(async move { connection.refresh_prices(region.as_deref()).await });
     }
 }
 

@@ -1,5 +1,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
+use geass_host::Connection;
+use geass_model::Name;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -73,5 +75,9 @@ impl Observer for Collector {
     fn notice(&self, notice: Notice) {
         self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(notice.clone());
         self.observer.notice(notice);
+    }
+
+    fn refresh_prices(&self, name: &Name, connection: Connection, region: Option<String>) {
+        self.observer.refresh_prices(name, connection, region);
     }
 }

@@ -80,6 +80,15 @@ impl Advisor {
                 format!("Put the old credentials back with {update}, or keep these with {confirm}.")
             }
             Code::ApprovalNeeded(it) => format!("See {}.", connections("approve", it)),
+            Code::RegionMissing(it) => {
+                format!(
+                    "Give it one with {}.",
+                    connections("update", &format!("{it} --region REGION"))
+                )
+            }
+            Code::BuiltInRates(path) => {
+                format!("To use your own, give --rates FILE or write {path}.")
+            }
             Code::DriverUnusable(id) => {
                 format!("Install it again, or run `geass drivers remove {id}`.")
             }

@@ -10,14 +10,14 @@ use geass_app::changes::Changes;
 use geass_app::kubernetes::Target;
 use geass_app::store::ConnectionStore;
 use geass_app::{App, Code, DryRun, Error, Notice, Observer, Operation, Result};
-use geass_host::DriverFile;
+use geass_host::{Connection, DriverFile};
 use geass_model::Name;
 use tokio::sync::Notify;
 
 use crate::advice::Advisor;
 use crate::output::{self, Output};
 use crate::progress::Progress;
-use crate::{consent, dry_run, input};
+use crate::{consent, dry_run, input, refresh};
 
 const MAX_PROPOSALS: usize = 3;
 const INTERRUPTED: &str =
@@ -225,5 +225,16 @@ impl Observer for Terminal {
     fn notice(&self, notice: Notice) {
         let text = self.advisor.explain(&notice.message, &notice.code);
         if notice.warning { self.warn(&text) } else { output::note(text) }
+    }
+
+    fn refresh_prices(&self, name: &Name, _: Connection, region: Option<String>) {
+        match refresh::start(&self.advisor.target, name, region.as_deref()) {
+            Ok(()) => output::note(
+                "Newer ones are being read in the background. --refresh waits for them.",
+            ),
+            Err(why) => {
+                self.warn(&format!("they cannot be read in the background ({why}); add --refresh"))
+            }
+        }
     }
 }

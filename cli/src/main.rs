@@ -9,6 +9,7 @@ mod input;
 mod output;
 mod progress;
 mod project;
+mod refresh;
 mod serving;
 mod usage;
 
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn every_command_that_writes_takes_dry_run() {
-        const READ_ONLY: &str = "providers, sizes, completions, connections list, connections show, \
+        const READ_ONLY: &str = "providers, sizes, regions, images, completions, connections list, connections show, \
             machines get, machines list, drivers inspect, drivers list, operator manifests, \
             pools list, pools show, pools plan, nodes list, nodes show";
         // They serve, test or generate files until they end, and ask for no change to preview.

@@ -24,6 +24,8 @@ pub(crate) struct Info {
     pub arm64_size: Option<String>,
     pub image: Option<String>,
     #[serde(skip_serializing)]
+    pub decoy_images: Vec<String>,
+    #[serde(skip_serializing)]
     pub sample_settings: Settings,
     #[serde(skip_serializing)]
     pub firewall_settings: Vec<String>,

@@ -8,9 +8,10 @@ use geass_model::{
     Name, Result, State, Timestamp, labels,
 };
 
+use crate::locks::Locks;
 use crate::net::{Network, Operation, has_dot_segment};
 use crate::price_cache::PriceCache;
-use crate::sandbox::{Cache, Call, Locks, Program, Shared};
+use crate::sandbox::{Cache, Call, Program, Shared};
 use crate::{ConnectionConfig, DriverFile};
 
 const MAX_ID_BYTES: usize = 1024;

@@ -35,6 +35,7 @@ mod driver_file;
 mod engine;
 mod firewall;
 mod limits;
+mod locks;
 mod net;
 mod offers;
 mod origin;

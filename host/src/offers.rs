@@ -28,6 +28,7 @@ impl Connection {
     /// price list that has passed its age is used, and read again in a task of its own.
     pub async fn sizes(&self, region: Option<&str>) -> Result<Vec<Size>> {
         let offers = self.offers(region, ReadPrices::IfMissing).await?;
+        offers.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if offers.prices_due {
             let (connection, region) = (self.clone(), region.map(str::to_owned));
             tokio::spawn(async move { connection.refresh_prices(region.as_deref()).await });
@@ -54,8 +55,7 @@ impl Connection {
             let key = self.0.prices.key(region.as_deref());
             let mut known = self.0.prices.get(&key);
             if is_wanted(known.as_deref()) {
-                // Without the lock, the worst outcome is that the list is read twice.
-                let _one_reader = self.0.locks.acquire(&lock_name(&key)).await;
+                let _one_reader = self.0.prices.lock(&key).await;
                 if is_wanted(self.0.prices.get(&key).as_deref()) {
                     self.read_prices(&key, region).await;
                 }
@@ -90,7 +90,7 @@ impl Connection {
         let Ok(region) = self.choose_region(region) else { return };
         if self.prices_due(region.as_deref()) {
             let key = self.0.prices.key(region.as_deref());
-            let _one_reader = self.0.locks.acquire(&lock_name(&key)).await;
+            let _one_reader = self.0.prices.lock(&key).await;
             if self.prices_due(region.as_deref()) {
                 self.read_prices(&key, region).await;
             }
@@ -174,7 +174,8 @@ impl Connection {
 
     fn add_prices(&self, entry: &Entry, answer: &mut Offers) {
         let (cloud, list) = (&self.manifest().name, entry.usable_list(self.now()));
-        if let Some((list, _)) = list {
+        if let Some((list, read_at)) = list {
+            answer.prices_read_at = Some(*read_at);
             list.apply(&mut answer.offers);
             answer.warnings.clone_from(&list.warnings);
         }
@@ -194,8 +195,4 @@ fn offers_of(size: Size) -> [Offer; 2] {
     let mut spot = usual.clone();
     (spot.spot, spot.size.hourly_price, spot.size.currency) = (true, None, None);
     [usual, spot]
-}
-
-fn lock_name(key: &str) -> String {
-    format!("host:prices:{key}")
 }

@@ -12,13 +12,15 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::locks::Locks;
 use crate::price_list::PriceList;
 use crate::{ConnectionConfig, DriverFile, locked, sha256};
 
 /// An older list is not used.
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
-/// How soon a list that could not be read, or not whole, is asked for again.
-const RETRY_AFTER: Duration = Duration::from_secs(10 * 60);
+/// How soon a list is asked for again that could not be read, or of which a part could not.
+const RETRY_FAILED: Duration = Duration::from_secs(5 * 60);
+const RETRY_PARTIAL: Duration = Duration::from_secs(3600);
 const EXTENSION: &str = "prices";
 
 /// What is known of one region's prices.
@@ -37,9 +39,11 @@ impl Entry {
     }
 
     pub(crate) fn is_due(&self, now: Timestamp, lifetime: Duration) -> bool {
-        let is_whole = self.failure.is_none()
-            && self.list.as_ref().is_some_and(|(list, _)| list.warnings.is_empty());
-        let lifetime = lifetime.min(if is_whole { MAX_AGE } else { RETRY_AFTER });
+        let lifetime = lifetime.min(match (&self.failure, &self.list) {
+            (None, Some((list, _))) if list.warnings.is_empty() => MAX_AGE,
+            (None, _) => RETRY_PARTIAL,
+            (Some(_), _) => RETRY_FAILED,
+        });
         // A time in the future was written by a wrong clock.
         now < self.tried_at || now.since(self.tried_at) >= lifetime
     }
@@ -50,6 +54,8 @@ pub(crate) struct PriceCache {
     owner: String,
     directory: Option<PathBuf>,
     entries: Mutex<HashMap<String, Arc<Entry>>>,
+    readers: Locks,
+    readers_elsewhere: Locks,
 }
 
 impl PriceCache {
@@ -62,12 +68,26 @@ impl PriceCache {
             let credentials = Vec::from_iter(credentials);
             hex::encode(sha256(json!([file.digest(), config.endpoint, credentials]).to_string()))
         });
-        Self { owner: owner.unwrap_or_default(), directory, entries: Mutex::default() }
+        Self {
+            owner: owner.unwrap_or_default(),
+            entries: Mutex::default(),
+            readers: Locks::new(None),
+            readers_elsewhere: Locks::new(directory.clone()),
+            directory,
+        }
     }
 
     /// The name of a region's entry, which tells nothing of the connection.
     pub(crate) fn key(&self, region: Option<&str>) -> String {
         hex::encode(sha256(json!([self.owner, region]).to_string()))
+    }
+
+    /// Waits until nobody else is reading that list from the cloud. A folder that cannot be written
+    /// only lets another process read it too.
+    pub(crate) async fn lock(&self, key: &str) -> impl Send + use<> {
+        let here = self.readers.acquire(key).await.ok();
+        let _ = self.directory.as_deref().map(make_private);
+        (here, self.readers_elsewhere.acquire(key).await.ok())
     }
 
     /// The later of this connection's entry and the one that any process left on disk.
@@ -100,11 +120,15 @@ fn read(directory: &Path, key: &str) -> Option<Entry> {
     serde_json::from_str(json).ok()
 }
 
-fn write(directory: &Path, key: &str, entry: &Entry) -> io::Result<()> {
+fn make_private(directory: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(directory)?;
+    builder.recursive(true).create(directory)
+}
+
+fn write(directory: &Path, key: &str, entry: &Entry) -> io::Result<()> {
+    make_private(directory)?;
     let json = serde_json::to_string(entry)?;
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(format!("{}\n{json}", checksum(key, &json)).as_bytes())?;
@@ -118,8 +142,8 @@ fn remove_unused(directory: &Path) {
     for file in fs::read_dir(directory).into_iter().flatten().flatten() {
         let age = file.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
         let path = file.path();
-        if path.extension().is_some_and(|it| it == EXTENSION) && age.is_some_and(|it| it > MAX_AGE)
-        {
+        let is_ours = path.extension().is_some_and(|it| it == EXTENSION || it == "lock");
+        if is_ours && age.is_some_and(|it| it > MAX_AGE) {
             let _ = fs::remove_file(path);
         }
     }

@@ -19,6 +19,8 @@ pub enum Key {
     Cluster(String),
     /// The shared listing of a connection.
     Listing(String),
+    /// The price list of a connection's region. Nothing else waits for it.
+    Prices(String, Option<String>),
     Node(String),
     /// All pools are planned together, so that two never buy for one pod.
     Pools,
@@ -36,6 +38,7 @@ impl Key {
             Self::Secret(_) => "secret",
             Self::Cluster(_) => "cluster",
             Self::Listing(_) => "listing",
+            Self::Prices(..) => "prices",
             Self::Node(_) => "node",
             Self::Pools => "pools",
             Self::Network => "network",

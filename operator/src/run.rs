@@ -59,6 +59,7 @@ impl Operator {
             Key::Secret(name) => Box::pin(connection::hold_secret(&self, name)).await,
             Key::Cluster(name) => Box::pin(cluster::reconcile(&self, name)).await,
             Key::Listing(name) => Box::pin(listing::reconcile(&self, name)).await,
+            Key::Prices(name, region) => Box::pin(listing::read_prices(&self, name, region)).await,
             Key::Node(name) => Box::pin(node::reconcile(&self, name)).await,
             Key::Pools => Box::pin(pool::reconcile_all(&self)).await,
             Key::Network => Box::pin(network::reconcile(&self)).await,

@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use crate::offers::Extras;
 use crate::{Error, ErrorKind, Labels, Result, host, labels, text};
 
 /// A new machine may pass through "off" for this long.
@@ -69,6 +68,27 @@ pub struct Price {
     pub hourly: f64,
     /// An ISO 4217 code.
     pub currency: String,
+}
+
+/// What a machine made with the default settings bills each hour beside its size, in the currency
+/// of the size's price. 0 is included or free, and `None` is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Its public IPv4 address.
+    pub address: Option<f64>,
+    /// Its boot disk.
+    pub disk: Option<f64>,
+}
+
+impl Extras {
+    /// The size's price covers both.
+    pub const INCLUDED: Self = Self { address: Some(0.0), disk: Some(0.0) };
+
+    /// The hourly prices of the address and of the disk.
+    pub fn new(address: impl Into<Option<f64>>, disk: impl Into<Option<f64>>) -> Self {
+        Self { address: address.into(), disk: disk.into() }
+    }
 }
 
 /// A kind of machine that a cloud sells.

@@ -1,31 +1,11 @@
 //! What a driver whose manifest has `[offers]` answers with, beside its [sizes](crate::Size).
 
+pub use crate::machine::Extras;
 use crate::{Arch, text};
 
 /// A month's price as an hour's. Clouds count 730 hours to the month.
 pub fn per_hour(monthly: f64) -> f64 {
     monthly / 730.0
-}
-
-/// What a machine made with the default settings bills each hour beside its size, in the currency
-/// of the size's price. 0 is included or free, and `None` is not known.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Extras {
-    /// Its public IPv4 address.
-    pub address: Option<f64>,
-    /// Its boot disk.
-    pub disk: Option<f64>,
-}
-
-impl Extras {
-    /// The size's price covers both.
-    pub const INCLUDED: Self = Self { address: Some(0.0), disk: Some(0.0) };
-
-    /// The hourly prices of the address and of the disk.
-    pub fn new(address: impl Into<Option<f64>>, disk: impl Into<Option<f64>>) -> Self {
-        Self { address: address.into(), disk: disk.into() }
-    }
 }
 
 /// One line of a [`PriceList`].

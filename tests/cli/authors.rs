@@ -130,6 +130,15 @@ fn the_tutorial_leads_to_a_python_driver_that_imports_wasi_and_passes() {
     assert!(tested.imports().iter().any(|name| name.starts_with("wasi:")));
     run(&user, &project, "geass drivers build").ok();
     assert_eq!(read().digest(), tested.digest(), "nothing changed, so nothing is built");
+    let with_offers = set_up.clone() + "printf '\\n[offers]\\n' >>driver.toml; geass drivers build";
+    run(&user, &project, &with_offers).exits(1).says("Offers");
+    let calls = ["offers", "prices", "regions", "images", "interruptions"];
+    let methods = calls.map(|name| format!("    def {name}(self, request):\n        return []\n"));
+    let source = fs::read_to_string(project.join("src/app.py")).unwrap();
+    let source = format!("{source}\n\nclass Offers(exports.Offers):\n{}", methods.concat());
+    fs::write(project.join("src/app.py"), source).unwrap();
+    run(&user, &project, &format!("{set_up}geass drivers build")).ok();
+    assert!(read().exports().contains(&"geass:offers/offers@1.0.0".to_owned()));
     let broken = set_up + "echo 'import no_such_module' >>src/api.py; geass drivers build";
     run(&user, &project, &broken).exits(1).says("no_such_module");
 }

@@ -17,6 +17,7 @@ mod import_cycles;
 mod imports;
 mod life_cycle;
 mod machines;
+mod offers;
 mod plan;
 mod proxies;
 mod registry;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use geass_host::ReadPrices;
 use geass_machines::Wait;
 use geass_model::manifest::Ability;
 use geass_model::{Cidr, CreateRequest, ErrorKind, Machine, Name, State, unknown_name};
@@ -175,7 +176,8 @@ async fn preview_create(app: &App, machines: &Machines, order: &Order) -> Result
         return Ok(());
     }
     // A cloud may sell more than it lists, so only the real request can be refused.
-    let sizes = machines.connection.sizes(region.as_deref()).await?;
+    let sizes =
+        machines.connection.offers(region.as_deref(), ReadPrices::Never).await?.into_sizes();
     let listed = sizes.iter().find(|it| it.id.eq_ignore_ascii_case(&size));
     if listed.is_none() && !sizes.is_empty() {
         app.warn(unknown_name("size", &size, sizes.iter().map(|it| it.id.as_str())).message);

@@ -69,6 +69,15 @@ impl Home {
         self.cache.join("compiled")
     }
 
+    pub fn price_cache(&self) -> PathBuf {
+        self.cache.join("prices")
+    }
+
+    /// The user's own exchange rates, which may not exist.
+    pub fn rates_file(&self) -> PathBuf {
+        self.root.join("rates.toml")
+    }
+
     pub fn driver_locks(&self, provider: &str) -> PathBuf {
         let folder = self.locks.folder.join("drivers").join(provider);
         // Only a create takes these locks, so a store that cannot be written stops nothing else.

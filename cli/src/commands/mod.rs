@@ -4,6 +4,7 @@ mod conformance;
 mod connections;
 mod demo;
 mod drivers;
+mod images;
 mod machines;
 mod manual;
 mod node_flags;
@@ -11,6 +12,7 @@ mod nodes;
 mod operator;
 mod pools;
 mod providers;
+mod regions;
 mod serve;
 mod sim;
 mod sizes;
@@ -25,6 +27,8 @@ pub enum Command {
     Providers(providers::Providers),
     Connections(connections::Group),
     Sizes(sizes::Sizes),
+    Regions(regions::Regions),
+    Images(images::Images),
     Machines(machines::Group),
     Operator(Box<operator::Group>),
     Pools(Box<pools::Group>),
@@ -44,6 +48,8 @@ impl Command {
             Self::Providers(command) => command.run(context).await,
             Self::Connections(group) => group.run(context).await,
             Self::Sizes(command) => command.run(context).await,
+            Self::Regions(command) => command.run(context).await,
+            Self::Images(command) => command.run(context).await,
             Self::Machines(group) => group.run(context).await,
             Self::Operator(group) => group.run(context).await,
             Self::Pools(group) => group.run(context).await,

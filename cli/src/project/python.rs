@@ -15,31 +15,42 @@ use crate::output;
 const TOOL: &str = "componentize-py";
 const REQUIREMENTS: &str = "requirements-dev.txt";
 const SOURCES: &str = "src";
-const WIT: [&str; 2] = ["geass/wit/1.0.0", "geass/wit/firewall-1.0.0"];
+const WIT: [&str; 3] = ["geass/wit/1.0.0", "geass/wit/firewall-1.0.0", "geass/wit/offers-1.0.0"];
+
+/// The packages and the worlds that hold what the manifest declares.
+fn interfaces(manifest: &Manifest) -> (Vec<&'static str>, Vec<&'static str>) {
+    let opens_control_plane = manifest.can(Ability::ControlPlaneFirewall);
+    let (packages, world) = match (manifest.firewall.is_some(), opens_control_plane) {
+        (false, false) => (&WIT[..1], "geass:driver/driver@1.0.0"),
+        (false, true) => (&WIT[..1], "geass:driver/driver-with-control-plane-firewall@1.0.0"),
+        (true, false) => (&WIT[..2], "geass:firewall/driver-with-firewalls@1.0.0"),
+        (true, true) => (&WIT[..2], "geass:firewall/driver-with-all-firewalls@1.0.0"),
+    };
+    let (mut packages, mut worlds) = (packages.to_vec(), vec![world]);
+    if manifest.offers.is_some() {
+        packages.push(WIT[2]);
+        worlds.push("geass:offers/with-offers@1.0.0");
+    }
+    (packages, worlds)
+}
 
 /// The component, and the folder for what is built.
 pub fn build(folder: &Path, manifest: &Manifest) -> Result<(Vec<u8>, PathBuf)> {
-    let opens_control_plane = manifest.can(Ability::ControlPlaneFirewall);
-    let (packages, world) = match (manifest.firewall.is_some(), opens_control_plane) {
-        (false, false) => (&WIT[..1], "driver"),
-        (false, true) => (&WIT[..1], "driver-with-control-plane-firewall"),
-        (true, false) => (&WIT[..], "geass:firewall/driver-with-firewalls@1.0.0"),
-        (true, true) => (&WIT[..], "geass:firewall/driver-with-all-firewalls@1.0.0"),
-    };
+    let (packages, worlds) = interfaces(manifest);
     let version = pinned_version(&folder.join(REQUIREMENTS))?;
     let target = folder.join("target");
     let [bindings, component, stamp] =
         ["bindings", "python.component", "python.inputs"].map(|name| target.join(name));
 
     // No two builds are the same bytes, and the host takes seconds to compile each new one.
-    let inputs = fingerprint(folder, packages, &format!("{world} {version}"))?;
+    let inputs = fingerprint(folder, &packages, &format!("{worlds:?} {version}"))?;
     let fresh = fs::read(&stamp).is_ok_and(|known| known == inputs);
     if !(fresh && bindings.is_dir() && component.is_file()) {
         let program = find_or_install(folder, &version)?;
         let tool = || {
             let mut command = Command::new(&program);
             command.current_dir(folder).args(packages.iter().flat_map(|it| ["--wit-path", it]));
-            command.args(["--world", world]);
+            command.args(worlds.iter().flat_map(|it| ["--world", it]));
             command
         };
         fs::create_dir_all(&target).map_err(cannot_write(&target))?;

@@ -138,7 +138,8 @@ pub async fn images(harness: &Harness) -> Verdict {
     if !harness.has("inspect") {
         return Ok(());
     }
-    for (number, image) in images.into_iter().enumerate() {
+    let images = images.into_iter().filter(|image| !harness.info.decoy_images.contains(&image.id));
+    for (number, image) in images.enumerate() {
         let mut node = harness.node(&format!("web{number}"))?;
         match (image.arch, &harness.info.arm64_size) {
             (Some(Arch::Arm64), Some(size)) => node.request.size.clone_from(size),

@@ -200,6 +200,17 @@ async fn the_aws_driver_lives_a_whole_life_against_moto() {
     let sizes = aws.sizes(None).await.unwrap();
     let arm = sizes.iter().find(|size| size.id == "t4g.medium").unwrap();
     assert_eq!((arm.arch, arm.vcpus, arm.memory_mib), (Arch::Arm64, 2, 4096));
+    let gpu = sizes.iter().find(|size| size.id == "g4dn.xlarge").unwrap();
+    assert_eq!(
+        (gpu.gpus, gpu.gpu_model.as_deref(), gpu.dedicated_cpu),
+        (1, Some("T4"), Some(true))
+    );
+    let regions = aws.regions().await.unwrap();
+    let is_open = |id: &str| regions.iter().find(|region| region.id == id).unwrap().available;
+    assert_eq!((is_open("eu-north-1"), is_open("me-south-1")), (true, false));
+    assert!(
+        aws.images(None).await.unwrap().iter().any(|image| image.description == "Ubuntu 24.04")
+    );
 
     let first = create(&aws, "first", "192.0.2.10", true).await;
     assert_eq!(

@@ -14,6 +14,7 @@ mod name;
 #[doc(hidden)]
 pub mod nftables;
 mod offer;
+mod rates;
 mod request;
 mod suggest;
 mod text;
@@ -26,6 +27,7 @@ pub use machine::{Account, Arch, Created, Deletion, Failure, Machine, Size, Stat
 pub use manifest::Manifest;
 pub use name::Name;
 pub use offer::{Image, Interruption, Offer, Offers, Region};
+pub use rates::Rates;
 pub use request::{AccessRequest, Cidr, ListRequest, MachineRef, Port, Protocol};
 #[doc(hidden)]
 pub use suggest::unknown_name;

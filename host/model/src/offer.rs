@@ -32,6 +32,8 @@ pub struct Offers {
     pub warnings: Vec<String>,
     /// The cloud has a price list that is not in the cache, or is there and has passed its age.
     pub prices_due: bool,
+    /// When the price list that they have their prices from was read.
+    pub prices_read_at: Option<Timestamp>,
 }
 
 impl Offers {

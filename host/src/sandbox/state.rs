@@ -7,10 +7,10 @@ use wasmtime::{ResourceLimiter, UpdateDeadline};
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use super::Shared;
-use super::locks::Held;
 use super::ticker::TICK;
 use super::wasi::Wasi;
 use crate::limits::exceeded;
+use crate::locks::Held;
 use crate::net::Traffic;
 
 /// What one table element costs the host.

@@ -54,6 +54,31 @@ fn a_manifest_with_firewall_limits_needs_the_export() {
 }
 
 #[test]
+fn a_manifest_with_offers_needs_the_export_and_the_abilities() {
+    let manifest = include_str!("../../test-guests/guests/misbehaving/driver.toml");
+    let packed = |component| {
+        geass_pack::with_manifest(component, format!("{manifest}[offers]\n").as_bytes()).unwrap()
+    };
+    let mut component = without_manifest();
+    assert!(DriverFile::parse(packed(component.clone())).is_ok());
+    for (keys, words) in
+        [("interruptions = true", "\"spot\""), ("price_list_seconds = 60", "\"prices\"")]
+    {
+        let text = format!("{manifest}[offers]\n{keys}");
+        assert!(
+            geass_host::model::Manifest::parse(text.as_bytes())
+                .unwrap_err()
+                .message
+                .contains(words)
+        );
+    }
+    for at in memchr::memmem::find_iter(&without_manifest(), "geass:offers/") {
+        component[at] = b'x';
+    }
+    assert!(refusal(packed(component)).contains("does not export geass:offers/offers@1.0.0"));
+}
+
+#[test]
 fn a_component_cut_off_anywhere_is_refused_as_that() {
     let whole = component();
     for length in (8..whole.len()).step_by(997).chain(whole.len() - 2000..whole.len()) {

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use geass_host::Connection;
+use geass_host::{Connection, ReadPrices};
 use geass_machines::Cloud as _;
-use geass_model::{Deletion, ListRequest, Machine, MachineRef, Result, Size, Timestamp};
+use geass_model::{Deletion, ListRequest, Machine, MachineRef, Offers, Result, Timestamp};
 use geass_resources::Timeouts;
 use tokio::time::Instant;
 
@@ -37,7 +37,7 @@ pub(crate) struct Cloud {
 
 struct Sizes {
     read_at: Timestamp,
-    result: Result<Arc<[Size]>>,
+    result: Result<Arc<Offers>>,
 }
 
 impl Cloud {
@@ -83,7 +83,7 @@ impl Cloud {
     }
 
     /// What the last reading gave; `None` before the first.
-    pub fn sizes(&self, region: Option<&str>) -> Option<Result<Arc<[Size]>>> {
+    pub fn offers(&self, region: Option<&str>) -> Option<Result<Arc<Offers>>> {
         locked(&self.sizes).get(&region.map(str::to_owned)).map(|sizes| sizes.result.clone())
     }
 
@@ -94,10 +94,29 @@ impl Cloud {
             let passing = sizes.result.as_ref().is_err_and(|error| error.kind.is_temporary());
             !passing && now.since(sizes.read_at) < SIZES_LAST
         };
-        if locked(&self.sizes).get(&region).is_some_and(is_fresh) {
-            return;
+        if !locked(&self.sizes).get(&region).is_some_and(is_fresh) {
+            self.read_sizes(region).await;
         }
-        let read = self.call("sizes", self.connection.sizes(region.as_deref())).await;
+    }
+
+    /// Reads the price list if that is due, which may take minutes, and gives the sizes its prices.
+    pub async fn refresh_prices(&self, region: Option<String>) {
+        if self.lacks_prices(region.as_deref()) {
+            Box::pin(self.connection.refresh_prices(region.as_deref())).await;
+            self.read_sizes(region).await;
+        }
+    }
+
+    /// Whether sizes are known there whose price list has not been read, or has passed its age.
+    pub fn lacks_prices(&self, region: Option<&str>) -> bool {
+        let offers = self.offers(region).and_then(Result::ok);
+        offers.is_some_and(|offers| offers.prices_due || self.connection.prices_due(region))
+    }
+
+    async fn read_sizes(&self, region: Option<String>) {
+        let now = self.connection.now();
+        let offers = self.connection.offers(region.as_deref(), ReadPrices::Never);
+        let read = self.call("sizes", offers).await;
         let mut known = locked(&self.sizes);
         let earlier = known.remove(&region).and_then(|sizes| sizes.result.ok());
         let result = read.map(Arc::from).or_else(|error| earlier.ok_or(error));

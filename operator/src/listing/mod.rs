@@ -98,6 +98,18 @@ impl Scope {
     }
 }
 
+pub(crate) async fn read_prices(
+    operator: &Operator,
+    name: &str,
+    region: &Option<String>,
+) -> Outcome {
+    if let Ok(cloud) = operator.cloud(name) {
+        cloud.refresh_prices(region.clone()).await;
+        operator.queue.wake(Key::Pools);
+    }
+    Ok(None)
+}
+
 pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     let Ok(cloud) = operator.cloud(name) else {
         locked(&operator.listings).remove(name);
@@ -111,6 +123,9 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     };
     for region in &scope.size_regions {
         cloud.refresh_sizes(region.clone()).await;
+        if cloud.lacks_prices(region.as_deref()) {
+            operator.queue.wake(Key::Prices(name.to_owned(), region.clone()));
+        }
     }
     operator.queue.wake(Key::Pools);
 

@@ -1,6 +1,8 @@
 //! Which size and region the pool's next machine has: the first choice, or a fallback.
 
-use geass_model::{ErrorKind, Manifest, Timestamp, unknown_name};
+use std::sync::Arc;
+
+use geass_model::{ErrorKind, Manifest, Offers, Size, Timestamp, unknown_name};
 use geass_resources::{GeassNode, MachineChoice, NodePhase, PoolPhase, Requester, marks};
 use kube::ResourceExt;
 
@@ -72,6 +74,9 @@ pub(super) fn choose(
     work.timers.extend(left.map(|left| operator.now().after(left)));
     let (size, listed, priced) =
         (machine.size.clone(), machine.vcpus.is_some(), machine.hourly_price.is_some());
+    let offers = offers_in(operator, work, machine.region.as_deref()).and_then(Result::ok);
+    let offers = offers.unwrap_or_default();
+    work.status.warnings.extend(offers.warnings.iter().cloned());
     work.status.machine = Some(machine);
     if !listed {
         work.flaw = unknown_choice(operator, work).or(work.flaw.take());
@@ -81,10 +86,30 @@ pub(super) fn choose(
         ));
     }
     if pool.spec.max_hourly_cost.is_some() && !priced {
-        let why = format!("{} states no price for {size}: remove maxHourlyCost", manifest.name);
+        let why = match offers.warnings.first() {
+            Some(warning) => format!("maxHourlyCost needs the price of {size}, and {warning}"),
+            None if offers.prices_due && offers.prices_read_at.is_none() => {
+                let why = "reading the cloud's prices".to_owned();
+                return Err(Stop::buying(PoolPhase::Pending, "PricesNotRead", why));
+            }
+            None => format!("{} states no price for {size}: remove maxHourlyCost", manifest.name),
+        };
         return Err(Stop::buying(PoolPhase::Degraded, "NoPrice", why));
     }
     Ok(())
+}
+
+/// What the last reading at the pool's connection gave.
+fn offers_in(
+    operator: &Operator,
+    work: &Work,
+    region: Option<&str>,
+) -> Option<geass_model::Result<Arc<Offers>>> {
+    operator.cloud(work.pool.spec.connection_ref.as_ref()?).ok()?.offers(region)
+}
+
+fn sizes(offers: &Offers) -> impl Iterator<Item = &Size> {
+    offers.offers.iter().filter(|offer| !offer.spot).map(|offer| &offer.size)
 }
 
 /// Some clouds sell sizes that they do not list, so the pool tries all the same, and a machine of the
@@ -97,22 +122,21 @@ fn unknown_choice(operator: &Operator, work: &Work) -> Option<(&'static str, Str
     {
         return None;
     }
-    let cloud = operator.cloud(work.pool.spec.connection_ref.as_ref()?).ok()?;
-    match cloud.sizes(choice.region.as_deref())? {
+    match offers_in(operator, work, choice.region.as_deref())? {
         Err(error) if error.kind == ErrorKind::Invalid => Some(("UnknownRegion", error.message)),
-        Ok(sizes) if sizes.is_empty() => choice.region.as_ref().map(|region| {
+        Ok(offers) if offers.offers.is_empty() => choice.region.as_ref().map(|region| {
             ("UnknownRegion", format!("the cloud sells no size in the region {region:?}"))
         }),
-        Ok(sizes) => Some((
+        Ok(offers) => Some((
             "UnknownSize",
-            unknown_name("size", &choice.size, sizes.iter().map(|it| it.id.as_str())).message,
+            unknown_name("size", &choice.size, sizes(&offers).map(|it| it.id.as_str())).message,
         )),
         Err(_) => None,
     }
 }
 
 /// The nodes that have waited for room long enough.
-fn stuck_members(operator: &Operator, work: &mut Work) -> Vec<std::sync::Arc<GeassNode>> {
+fn stuck_members(operator: &Operator, work: &mut Work) -> Vec<Arc<GeassNode>> {
     let mut stuck = Vec::new();
     for member in work.members.iter().filter(|it| !it.is_deleted()) {
         let waiting = member.status.as_ref().filter(|it| it.phase == NodePhase::Creating);
@@ -134,11 +158,20 @@ fn describe(
     (region, size): Choice<'_>,
 ) -> Result<MachineChoice, String> {
     let connection = work.pool.spec.connection_ref.as_deref().unwrap_or_default();
-    let sizes = operator.cloud(connection).ok().and_then(|cloud| cloud.sizes(region));
     let earlier = work.status.machine.clone();
     let earlier = earlier.filter(|it| it.size == size && it.region.as_deref() == region);
-    let listed = match sizes {
-        Some(Ok(sizes)) => sizes.iter().find(|it| it.id.eq_ignore_ascii_case(size)).cloned(),
+    let listed = match offers_in(operator, work, region) {
+        Some(Ok(offers)) => {
+            let mut listed = sizes(&offers).find(|it| it.id.eq_ignore_ascii_case(size)).cloned();
+            // A new operator has no price list yet, and a pool with a cap must not wait for one.
+            let lacks_list = offers.prices_due || !offers.warnings.is_empty();
+            let unpriced = listed.as_mut().filter(|it| lacks_list && it.hourly_price.is_none());
+            if let (Some(listed), Some(earlier)) = (unpriced, &earlier) {
+                (listed.hourly_price, listed.currency) =
+                    (earlier.hourly_price, earlier.currency.clone());
+            }
+            listed
+        }
         Some(Err(error)) if error.kind.is_temporary() => {
             return earlier.ok_or(format!("reading the cloud's sizes: {error}"));
         }

@@ -32,6 +32,8 @@ pub struct Options {
     pub outside: OutsideDrivers,
     /// The folders under which a connection may name a token file.
     pub token_folders: Vec<PathBuf>,
+    /// Where price lists outlast the process, if it has a disk.
+    pub price_cache: Option<PathBuf>,
     /// For the health routes and the metrics.
     pub listener: TcpListener,
     pub lease: Duration,
@@ -44,8 +46,18 @@ pub struct LostLease;
 
 /// Waits to lead, and then works until `stop`.
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(), LostLease> {
-    let Options { client, namespace, drivers, outside, token_folders, listener, lease, time_scale } =
-        options;
+    let Options {
+        client,
+        namespace,
+        drivers,
+        outside,
+        token_folders,
+        price_cache,
+        listener,
+        lease,
+        time_scale,
+    } = options;
+    let defaults = ConnectionConfig::new().token_files(TokenFiles::Under(token_folders));
 
     let operator = Operator::new(Parts {
         namespace: namespace.clone(),
@@ -54,7 +66,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
         clock: Arc::new(SystemClock),
         random: Arc::new(SystemRandom),
         drivers: Arc::new(drivers),
-        connection_defaults: ConnectionConfig::new().token_files(TokenFiles::Under(token_folders)),
+        connection_defaults: price_cache.into_iter().fold(defaults, ConnectionConfig::price_cache),
         metrics: Arc::default(),
         timeouts: Timeouts::scaled(time_scale),
     });

@@ -13,6 +13,7 @@ mod network;
 mod nodes;
 mod outside_drivers;
 mod pools;
+mod prices;
 mod released;
 mod restores;
 mod seeded;

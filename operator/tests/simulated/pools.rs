@@ -93,10 +93,11 @@ async fn no_fallback_passes_the_cap_in_money() {
     assert_eq!(world.pool("web")["estimatedHourlyCost"], price * 2.0);
 
     let mut world = World::new("aws", 1).await;
+    world.cloud.control("quirk", json!({"name": "machines-only"}));
     world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1, "maxHourlyCost": 100}));
     world.pass(minutes(5)).await;
     assert!(
-        text(&world.pool("web")["message"]).contains("states no price")
+        text(&world.pool("web")["message"]).contains("allow pricing:GetProducts")
             && world.members().is_empty()
     );
 }

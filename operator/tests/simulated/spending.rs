@@ -34,6 +34,7 @@ async fn a_setting_that_stops_purchases_does_not_stop_removals() {
         (json!({"settings": {"nonsense": "1"}}), "InvalidSettings"),
     ] {
         let mut world = World::new("gcp", 1).await;
+        world.cloud.control("deny-prices", json!({}));
         world.add_pool(
             "web",
             json!({"minNodes": 1, "maxNodes": 2, "autoscaling": {"enabled": true}}),

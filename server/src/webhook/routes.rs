@@ -9,11 +9,17 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use geass_host::ReadPrices;
 use ring::digest::{Digest, SHA256, digest};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::Service;
 use super::refusal::Refusal;
+
+/// How long sizes wait for a price list that was never read, and are then given without prices. A
+/// caller gives up after 30 seconds.
+const FIRST_PRICES_WAIT: Duration = Duration::from_secs(15);
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
@@ -96,10 +102,20 @@ async fn delete(State(service): Shared, Path(id): Path<String>) -> Result<Status
 }
 
 async fn sizes(State(service): Shared, Query(query): Parameters) -> Answer {
-    let machines = service.current.machines().await;
-    Ok(Json(
-        json!({ "sizes": machines.connection.sizes(query.get("region").map(String::as_str)).await? }),
-    ))
+    let connection = service.current.machines().await.connection.clone();
+    let region = query.get("region").cloned();
+    let read = async || connection.offers(region.as_deref(), ReadPrices::Never).await;
+    let mut offers = read().await?;
+    if offers.prices_due {
+        let (connection, region) = (connection.clone(), region.clone());
+        let refresh =
+            tokio::spawn(async move { connection.refresh_prices(region.as_deref()).await });
+        if offers.prices_read_at.is_none() && timeout(FIRST_PRICES_WAIT, refresh).await.is_ok() {
+            offers = read().await?;
+        }
+    }
+    offers.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(Json(json!({ "sizes": offers.into_sizes() })))
 }
 
 async fn verify(State(service): Shared) -> Answer {

@@ -69,6 +69,7 @@ impl Run {
             drivers: Drivers::new(host, &catalogue::built_in()?),
             outside,
             token_folders: self.token_dirs,
+            price_cache: context.home().ok().map(|home| home.price_cache()),
             listener,
             lease: Duration::from_secs(self.lease_seconds),
             time_scale: self.time_scale,

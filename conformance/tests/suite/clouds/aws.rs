@@ -36,17 +36,6 @@ async fn sizes_leave_out_old_metal_and_huge_types() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_image_is_of_its_release_though_an_older_release_has_a_newer_build() {
-    let mut used = Vec::new();
-    for name in [None, Some("*noble-24.04-amd64-server-20250821"), Some("*jammy*")] {
-        let cloud = Cloud::new("aws");
-        cloud.create(|request| request.image = name.map(Into::into)).await.unwrap();
-        used.push(cloud.inspect()["image"].take());
-    }
-    assert!(used[0] == used[1] && used[0] != used[2], "{used:?}");
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_type_that_only_starts_with_t_gets_no_credit_option() {
     Cloud::new("aws").create(|request| request.size = "trn1.2xlarge".into()).await.unwrap();
 }

@@ -10,8 +10,10 @@ mod firewalls;
 mod gcp;
 mod linode;
 mod oci;
+mod offers;
 mod openstack;
 mod ovhcloud;
+mod price_cache;
 mod proxmox;
 mod scaleway;
 mod upcloud;
@@ -42,6 +44,10 @@ struct Wire {
     simulation: Simulation,
     clock: Arc<RuntimeClock>,
     writes: Mutex<Vec<Request>>,
+    /// The URL of each request, and the size of its reply.
+    answered: Mutex<Vec<(String, usize)>>,
+    /// Replies that answer, in the simulation's place, the requests whose URL or body has that text.
+    stand_ins: Mutex<Vec<(&'static str, Response)>>,
 }
 
 impl Wire {
@@ -55,10 +61,17 @@ impl Transport for Wire {
         if request.access == Access::Write {
             self.writes.lock().unwrap().push(request.clone());
         }
+        let text = format!("{} {}", request.url, String::from_utf8_lossy(&request.body));
+        if let Some((_, reply)) =
+            self.stand_ins.lock().unwrap().iter().find(|it| text.contains(it.0))
+        {
+            return Box::pin(std::future::ready(Ok(reply.clone())));
+        }
         let head = http::Request::builder().method(&*request.method).uri(&request.url);
         let head =
             request.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
         let (head, body) = self.handle(head, request.body.clone()).into_parts();
+        self.answered.lock().unwrap().push((request.url.clone(), body.len()));
         let headers = head.headers.iter().map(|(k, v)| (k.to_string(), v.to_str().unwrap().into()));
         Box::pin(std::future::ready(Ok(Response::new(head.status.into(), headers.collect(), body))))
     }
@@ -72,6 +85,7 @@ impl Resolver for Wire {
 
 struct Cloud {
     wire: Arc<Wire>,
+    config: ConnectionConfig,
     connection: Connection,
 }
 
@@ -84,7 +98,13 @@ impl Cloud {
         let simulation = Simulation::new(id, 1, Pace::Vendor).unwrap();
         let info = simulation.info();
         let clock = Arc::new(RuntimeClock::starting_at(Timestamp::from_millis(1_767_225_600_000)));
-        let wire = Arc::new(Wire { simulation, clock: clock.clone(), writes: Mutex::default() });
+        let wire = Arc::new(Wire {
+            simulation,
+            clock: clock.clone(),
+            writes: Mutex::default(),
+            answered: Mutex::default(),
+            stand_ins: Mutex::default(),
+        });
         let mut config = ConnectionConfig::new()
             .region(info["region"].as_str().unwrap())
             .clock(clock)
@@ -94,7 +114,13 @@ impl Cloud {
         for (key, value) in choose(&info).as_object().unwrap() {
             config = config.credential(key, value.as_str().unwrap());
         }
-        Self { wire, connection: HOST.load(&built_in(id)).unwrap().connect(config).unwrap() }
+        let connection = HOST.load(&built_in(id)).unwrap().connect(config.clone()).unwrap();
+        Self { wire, config, connection }
+    }
+
+    fn stand_in(&self, for_text: &'static str, status: u16, body: impl Into<Vec<u8>>) {
+        let reply = Response::new(status, Vec::new(), body.into());
+        self.wire.stand_ins.lock().unwrap().push((for_text, reply));
     }
 
     fn control(&self, name: &str, body: Value) -> Value {

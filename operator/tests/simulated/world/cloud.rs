@@ -31,6 +31,8 @@ pub struct Faults {
     pub lost_replies: u32,
     /// The next request for this node's machine reaches the cloud after that long.
     pub late_write: Option<(&'static str, Duration)>,
+    /// Each page of Google's price list takes this long.
+    pub slow_prices: Option<Duration>,
     /// Hetzner's listings succeed and show nothing.
     pub forgetful: bool,
     /// Hetzner accepts deletes and does nothing.
@@ -46,6 +48,9 @@ pub struct Faults {
 impl Faults {
     pub fn delay_of(&mut self, request: &Request) -> Option<Duration> {
         let text = format!("{} {}", request.url, String::from_utf8_lossy(&request.body));
+        if request.url.contains("cloudbilling") {
+            return self.slow_prices;
+        }
         let is_write = request.access == Access::Write;
         // The node's firewall is named `node-NAME`.
         let is_for = |name: &str| text.replace(&format!("node-{name}"), "").contains(name);
@@ -60,6 +65,7 @@ impl Cloud {
             unreachable: false,
             lost_replies: 0,
             late_write: None,
+            slow_prices: None,
             forgetful: false,
             deletes_stall: false,
             deletes_seen: 0,

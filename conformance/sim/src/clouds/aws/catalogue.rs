@@ -193,7 +193,7 @@ static IMAGES: [&Image; 9] = [
         "ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-amd64-server-20250912",
         CANONICAL,
         "2025-09-12",
-        None,
+        STALE,
     ),
     &DEBIAN,
     &PRIVATE,

@@ -127,6 +127,7 @@ impl Cloud for Aws {
             },
             "role": {"arn": roles::ROLE_ARN, "externalId": roles::EXTERNAL_ID, "audience": roles::AUDIENCE},
             "region": REGION, "size": SIZE, "settings": {},
+            "decoyImages": ["ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-amd64-server-*"],
             "regionsNeedingSettings": ["us-west-2"],
             "otherRegion": "us-east-1", "otherSize": "m6i.large", "arm64Size": "t4g.medium",
             "image": DEBIAN.id(REGION),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::USER_ARN;
 use super::catalogue::{INSTANCE_TYPES, REGIONS};
 use crate::clouds::cursor;
-use crate::framework::{Invalid, Request, Response, World, text_reply};
+use crate::framework::{Fields, Invalid, Request, Response, World, text_reply};
 
 /// How a type's product differs from plain Linux, and its price as a multiple of that one's. The plain
 /// one is neither the first, the last nor the cheapest.
@@ -108,7 +108,9 @@ pub fn fault(code: &str, message: &str) -> Response {
 }
 
 fn get_products(world: &World, request: &Request) -> Result<Value, Invalid> {
-    let body = request.fields("ServiceCode Filters FormatVersion MaxResults NextToken")?;
+    let body = serde_json::from_slice(&request.body)
+        .map_err(|_| Invalid::new("", "the body is not JSON"))?;
+    let body = Fields::of(&body, "ServiceCode Filters FormatVersion MaxResults NextToken")?;
     let service: &str = body.required("ServiceCode")?;
     let asked = body.optional("MaxResults")?.unwrap_or(100);
     Invalid::unless((1..=100).contains(&asked), "MaxResults", "must be from 1 to 100")?;

@@ -47,7 +47,7 @@ pub fn list(world: &mut World, request: &Request) -> Response {
             SIZES.iter().flat_map(move |size| ROWS.map(|terms| machine_row(location, size, terms)));
         machines.chain(PARTS.map(|part| row(location, part, "Consumption", "")))
     });
-    let page = Page::at(rows.filter(passes), skip.unwrap_or(0), world.page_size(1000, 22));
+    let page = Page::at(rows.filter(passes), skip.unwrap_or(0), world.page_size(1000, 28));
     let next = page.next_offset().map(|skip| {
         format!(
             "https://prices.azure.com:443{}?{}",

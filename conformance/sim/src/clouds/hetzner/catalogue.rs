@@ -130,6 +130,10 @@ impl ServerType {
             let deprecation = self.withdrawn.contains(&location.name).then(
                 || json!({"announced": "2019-10-01T00:00:00Z", "unavailable_after": "2019-12-31T23:59:59Z"}),
             );
+            // Still sold, with its end announced.
+            let deprecation = deprecation.or((self.name == "cpx21" && self.sold.contains(&location.name)).then(
+                || json!({"announced": "2019-10-01T00:00:00Z", "unavailable_after": "2099-12-31T23:59:59Z"}),
+            ));
             (deprecation.is_some() || self.sold.contains(&location.name)).then(|| {
                 json!({
                     "id": location.id, "name": location.name, "deprecation": deprecation,

@@ -14,7 +14,7 @@ fn scopes(world: &World, request: &Request) -> Option<&'static str> {
     } else if world.has_quirk("all-scopes") {
         Some("*")
     } else {
-        Some("firewall:read_write ips:read_write linodes:read_write")
+        Some("firewall:read_write images:read_only ips:read_write linodes:read_write")
     }
 }
 

@@ -117,6 +117,7 @@ impl Cloud for OpenStack {
             "region": REGIONS[0], "size": SIZE, "settings": {},
             "otherRegion": REGIONS[1], "otherSize": "v1.medium", "arm64Size": "a1.medium",
             "image": "Debian 12",
+            "decoyImages": ["Ubuntu 24.04 NVIDIA"],
             "sampleSettings": {
                 "network": "campus", "floatingNetwork": "public", "securityGroups": USERS_GROUP,
                 "rootVolumeGb": "35", "volumeType": volumes::TYPES[1], "availabilityZone": servers::ZONES[1],

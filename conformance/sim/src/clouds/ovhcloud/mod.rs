@@ -44,6 +44,7 @@ impl Cloud for Ovhcloud {
             "credentials": {"clientId": CLIENT, "clientSecret": SECRET, "serviceName": PROJECT, "endpoint": "eu"},
             "region": REGION, "size": SIZE, "settings": {},
             "otherRegion": "BHS5", "otherSize": "b3-8", "image": image,
+            "decoyImages": ["Ubuntu 24.04 - NVIDIA - v580", "Ubuntu 24.10"],
             "sampleSettings": {"imageId": image, "networkId": users_network(), "userDataBase64": "true", "skipFirewall": "true"},
             "firewallSettings": ["skipFirewall"],
             "userDataSettings": ["userDataBase64"],

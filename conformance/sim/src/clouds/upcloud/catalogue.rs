@@ -120,5 +120,8 @@ pub fn templates(request: &Request) -> Reply {
         .iter()
         .filter(|it| it.title.contains(request.param("search").unwrap_or_default()));
     let page = Page::at(found, request.number_param("offset")?.unwrap_or(0), limit(request)?);
-    list("storage", page.map(Template::show).items)
+    // Only a single storage names its servers.
+    let mut templates = page.map(Template::show).items;
+    templates.iter_mut().filter_map(Value::as_object_mut).for_each(|it| drop(it.remove("servers")));
+    list("storage", templates)
 }
