@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use geass_host::Driver;
+use geass_host::ReadPrices;
 use geass_host::transport::{Request, Response};
 use geass_model::{Deletion, ErrorKind, ListRequest, MachineRef, Result, State};
 use geass_sim::GATEWAY_BODIES;
@@ -168,6 +169,7 @@ impl Case<'_> {
         }
         let _ = self.damaged("verify", 3, async |it| it.connection.verify().await).await;
         let _ = self.damaged("sizes", 3, async |it| it.connection.sizes(None).await).await;
+        self.offers(&machine).await;
 
         if self.rng.bool() {
             // What outlives its server is found in other ways.
@@ -190,6 +192,23 @@ impl Case<'_> {
             let create = async |it: &Cloud| it.create(name, &mut it.connection.new_attempt()).await;
             let _ = self.damaged("create", 10, create).await;
         }
+    }
+
+    async fn offers(&mut self, machine: &MachineRef) {
+        let priced = async |it: &Cloud| it.connection.offers(None, ReadPrices::Always).await;
+        let (offers, damage) = self.damaged("offers", 10, priced).await;
+        // The host makes a warning of every failure of a price list, a trap included.
+        let is_trap = |warning: &&String| {
+            ["crashed", "panicked", "(limit `"].iter().any(|it| warning.contains(it))
+        };
+        if let Some(trap) = offers.unwrap_or_default().warnings.iter().find(is_trap) {
+            self.report("prices: a trap", &format!("{}{trap}", damage.story));
+        }
+        let _ = self.damaged("regions", 2, async |it| it.connection.regions().await).await;
+        let _ = self.damaged("images", 2, async |it| it.connection.images(None).await).await;
+        let notices =
+            async |it: &Cloud| it.connection.interruptions(std::slice::from_ref(machine)).await;
+        let _ = self.damaged("interruptions", 1, notices).await;
     }
 
     /// Takes a delete as far as its first write.
