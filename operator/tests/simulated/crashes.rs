@@ -64,8 +64,8 @@ macro_rules! p1_at {
         )*}
     };
 }
-// Unique names; a token and a lag; neither; several resources; a create in steps.
-p1_at!(hetzner aws digitalocean azure upcloud);
+// Unique names; a token and a lag; neither; several resources; a create in steps; a file that outlives.
+p1_at!(hetzner aws digitalocean azure upcloud proxmox);
 
 #[tokio::test(start_paused = true)]
 async fn a_death_around_a_refused_create_leaves_no_address_behind() {
@@ -74,7 +74,7 @@ async fn a_death_around_a_refused_create_leaves_no_address_behind() {
 
 #[tokio::test(start_paused = true)]
 async fn two_operators_that_both_lead_make_one_machine_for_a_node() {
-    for cloud in ["hetzner", "digitalocean", "aws", "vultr"] {
+    for cloud in ["hetzner", "digitalocean", "aws", "vultr", "proxmox"] {
         let mut world = World::new(cloud, 1).await;
         world.rival = Some(world.new_process());
         world.pass(minutes(1)).await;
