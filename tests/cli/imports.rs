@@ -535,7 +535,7 @@ fn a_damaged_file_is_reported_without_its_text() {
         (
             "exoscale",
             "[[accounts]]\nname = 'a'\nkey = 'EXO1'\nsecretCommand = ['pass', 'exo']\n",
-            "no command",
+            "--credential-command",
         ),
         ("ovhcloud", "[ovh-eu]\napplication_key = <wrong>\n", "an application key"),
         ("webhook", "token: <wrong>", "maps no variables or files"),

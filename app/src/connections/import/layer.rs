@@ -105,8 +105,13 @@ impl<'a> Layer<'a> {
     /// The variable or key which shows that kind of login.
     pub fn shows<'k>(&self, login: &'k UnsupportedLogin) -> Option<&'k String> {
         let keys = if self.is_variables() { &login.variables } else { &login.keys };
+        // A command can be a list of words.
+        let list = |key| {
+            let value = self.tables.iter().find_map(|table| place::find(table, key))?;
+            value.as_array()?.first().cloned()
+        };
         keys.iter().find(|key| {
-            self.get(key).is_some_and(|value| {
+            self.get(key).or_else(|| list(key)).is_some_and(|value| {
                 let text = value.as_str().unwrap_or_default();
                 login.matches.as_ref().is_none_or(|pattern| pattern.matches(text))
             })
