@@ -22,6 +22,8 @@ async fn sizes_are_those_that_the_organisation_may_use_in_the_zone() {
     cloud.assert_price("ch-gva-2", "cpu.extra-large", 0.23, "EUR").await;
     cloud.assert_price("de-fra-1", "memory.huge", 0.28, "EUR").await;
     cloud.assert_price("at-vie-2", "gpua5000.small", 1.34, "EUR").await;
+    let gpu = cloud.size("at-vie-2", "gpua5000.small").await.unwrap();
+    assert_eq!((gpu.gpus, gpu.gpu_model.as_deref()), (1, Some("A5000")));
     for left_out in ["standard.mega", "memory.huge", "storage.extra-large"] {
         assert_eq!(cloud.size("ch-gva-2", left_out).await, None);
     }

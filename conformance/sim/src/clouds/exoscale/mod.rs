@@ -69,7 +69,7 @@ impl Cloud for Exoscale {
     }
 
     fn extra_controls(&self) -> &'static [&'static str] {
-        &["hide-from-lists"]
+        &["deny-prices", "hide-from-lists"]
     }
 
     fn quirks(&self) -> &'static [&'static str] {

@@ -42,6 +42,9 @@ fn prices(world: &mut World, request: &Request) -> Reply {
         request.header("authorization").is_some(),
         "A signature was sent to the price list.",
     );
+    if world.switches.prices_denied {
+        return Err(Error::new(403, "Forbidden"));
+    }
     catalogue::prices()
 }
 
