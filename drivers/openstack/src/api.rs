@@ -19,9 +19,16 @@ pub struct Region {
     pub cinder: Option<Api>,
 }
 
+/// A catalog may leave a region out, or name it with any text, and a machine's id must hold it.
+fn plain(region: &str) -> String {
+    let name = region.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
+    if text::is_plain(&name) { name } else { format!("default{name}") }
+}
+
 /// The regions that have servers.
 pub fn region_names() -> Vec<String> {
-    let mut names = Vec::from_iter(host::endpoints("compute").into_iter().map(|it| it.region));
+    let mut names =
+        Vec::from_iter(host::endpoints("compute").into_iter().map(|it| plain(&it.region)));
     names.sort();
     names.dedup();
     names
@@ -43,7 +50,8 @@ impl Region {
             }
         };
         let service = |kind: &str, version: &str| {
-            let endpoint = host::endpoints(kind).into_iter().find(|it| it.region == name)?;
+            let endpoint =
+                host::endpoints(kind).into_iter().find(|it| plain(&it.region) == name)?;
             // Without this header, Glance words its errors in HTML.
             let api = Api::new(format!("{}{version}", endpoint.url), explain);
             Some(api.default_header("accept", "application/json"))
@@ -190,6 +198,12 @@ mod tests {
             assert_eq!(error.kind, kind, "{body}");
             assert!(error.mentions("words") && !error.mentions("<br"), "{error}");
         }
+    }
+
+    #[test]
+    fn every_region_gets_a_name_that_fits_in_an_id() {
+        let names = ["RegionOne", "eu-de_1.a", "", "Zone 1/a"].map(plain);
+        assert_eq!(names, ["RegionOne", "eu-de_1.a", "default", "Zone-1-a"]);
     }
 
     #[test]

@@ -74,8 +74,19 @@ pub fn provider_id(server: &str) -> String {
 impl Server {
     /// Another project's server is missing, even for an administrator.
     pub fn read(region: &Region, id: &str) -> Result<Option<Self>> {
-        let read = region.nova.get(path!("/servers/{}", id)).member::<Self>("server");
-        match if_exists(read, |error| error.code == "itemNotFound" && error.mentions(id))? {
+        let read = || {
+            let server = region.nova.get(path!("/servers/{}", id)).member::<Self>("server");
+            if_exists(server, |error| error.code == "itemNotFound" && error.mentions(id))
+        };
+        let mut server = read()?;
+        // Nova reads a server and its metadata apart, and a deletion can end between the two.
+        let is_blank =
+            |it: &Self| it.state() == State::Terminating && it.metadata == Labels::default();
+        if server.as_ref().is_some_and(is_blank) {
+            host::sleep(Duration::from_secs(1));
+            server = read()?;
+        }
+        match server {
             Some(server) if server.tenant_id == region.project()? => Ok(Some(server)),
             _ => Ok(None),
         }

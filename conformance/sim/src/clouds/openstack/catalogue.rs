@@ -64,8 +64,8 @@ pub fn list_flavors(world: &World, call: &Call) -> Reply {
 
 pub struct Image {
     pub name: &'static str,
-    /// The distribution and its version.
-    system: (&'static str, &'static str),
+    /// The distribution and its version, which whoever uploads an image may leave out.
+    system: Option<(&'static str, &'static str)>,
     pub arm: bool,
     /// `public`, the project's `snapshot`, or `shared` by a stranger.
     source: &'static str,
@@ -74,11 +74,15 @@ pub struct Image {
     pub hazard: Option<&'static str>,
 }
 
-const fn image(name: &'static str, system: (&'static str, &'static str), month: u8) -> Image {
+const fn image(
+    name: &'static str,
+    system: Option<(&'static str, &'static str)>,
+    month: u8,
+) -> Image {
     Image { name, system, arm: false, source: "public", month, hazard: None }
 }
 
-const NOBLE: (&str, &str) = ("ubuntu", "24.04");
+const NOBLE: Option<(&str, &str)> = Some(("ubuntu", "24.04"));
 pub const LEAST_DISK_GB: u64 = 4;
 
 /// Newest first, as Glance lists them.
@@ -94,11 +98,11 @@ pub static IMAGES: [Image; 8] = [
         ..image("Ubuntu 24.04", NOBLE, 8)
     },
     Image { hazard: Some("a variant of Ubuntu"), ..image("Ubuntu 24.04 NVIDIA", NOBLE, 7) },
-    image("Windows Server 2025", ("windows", "2025"), 6),
+    image("Windows Server 2025", None, 6),
     Image { arm: true, ..image("Ubuntu 24.04", NOBLE, 5) },
-    image("Debian 12", ("debian", "12"), 4),
+    image("Debian 12", None, 4),
     image("Ubuntu 24.04", NOBLE, 3),
-    image("Ubuntu 22.04", ("ubuntu", "22.04"), 2),
+    image("Ubuntu 22.04", Some(("ubuntu", "22.04")), 2),
 ];
 pub static UBUNTU: &Image = &IMAGES[6];
 
@@ -118,7 +122,6 @@ impl Image {
         };
         let common = json!({
             "id": id, "name": self.name, "status": "active", "created_at": time, "updated_at": time,
-            "os_distro": self.system.0, "os_version": self.system.1,
             "architecture": if self.arm { "aarch64" } else { "x86_64" },
             "disk_format": "qcow2", "container_format": "bare", "size": 600_000_000,
             "virtual_size": LEAST_DISK_GB << 30, "min_ram": 0, "min_disk": 0, "protected": false,
@@ -126,7 +129,8 @@ impl Image {
             "os_hash_value": stable_hex(&[&id]).repeat(4), "tags": [], "stores": "file",
             "self": format!("/v2/images/{id}"), "file": format!("/v2/images/{id}/file"), "schema": "/v2/schemas/image",
         });
-        with(common, source)
+        let system = self.system.map(|it| json!({"os_distro": it.0, "os_version": it.1}));
+        with(with(common, source), system.unwrap_or_default())
     }
 }
 

@@ -94,9 +94,12 @@ impl OpenStack {
             .filter(|it| it.server.as_ref() == Some(&server.id) && it.ready_at <= world.now);
         let volumes = volumes
             .map(|it| json!({"id": it.id, "delete_on_termination": it.delete_on_termination}));
+        // In its last moment, a server is read before its deletion ends and its metadata after.
+        let is_blank = server.gone_at.is_some_and(|at| at <= world.after(SECOND));
+        let metadata = if is_blank { json!({}) } else { json!(server.labels) };
         let shown = json!({
             "id": server.id, "name": server.name, "status": status, "tenant_id": PROJECT, "user_id": stable_hex(&["user"]),
-            "metadata": server.labels, "tags": detail.tags, "description": null, "locked": server.is_busy(world),
+            "metadata": metadata, "tags": detail.tags, "description": null, "locked": server.is_busy(world),
             "created": rfc3339(server.created_at), "updated": rfc3339(server.ready_at.min(world.now)),
             "flavor": {
                 "original_name": flavor.name, "vcpus": flavor.vcpus, "ram": flavor.ram, "disk": flavor.disk,
