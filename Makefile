@@ -4,7 +4,7 @@ TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 BUILD = cargo build --locked --workspace --bin geass
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
-.PHONY: bench demo demo-pool test fuzz soak simulate lint install recordings docs keep-release dist release-check
+.PHONY: bench demo demo-pool test fuzz soak simulate openstack-sweep lint install recordings docs keep-release dist release-check
 
 demo:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
@@ -25,6 +25,10 @@ soak:
 
 simulate:
 	@$(TOOLCHAIN) && GEASS_SIMULATE=$(or $(SEEDS),24) cargo test --locked --workspace --test simulated -- seeded large_pools --show-output
+
+openstack-sweep:
+	@$(TOOLCHAIN) && folder="$$(scripts/install-openstack)" && \
+		GEASS_OPENSTACK="$$folder" cargo test --locked --workspace --test openstack -- --ignored --nocapture
 
 lint:
 	@$(TOOLCHAIN) && scripts/lint
