@@ -17,8 +17,9 @@ const REQUIREMENTS: &str = "requirements-dev.txt";
 const SOURCES: &str = "src";
 const WIT: [&str; 3] = ["geass/wit/1.0.0", "geass/wit/firewall-1.0.0", "geass/wit/offers-1.0.0"];
 
-/// The packages and the worlds that hold what the manifest declares.
-fn interfaces(manifest: &Manifest) -> (Vec<&'static str>, Vec<&'static str>) {
+/// The packages that hold what the manifest declares, and the text of one world with all of it. The
+/// tool crashes when it merges several itself.
+fn interfaces(manifest: &Manifest) -> (Vec<&'static str>, String) {
     let opens_control_plane = manifest.can(Ability::ControlPlaneFirewall);
     let (packages, world) = match (manifest.firewall.is_some(), opens_control_plane) {
         (false, false) => (&WIT[..1], "geass:driver/driver@1.0.0"),
@@ -31,29 +32,32 @@ fn interfaces(manifest: &Manifest) -> (Vec<&'static str>, Vec<&'static str>) {
         packages.push(WIT[2]);
         worlds.push("geass:offers/with-offers@1.0.0");
     }
-    (packages, worlds)
+    let includes = String::from_iter(worlds.iter().map(|it| format!("    include {it};\n")));
+    (packages, format!("package geass:project;\n\nworld driver {{\n{includes}}}\n"))
 }
 
 /// The component, and the folder for what is built.
 pub fn build(folder: &Path, manifest: &Manifest) -> Result<(Vec<u8>, PathBuf)> {
-    let (packages, worlds) = interfaces(manifest);
+    let (packages, world) = interfaces(manifest);
     let version = pinned_version(&folder.join(REQUIREMENTS))?;
     let target = folder.join("target");
-    let [bindings, component, stamp] =
-        ["bindings", "python.component", "python.inputs"].map(|name| target.join(name));
+    let [bindings, component, stamp, world_file] =
+        ["bindings", "python.component", "python.inputs", "world.wit"]
+            .map(|name| target.join(name));
 
     // No two builds are the same bytes, and the host takes seconds to compile each new one.
-    let inputs = fingerprint(folder, &packages, &format!("{worlds:?} {version}"))?;
+    let inputs = fingerprint(folder, &packages, &format!("{world} {version}"))?;
     let fresh = fs::read(&stamp).is_ok_and(|known| known == inputs);
     if !(fresh && bindings.is_dir() && component.is_file()) {
         let program = find_or_install(folder, &version)?;
         let tool = || {
             let mut command = Command::new(&program);
             command.current_dir(folder).args(packages.iter().flat_map(|it| ["--wit-path", it]));
-            command.args(worlds.iter().flat_map(|it| ["--world", it]));
+            command.arg("--wit-path").arg(&world_file).args(["--world", "geass:project/driver"]);
             command
         };
         fs::create_dir_all(&target).map_err(cannot_write(&target))?;
+        fs::write(&world_file, world).map_err(cannot_write(&world_file))?;
         let _ = (fs::remove_file(&stamp), fs::remove_dir_all(&bindings));
         // The bindings are for mypy and the unit tests.
         run(tool().arg("bindings").arg(&bindings))
