@@ -8,7 +8,7 @@ use geass_app::consent::Effect;
 use geass_app::drivers::{Component, Install, Package};
 use geass_app::store::Home;
 use geass_app::{
-    App, Code, Log, Operation, Reply, cluster, connections, drivers, nodes, pools, sizes, ssh,
+    App, Code, Log, Operation, Reply, cluster, connections, drivers, nodes, offers, pools, ssh,
 };
 use geass_host::DriverFile;
 use regex_lite::Regex;
@@ -78,7 +78,8 @@ async fn responses_fit_their_schemas_and_come_with_their_notices() {
 async fn an_error_carries_a_code_or_the_fields_that_it_names() {
     let home = tempfile::tempdir().unwrap();
     let app = app(&home);
-    let error = call::<sizes::List>(&app, json!({"connection": "a"})).await.result.unwrap_err();
+    let error =
+        call::<offers::ListSizes>(&app, json!({"connection": "a"})).await.result.unwrap_err();
     assert_eq!(json!(error.code), json!({"code": "unknown-connection"}));
     let request = json!({"name": "a", "provider": "hetzner", "settings": {}});
     let error = call::<connections::Add>(&app, request).await.result.unwrap_err();
