@@ -65,7 +65,7 @@ macro_rules! p1_at {
     };
 }
 // Unique names; a token and a lag; neither; several resources; a create in steps; a file that outlives.
-p1_at!(hetzner aws digitalocean azure upcloud proxmox);
+p1_at!(hetzner aws digitalocean azure upcloud proxmox openstack);
 
 #[tokio::test(start_paused = true)]
 async fn a_death_around_a_refused_create_leaves_no_address_behind() {
