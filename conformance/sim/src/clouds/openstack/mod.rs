@@ -116,7 +116,7 @@ impl Cloud for OpenStack {
             },
             "region": REGIONS[0], "size": SIZE, "settings": {},
             "otherRegion": REGIONS[1], "otherSize": "v1.medium", "arm64Size": "a1.medium",
-            "image": "Debian 12", "decoyImages": ["Ubuntu 24.04 NVIDIA"],
+            "image": "Debian 12",
             "decoyImages": ["Ubuntu 24.04 NVIDIA"],
             "sampleSettings": {
                 "network": "campus", "floatingNetwork": "public", "securityGroups": USERS_GROUP,
