@@ -39,6 +39,12 @@ pub enum Effect {
         nodes: Vec<Departure>,
         teardown: Teardown,
     },
+    RollPool {
+        name: String,
+        cluster: String,
+        /// Those that may hold data.
+        nodes: Vec<Departure>,
+    },
     DeletePool {
         name: String,
         cluster: String,

@@ -115,6 +115,29 @@ impl Cloud {
         Ok(())
     }
 
+    /// The same for a source. Spot is a wish there, since another source may have it.
+    pub fn check_source(
+        &self,
+        source: &mut geass_resources::Source,
+        usual: AddressType,
+    ) -> Result<()> {
+        let mut regions = Vec::new();
+        for region in source.places() {
+            let mut machine = CloudSpec {
+                size: "any".to_owned(),
+                region: region.map(str::to_owned),
+                address_type: source.address_type.unwrap_or(usual),
+                settings: source.settings.clone(),
+                ..CloudSpec::default()
+            };
+            self.check(&mut machine)?;
+            regions.push((machine.region, machine.settings));
+        }
+        source.regions = regions.iter().filter_map(|(region, _)| region.clone()).collect();
+        source.settings = regions.pop().map(|(_, settings)| settings).unwrap_or_default();
+        Ok(())
+    }
+
     pub fn check_region(&self, region: &str) -> Result<String> {
         let checked = self.manifest.as_ref().map(|manifest| manifest.check_region(region));
         Ok(checked.transpose()?.unwrap_or_else(|| region.to_owned()))

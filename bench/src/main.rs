@@ -1,6 +1,9 @@
 //! Measures Geass beside its peers. `make bench` runs it, and `docs/performance.md` has the method.
 
+mod bound;
 mod measure;
+#[path = "../../operator/planner/tests/planner/model/mod.rs"]
+mod model;
 mod replayer;
 mod report;
 mod rows;
@@ -31,6 +34,9 @@ struct Options {
     /// The program of an OpenTofu provider
     #[arg(long, value_name = "PATH")]
     provider: Option<PathBuf>,
+    /// A program that scores the plans of `geass` against a solver
+    #[arg(long, value_name = "PATH")]
+    scorer: Option<PathBuf>,
     /// Be a process that a row measures or isolates
     #[arg(long, hide = true)]
     helper: Option<Helper>,

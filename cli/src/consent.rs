@@ -52,6 +52,12 @@ pub fn describe(effect: &Effect) -> (Vec<String>, String) {
                 fate(*teardown, false)
             )
         }
+        Effect::RollPool { name, cluster, nodes } => {
+            lines.extend(nodes_table(nodes));
+            format!(
+                "Roll the pool {name} of {cluster}? These nodes may hold data, and each machine is deleted with its disk, unless a volume or a pod keeps it."
+            )
+        }
         Effect::DeletePool { name, cluster, nodes, teardown, ignore_disruption_budgets } => {
             lines.extend(nodes_table(nodes));
             let (count, fate) = (nodes.len(), fate(*teardown, *ignore_disruption_budgets));

@@ -8,6 +8,7 @@ mod cloud;
 mod cluster;
 mod connection;
 mod drivers;
+mod explain;
 mod firewall_state;
 pub mod join;
 mod listing;

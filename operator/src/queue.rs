@@ -24,6 +24,10 @@ pub enum Key {
     Node(String),
     /// All pools are planned together, so that two never buy for one pod.
     Pools,
+    /// The Events of pending pods.
+    Explanations,
+    /// The spot notices of a connection.
+    Interruptions(String),
     /// Works out the rules of every firewall.
     Network,
     Firewall(Group),
@@ -41,6 +45,8 @@ impl Key {
             Self::Prices(..) => "prices",
             Self::Node(_) => "node",
             Self::Pools => "pools",
+            Self::Explanations => "explanations",
+            Self::Interruptions(_) => "interruptions",
             Self::Network => "network",
             Self::Firewall(_) => "firewall",
             Self::ServerRules(_) => "server-rules",

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::operator::{Operator, Outcome};
 use crate::queue::Key;
-use crate::{cluster, connection, listing, network, node, pool, store};
+use crate::{cluster, connection, explain, listing, network, node, pool, store};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -62,6 +62,10 @@ impl Operator {
             Key::Prices(name, region) => Box::pin(listing::read_prices(&self, name, region)).await,
             Key::Node(name) => Box::pin(node::reconcile(&self, name)).await,
             Key::Pools => Box::pin(pool::reconcile_all(&self)).await,
+            Key::Explanations => Box::pin(explain::reconcile(&self)).await,
+            Key::Interruptions(name) => {
+                Box::pin(listing::interruptions::reconcile(&self, name)).await
+            }
             Key::Network => Box::pin(network::reconcile(&self)).await,
             Key::Firewall(group) => Box::pin(network::firewall::reconcile(&self, group)).await,
             Key::ServerRules(name) => Box::pin(node::server_rules::reconcile(&self, name)).await,

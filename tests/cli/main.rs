@@ -19,6 +19,7 @@ mod life_cycle;
 mod machines;
 mod offers;
 mod plan;
+mod plan_cases;
 mod proxies;
 mod registry;
 mod released;

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use geass_planner::{DaemonSet, Node, Pod, Snapshot, Volume, pinned_volumes};
-use geass_resources::{GeassNode, GeassNodePool};
-use k8s_openapi::api::{apps, core};
+use geass_planner::{
+    AttachmentLimits, DaemonSet, Job, Market, Node, Pod, PodBudget, Snapshot, Volume,
+    pinned_volumes,
+};
+use geass_resources::{GeassCluster, GeassNode, GeassNodePool};
+use k8s_openapi::api::{apps, batch, core, policy, storage};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 
@@ -23,12 +26,23 @@ pub struct Objects {
     pub daemon_sets: Vec<DaemonSet>,
     pub nodes_with_volume_copies: BTreeSet<String>,
     pub volumes: Vec<Volume>,
+    pub clusters: Vec<GeassCluster>,
+    pub markets: Vec<Market>,
+    pub budgets: Vec<PodBudget>,
+    pub jobs: Vec<Job>,
+    pub attachment_limits: Vec<AttachmentLimits>,
 }
 
 impl Objects {
     pub fn borrowed(&self) -> Snapshot<'_> {
         Snapshot {
+            clusters: self.clusters.iter().collect(),
+            markets: self.markets.iter().collect(),
             pools: self.pools.iter().collect(),
+            budgets: self.budgets.iter().collect(),
+            jobs: self.jobs.iter().collect(),
+            volumes: self.volumes.iter().collect(),
+            attachment_limits: self.attachment_limits.iter().collect(),
             members: self.members.iter().collect(),
             nodes: self.nodes.iter().collect(),
             pods: self.pods.iter().collect(),
@@ -46,7 +60,23 @@ impl Kubernetes {
         let pods = Api::<core::v1::Pod>::all(client());
         let daemon_sets = Api::<apps::v1::DaemonSet>::all(client());
         let volumes = Api::<core::v1::PersistentVolume>::all(client());
-        let (pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies, volumes) = tokio::try_join!(
+        let budgets = Api::<policy::v1::PodDisruptionBudget>::all(client());
+        let jobs = Api::<batch::v1::Job>::all(client());
+        let csi_nodes = Api::<storage::v1::CSINode>::all(client());
+        let (
+            clusters,
+            pools,
+            members,
+            nodes,
+            pods,
+            daemon_sets,
+            nodes_with_volume_copies,
+            volumes,
+            budgets,
+            jobs,
+            attachment_limits,
+        ) = tokio::try_join!(
+            self.list(),
             self.list(),
             self.list(),
             self.list_as(&nodes, |node| Node::from(&node)),
@@ -54,8 +84,24 @@ impl Kubernetes {
             self.list_as(&daemon_sets, |set| DaemonSet::from(&set)),
             self.nodes_with_volume_copies(),
             self.list_as(&volumes, |volume| Volume::from(&volume)),
+            self.list_as(&budgets, |budget| PodBudget::from(&budget)),
+            self.list_as(&jobs, |job| Job::from(&job)),
+            self.list_as(&csi_nodes, |node| AttachmentLimits::from(&node)),
         )?;
-        Ok(Objects { pools, members, nodes, pods, daemon_sets, nodes_with_volume_copies, volumes })
+        Ok(Objects {
+            clusters,
+            markets: Vec::new(),
+            pools,
+            members,
+            nodes,
+            pods,
+            daemon_sets,
+            nodes_with_volume_copies,
+            volumes,
+            budgets,
+            jobs,
+            attachment_limits,
+        })
     }
 
     async fn nodes_with_volume_copies(&self) -> Result<BTreeSet<String>> {

@@ -53,7 +53,7 @@ impl Kubernetes {
         for pool in &pools {
             let places = pool.status.iter().flat_map(|status| &status.places);
             let earlier = places.map(|place| &place.connection_ref);
-            users.note(pool, pool.spec.connection_ref.iter().chain(earlier));
+            users.note(pool, pool.spec.connections().chain(earlier));
         }
         for node in &nodes {
             let opening = node.machine().and_then(|machine| machine.access.as_ref());

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use geass_model::Name;
 use geass_model::manifest::Ability;
-use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference};
+use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference, Storage};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::fields::{self, AutoscalingEdit, PoolEdit};
 use super::inventory;
-use super::removals::{Removals, teardown};
+use super::removals::{Removals, outdated_by, teardown};
 use super::view::Pool;
 use crate::consent::Effect;
 use crate::kubernetes::secrets;
@@ -42,11 +42,14 @@ impl Operation for Create {
     async fn run(self, app: &App) -> Result<Pool> {
         let (name, edit) = (self.name.as_str(), &self.pool);
         if edit.max.is_none()
-            || (edit.machine.connection.is_none() && !edit.concerns_an_inventory())
+            || (edit.machine.connection.is_none()
+                && edit.sources.is_none()
+                && !edit.concerns_an_inventory())
         {
-            let error =
-                Error::usage("give `max`, and either `connection` and `size`, or `inventory`");
-            return Err(error.fields(&["max", "connection", "size", "inventory"]));
+            let error = Error::usage(
+                "give `max`, and either `connection` and `size`, or `inventory`, or `sources`",
+            );
+            return Err(error.fields(&["max", "connection", "size", "inventory", "sources"]));
         }
         let (mut pool, mut change) =
             (GeassNodePool::new(name, PoolSpec::new(0)), Change::new(app, name, edit)?);
@@ -93,6 +96,12 @@ impl Operation for Update {
             let effect = Effect::UpdatePool { name, cluster, count, nodes, teardown };
             app.changes.require_consent(self.consent.as_deref(), token, effect)?;
         }
+        if let count @ 1.. = outdated_by(&old, &pool, &cluster) {
+            app.note(match pool.spec.storage {
+                Storage::None => format!("This outdates {count} of its nodes, which the operator replaces gradually."),
+                Storage::Allow => format!("This outdates {count} of its nodes. They may hold data, so only a roll replaces them."),
+            });
+        }
         change.save_secrets(saved).await?;
         let edit = |pool: &mut GeassNodePool| {
             // Together with another change, this one may remove what nobody was asked about.
@@ -121,7 +130,7 @@ struct Change<'a> {
     /// Holds the login.
     secret: String,
     /// Looked up only when the edit concerns it, so that a pool with a lost connection can be shrunk.
-    cloud: Option<Cloud>,
+    clouds: BTreeMap<String, Cloud>,
 }
 
 impl<'a> Change<'a> {
@@ -136,7 +145,7 @@ impl<'a> Change<'a> {
         let hosts = hosts.map_err(|why| Error::invalid(why).in_field(&["inventory"]))?;
         edit.login.check()?;
         let (servers, login) = (hosts.map(|hosts| Inventory { hosts }), edit.login.clone());
-        Ok(Self { app, name, edit, servers, login, secret, cloud: None })
+        Ok(Self { app, name, edit, servers, login, secret, clouds: BTreeMap::new() })
     }
 
     fn apply(&self, pool: &mut GeassNodePool) -> Result<()> {
@@ -146,7 +155,7 @@ impl<'a> Change<'a> {
         }
         let spec = &mut pool.spec;
         if (spec.inventory.is_some() && self.edit.concerns_a_cloud())
-            || (spec.connection_ref.is_some() && self.edit.concerns_an_inventory())
+            || (spec.connections().next().is_some() && self.edit.concerns_an_inventory())
         {
             return Err(Error::conflict(format!(
                 "the pool {name} cannot change between a cloud and an inventory; make another pool"
@@ -176,15 +185,21 @@ impl<'a> Change<'a> {
     }
 
     async fn look_up_cloud(&mut self, spec: &PoolSpec) -> Result<()> {
-        if let Some(name) = spec.connection_ref.as_ref().filter(|_| self.edit.concerns_a_cloud()) {
-            self.cloud = Some(Cloud::find(self.app, name).await?);
+        for name in spec.connections().filter(|_| self.edit.concerns_a_cloud()) {
+            self.clouds.insert(name.clone(), Cloud::find(self.app, name).await?);
         }
         Ok(())
     }
 
     fn check(&self, pool: &mut GeassNodePool) -> Result<()> {
         let spec = &mut pool.spec;
-        if let Some(cloud) = &self.cloud {
+        for source in &mut spec.sources {
+            self.clouds
+                .get(&source.connection_ref)
+                .map(|it| it.check_source(source, spec.address_type))
+                .transpose()?;
+        }
+        if let Some(cloud) = spec.connection_ref.as_ref().and_then(|name| self.clouds.get(name)) {
             let mut machine = spec.machine();
             cloud.check(&mut machine)?;
             fields::set_machine(spec, machine);
@@ -202,7 +217,8 @@ impl<'a> Change<'a> {
         if self.edit.concerns_an_inventory() {
             self.check_login(spec)?;
         }
-        self.edit.options.check_files(self.cloud.as_ref())?;
+        self.edit.options.check_files(None)?;
+        self.clouds.values().try_for_each(|cloud| self.edit.options.check_files(Some(cloud)))?;
         pool.check().map_err(Error::invalid)
     }
 
@@ -252,11 +268,12 @@ impl<'a> Change<'a> {
             let text = format!("there is no GeassCluster {}, so the pool waits", spec.cluster);
             app.warn_of(Code::UnknownCluster, text);
         }
-        if let Some(cloud) = &self.cloud {
+        for (name, cloud) in &self.clouds {
             cloud.warn(app);
-            cluster.iter().for_each(|it| {
-                cloud.warn_of_network(app, it, &spec.machine(), spec.max_nodes as usize)
-            });
+            let machine = spec.machines().into_iter().find(|it| it.connection_ref == *name);
+            if let Some((cluster, machine)) = cluster.as_ref().zip(machine) {
+                cloud.warn_of_network(app, cluster, &machine, spec.max_nodes as usize);
+            }
         }
         Ok(Pool::new(pool))
     }

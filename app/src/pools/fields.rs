@@ -1,12 +1,16 @@
 //! A change to a pool's spec. A field that is not given stays as it is.
 
 use geass_model::Name;
-use geass_resources::{Autoscaling, CloudSpec, OrphanPolicy, PoolSpec, Storage};
+use geass_resources::{
+    Autoscaling, BudgetWindow, CloudSpec, Disruption, NodeCount, OrphanPolicy, PoolSpec, Schedule,
+    Source, Storage,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::choosing::{self, RequirementsEdit};
 use super::inventory::Server;
-use crate::edit::unless_empty;
+use crate::edit::{set_text, unless_empty};
 use crate::login::Login;
 use crate::machine_spec::MachineEdit;
 use crate::node_options::OptionsEdit;
@@ -22,6 +26,14 @@ pub struct PoolEdit {
     pub storage: Option<Storage>,
     pub suspend: Option<bool>,
     pub machine: MachineEdit,
+    /// They replace the earlier ones, or the pool's one connection.
+    pub sources: Option<Vec<Source>>,
+    pub requirements: RequirementsEdit,
+    pub min_on_demand_nodes: Option<u32>,
+    pub priority: Option<u32>,
+    pub schedules: Option<Vec<Schedule>>,
+    pub time_zone: Option<String>,
+    pub disruption: DisruptionEdit,
     pub fallback_sizes: Option<Vec<String>>,
     pub fallback_regions: Option<Vec<String>>,
     /// `null` takes it out.
@@ -50,6 +62,32 @@ pub struct AutoscalingEdit {
     pub remove_at_end_of_paid_hour: Option<bool>,
 }
 
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct DisruptionEdit {
+    /// An empty text restores the default.
+    pub max_nodes: Option<NodeCount>,
+    pub windows: Option<Vec<BudgetWindow>>,
+    pub consolidate: Option<bool>,
+    pub min_saving_percent: Option<u32>,
+    pub roll_on_change: Option<bool>,
+    /// 0 takes it out.
+    pub max_node_age_hours: Option<u32>,
+}
+
+impl DisruptionEdit {
+    fn apply(&self, to: &mut Disruption) {
+        to.max_nodes =
+            self.max_nodes.clone().or(to.max_nodes.take()).filter(|it| !it.to_string().is_empty());
+        self.windows.iter().for_each(|windows| to.windows.clone_from(windows));
+        to.consolidate = self.consolidate.unwrap_or(to.consolidate);
+        to.min_saving_percent = self.min_saving_percent.unwrap_or(to.min_saving_percent);
+        to.roll_on_change = self.roll_on_change.unwrap_or(to.roll_on_change);
+        to.max_node_age_hours =
+            self.max_node_age_hours.or(to.max_node_age_hours).filter(|it| *it > 0);
+    }
+}
+
 fn given<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::Error> {
     Option::deserialize(value).map(Some)
 }
@@ -76,6 +114,7 @@ pub fn set_machine(spec: &mut PoolSpec, machine: CloudSpec) {
 impl PoolEdit {
     pub(super) fn concerns_a_cloud(&self) -> bool {
         self.machine != MachineEdit::default()
+            || self.sources.is_some()
             || self.fallback_sizes.is_some()
             || self.fallback_regions.is_some()
             || self.max_hourly_cost.is_some()
@@ -92,7 +131,8 @@ impl PoolEdit {
         let had_headroom = spec.max_nodes > spec.min_nodes;
         spec.min_nodes = self.min.unwrap_or(spec.min_nodes);
         spec.max_nodes = self.max.unwrap_or(spec.max_nodes);
-        let undecided = self.autoscale.is_none() && !spec.autoscaling.enabled;
+        let undecided =
+            self.autoscale.is_none() && self.schedules.is_none() && !spec.autoscaling.enabled;
         if undecided && !had_headroom && spec.max_nodes > spec.min_nodes {
             let message = "`max` is above `min`, so give `autoscale`: a pool that does not autoscale \
                            has exactly `min` nodes";
@@ -103,17 +143,27 @@ impl PoolEdit {
         }
         spec.storage = self.storage.unwrap_or(spec.storage);
         spec.suspend = self.suspend.unwrap_or(spec.suspend);
-        let mut machine = spec.machine();
-        self.machine.apply(&mut machine);
-        set_machine(spec, machine);
-        for (field, given) in [
-            (&mut spec.fallback_sizes, &self.fallback_sizes),
-            (&mut spec.fallback_regions, &self.fallback_regions),
-        ] {
-            if let Some(given) = given {
-                *field = given.iter().filter_map(|word| unless_empty(word)).collect();
-            }
+        if let Some(sources) = &self.sources {
+            choosing::set_sources(spec, sources);
+        } else if self.machine.connection.is_some() && self.machine.size.is_some() {
+            (spec.sources, spec.requirements, spec.min_on_demand_nodes) = Default::default();
         }
+        let edit = if spec.chooses() {
+            choosing::edit_source(spec, &self.machine)?
+        } else {
+            self.machine.clone()
+        };
+        let mut machine = spec.machine();
+        edit.apply(&mut machine);
+        set_machine(spec, machine);
+        choosing::words(&mut spec.fallback_sizes, self.fallback_sizes.as_ref());
+        choosing::words(&mut spec.fallback_regions, self.fallback_regions.as_ref());
+        self.requirements.apply(&mut spec.requirements);
+        spec.min_on_demand_nodes = self.min_on_demand_nodes.unwrap_or(spec.min_on_demand_nodes);
+        spec.priority = self.priority.unwrap_or(spec.priority);
+        self.schedules.iter().for_each(|schedules| spec.schedules.clone_from(schedules));
+        set_text(&mut spec.time_zone, &self.time_zone);
+        self.disruption.apply(&mut spec.disruption);
         spec.max_hourly_cost = self.max_hourly_cost.unwrap_or(spec.max_hourly_cost);
         spec.orphan_policy = self.orphan_policy.unwrap_or(spec.orphan_policy);
         spec.autoscaling.enabled = self.autoscale.unwrap_or(spec.autoscaling.enabled);

@@ -1,11 +1,15 @@
 //! Groups of nodes that the operator adds and removes.
 
+mod choosing;
 mod delete;
 mod edit;
 mod fields;
 pub mod inventory;
+mod markets;
 pub mod plan;
 mod removals;
+mod roll;
+mod spending;
 mod view;
 
 use geass_model::Name;
@@ -13,9 +17,12 @@ use geass_resources::{GeassNodePool, marks};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::choosing::RequirementsEdit;
 pub use self::delete::Delete;
 pub use self::edit::{Create, Update};
-pub use self::fields::{AutoscalingEdit, PoolEdit};
+pub use self::fields::{AutoscalingEdit, DisruptionEdit, PoolEdit};
+pub use self::roll::{Roll, Rolling};
+pub use self::spending::{Estimate, SetCap, Spending, SpendingRow};
 pub use self::view::{List, Pool, PoolDetails, Show};
 use crate::{App, Code, Operation, Result};
 

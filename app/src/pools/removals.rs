@@ -1,7 +1,7 @@
 //! Which of a pool's machines a change makes go.
 
 use geass_host::{Clock, SystemClock};
-use geass_planner::{NodeCause, Reason};
+use geass_planner::{NodeCause, Plan, Reason};
 use geass_resources::{GeassNodePool, OrphanPolicy};
 use kube::ResourceExt;
 
@@ -63,16 +63,34 @@ pub(super) fn orphans(pool: &GeassNodePool) -> Vec<Departure> {
     orphans.collect()
 }
 
-fn planned(pool: &GeassNodePool, cluster: &Workloads) -> Removals {
+fn plan_of(mut pool: GeassNodePool, cluster: &Workloads) -> Plan {
     // The status is the operator's verdict on the old spec, and a degraded pool recovers.
-    let mut running = pool.clone();
-    if let Some(status) = &mut running.status {
+    if let Some(status) = &mut pool.status {
         (status.phase, status.conditions) = Default::default();
     }
     let mut snapshot = cluster.objects.borrowed();
     snapshot.pools.retain(|other| other.name_any() != pool.name_any());
-    snapshot.pools.push(&running);
-    let plan = geass_planner::plan(&snapshot, SystemClock.now()).pop().unwrap_or_default();
+    snapshot.pools.push(&pool);
+    geass_planner::plan(&snapshot, SystemClock.now()).pop().unwrap_or_default()
+}
+
+/// The nodes that only the new spec outdates.
+pub(super) fn outdated_by(old: &GeassNodePool, new: &GeassNodePool, cluster: &Workloads) -> usize {
+    let outdated = |pool: &GeassNodePool| {
+        let mut pool = pool.clone();
+        pool.status.iter_mut().flat_map(|it| &mut it.revision).for_each(|it| it.inherited = false);
+        plan_of(pool, cluster).outdated
+    };
+    let before = outdated(old);
+    outdated(new).keys().filter(|name| !before.contains_key(*name)).count()
+}
+
+fn planned(pool: &GeassNodePool, cluster: &Workloads) -> Removals {
+    // A replacement takes neither room nor data away.
+    let mut unrolled = pool.clone();
+    let rules = &mut unrolled.spec.disruption;
+    (rules.roll_on_change, rules.consolidate, rules.max_node_age_hours) = (false, false, None);
+    let plan = plan_of(unrolled, cluster);
 
     let (mut going, mut later, mut live) = (Vec::new(), Vec::new(), 0_usize);
     for reason in &plan.reasons {
@@ -92,7 +110,7 @@ fn planned(pool: &GeassNodePool, cluster: &Workloads) -> Removals {
             later.push(Departure { kept_by: Some(cause.to_string()), ..node });
         }
     }
-    let beyond_minimum = live.saturating_sub(pool.spec.min_nodes as usize);
+    let beyond_minimum = live.saturating_sub(pool.spec.bounds_at(SystemClock.now()).0 as usize);
     let count = going.len().max(beyond_minimum.min(going.len() + later.len()));
     if count > going.len() {
         going.append(&mut later);

@@ -1,8 +1,10 @@
 //! What is shown of a pool.
 
+use std::collections::BTreeMap;
+
 use geass_host::{Clock, SystemClock};
 use geass_model::Name;
-use geass_planner::Reason;
+use geass_planner::{Outdated, Reason};
 use geass_resources::{GeassNodePool, PoolPhase, PoolSpec, PoolStatus};
 use kube::ResourceExt;
 use schemars::JsonSchema;
@@ -51,6 +53,8 @@ pub struct PoolDetails {
     pub pool: Pool,
     pub warnings: Vec<String>,
     pub nodes: Vec<NodeView>,
+    /// The nodes that a roll has yet to replace, and why.
+    pub outdated: BTreeMap<String, Outdated>,
     /// Why each node stays and each pod waits.
     pub reasons: Vec<Reason>,
 }
@@ -61,17 +65,15 @@ impl Operation for Show {
     async fn run(self, app: &App) -> Result<PoolDetails> {
         let kubernetes = app.kubernetes().await?;
         let resource: GeassNodePool = kubernetes.get(self.name.as_str()).await?;
-        let plans =
-            geass_planner::plan(&kubernetes.snapshot().await?.borrowed(), SystemClock.now());
+        let mut objects = kubernetes.snapshot().await?;
+        if resource.spec.chooses() {
+            objects.markets = super::markets::from_clouds(app, &objects.pools).await;
+        }
+        let plans = geass_planner::plan(&objects.borrowed(), SystemClock.now());
         let nodes = nodes::List { pool: Some(self.name) }.run(app).await?;
         let pool = Pool::new(&resource);
         let warnings = pool.status.warnings.clone();
-        let plan = plans.into_iter().filter(|plan| plan.pool == pool.name);
-        Ok(PoolDetails {
-            reasons: plan.flat_map(|plan| plan.reasons).collect(),
-            pool,
-            warnings,
-            nodes,
-        })
+        let plan = plans.into_iter().find(|plan| plan.pool == pool.name).unwrap_or_default();
+        Ok(PoolDetails { reasons: plan.reasons, outdated: plan.outdated, pool, warnings, nodes })
     }
 }

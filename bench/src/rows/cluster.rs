@@ -25,7 +25,7 @@ const NODES: usize = 200;
 const PODS: usize = 5000;
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 
-fn install(cluster: &TestCluster) -> Result<Geass> {
+pub fn install(cluster: &TestCluster) -> Result<Geass> {
     let geass = Geass::new(cluster, &geass()?, &cluster.folder.join("compiled"));
     geass.install();
     geass.add_cluster();

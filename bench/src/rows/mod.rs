@@ -2,10 +2,12 @@
 
 mod calls;
 mod cluster;
+mod economy;
 mod idle;
 mod memory;
 mod planning;
 mod programs;
+mod scheduler;
 
 use clap::ValueEnum;
 
@@ -20,7 +22,7 @@ pub enum Row {
     Python,
     /// Process start and one get, beside that client
     Start,
-    /// Twelve drivers and 100 connections, beside an OpenTofu provider
+    /// All drivers and 100 connections, beside an OpenTofu provider
     Memory,
     /// 1,000 calls in flight
     InFlight,
@@ -30,6 +32,14 @@ pub enum Row {
     Planning,
     /// Nodes bought for mixed pods
     Packing,
+    /// The machines chosen for bursts of pods
+    Bursts,
+    /// The same on real price lists, beside an integer solver
+    Scorer,
+    /// The same with the real scheduler, once consolidation has settled
+    Scheduler,
+    /// The bill over modelled weeks
+    Weeks,
     /// From the end of a pod's delay to the create request
     Reaction,
     /// The operator's memory
@@ -61,6 +71,10 @@ impl Row {
             Self::Idle => idle::requests(),
             Self::Planning => planning::speed(),
             Self::Packing => planning::packing(),
+            Self::Bursts => economy::bursts(),
+            Self::Scheduler => isolated("scheduler", scheduler::settled),
+            Self::Scorer => with(options.scorer.as_deref(), programs::score),
+            Self::Weeks => economy::weeks(),
             Self::Reaction => isolated("reaction", cluster::reaction),
             Self::Operator => isolated("operator", cluster::operator_memory),
             Self::Conformance => programs::conformance(),
@@ -75,6 +89,7 @@ pub enum Helper {
     InFlight,
     Reaction,
     Operator,
+    Scheduler,
 }
 
 impl Helper {
@@ -84,6 +99,7 @@ impl Helper {
             Self::InFlight => memory::make_calls(),
             Self::Reaction => cluster::time_reactions(),
             Self::Operator => cluster::load_operator(),
+            Self::Scheduler => scheduler::settle_bursts(),
         }
     }
 }

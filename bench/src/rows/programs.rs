@@ -56,11 +56,26 @@ pub fn conformance() -> Result<Vec<Line>> {
     let passed = checks.iter().filter(|check| check["result"] == "passed").count();
     let layers = if vendor.is_some() { "all layers" } else { "without the vendor layer" };
     Ok(vec![Line {
-        work: "The conformance suite, twelve drivers".to_owned(),
+        work: format!("The conformance suite, {} drivers", geass_sim::ids().len()),
         geass: time(took),
         beside: String::new(),
         result: format!("{passed} checks passed, {} skipped; {layers}", checks.len() - passed),
         target: "a minute on 2 cores",
         verdict: (took <= Duration::from_secs(60)).into(),
+    }])
+}
+
+/// The scorer takes the program, prints its figures last, and exits with 1 on a miss.
+pub fn score(scorer: &Path) -> Result<Vec<Line>> {
+    let ran = Command::new(scorer).arg(geass()?).output()?;
+    let printed = String::from_utf8(ran.stdout)?;
+    let figures = printed.lines().last().ok_or("the scorer printed nothing")?;
+    Ok(vec![Line {
+        work: "The cost of the machines planned for a burst, on real price lists".to_owned(),
+        geass: figures.split(';').next().unwrap_or_default().to_owned(),
+        beside: "an integer solver".to_owned(),
+        result: String::new(),
+        target: "within 3% of the solver, and 10% at worst",
+        verdict: ran.status.success().into(),
     }])
 }

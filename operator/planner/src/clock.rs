@@ -27,6 +27,10 @@ impl Clock {
         self.running(start, period).is_some()
     }
 
+    pub fn is_before(&self, time: Timestamp) -> bool {
+        self.within(Some(time), Duration::ZERO)
+    }
+
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.next.get()
     }

@@ -1,16 +1,20 @@
-//! Internal: decides which nodes a pool adds and removes.
+//! Internal: decides which nodes a pool adds, replaces and removes.
 //!
 //! [`plan`] is a pure function of a [`Snapshot`] and a time. All that a pool remembers is in its
-//! status, so the operator and `geass pools plan` come to the same plan.
+//! status and on its nodes, so the operator and `geass pools plan` come to the same plan.
 //!
 //! All pools are planned on one model of the cluster, in which room is promised only once: first
 //! to the pods that wait, then to the pods of nodes that are being emptied.
 
 mod clock;
 mod cluster;
+mod facts;
 mod gate;
 mod grow;
 mod layout;
+mod market;
+mod mix;
+mod money;
 mod plan;
 mod pool;
 mod quantity;
@@ -20,21 +24,24 @@ mod shrink;
 mod tight;
 mod upgrade;
 
-pub use cluster::{DaemonSet, Node, Pod, Snapshot, Volume, pinned_volumes};
+pub use cluster::{
+    AttachmentLimits, DaemonSet, Job, Node, Pod, PodBudget, Snapshot, Volume, pinned_volumes,
+};
 pub use gate::{History, Hold, Server, may_destroy};
-pub use plan::Plan;
+pub use market::Market;
+pub use money::Converter;
+pub use plan::{HourlyCost, NewMachine, Plan};
 pub use quantity::{Quantity, QuantityError};
-pub use reason::{Anchor, NodeCause, Obstacle, PodCause, Reason};
+pub use reason::{Anchor, NodeCause, Obstacle, Outdated, PodCause, Reason};
 pub use upgrade::upgrade_under_way;
-
-use std::collections::HashSet;
 
 use geass_model::Timestamp;
 use geass_resources::Timeouts;
 
 use crate::clock::Clock;
+use crate::cluster::{Evictions, resolve};
+use crate::facts::Facts;
 use crate::layout::Layout;
-use crate::pool::Pool;
 
 /// One plan for each pool of the snapshot, in its order.
 pub fn plan(snapshot: &Snapshot<'_>, now: Timestamp) -> Vec<Plan> {
@@ -44,37 +51,20 @@ pub fn plan(snapshot: &Snapshot<'_>, now: Timestamp) -> Vec<Plan> {
 /// The same, for an operator whose time is scaled.
 pub fn plan_with(snapshot: &Snapshot<'_>, now: Timestamp, timeouts: &Timeouts) -> Vec<Plan> {
     let clock = Clock::new(now, timeouts);
-    let mut layout = Layout::new(snapshot);
-    let mut pools = prepare_pools(snapshot, &mut layout, &clock);
-    let unsettled = grow::grow(&mut pools, &mut layout, &clock);
-    shrink::shrink(snapshot, &mut pools, &mut layout, &unsettled, &clock);
-    pools.sort_by_key(|pool| pool.position);
-    pools.into_iter().map(|pool| pool.into_plan(clock.next_deadline())).collect()
-}
-
-/// In the order in which they are asked for a node: servers that are paid for anyway, then by
-/// price, then by name.
-fn prepare_pools<'a>(
-    snapshot: &Snapshot<'a>,
-    layout: &mut Layout<'a>,
-    clock: &Clock,
-) -> Vec<Pool<'a>> {
-    let upgrading = upgrade::under_way(&snapshot.nodes, clock);
-    let taken: HashSet<_> =
-        snapshot.members.iter().filter_map(|it| it.metadata.name.as_deref()).collect();
-    let mut pools = Vec::new();
-    for (position, resource) in snapshot.pools.iter().enumerate() {
-        let mut pool = Pool::new(position, resource, snapshot, layout, clock);
-        pool.upgrading = upgrading;
-        pool.prepare_blanks(&taken, layout);
-        pool.allow_for_startup(layout, clock);
-        shrink::reconsider(&mut pool, snapshot, layout, clock);
-        pools.push(pool);
-    }
-    let price = |pool: &Pool<'_>| match pool.resource.spec.inventory {
-        Some(_) => f64::NEG_INFINITY,
-        None => pool.choice().and_then(|it| it.hourly_price).unwrap_or(f64::INFINITY),
+    let evictions = Evictions::new(&snapshot.budgets, &snapshot.jobs, &snapshot.pods);
+    let (nodes, pods) = (resolve::nodes(snapshot), resolve::pods(snapshot, &evictions, &clock));
+    let snapshot = &Snapshot {
+        nodes: nodes.iter().map(AsRef::as_ref).collect(),
+        pods: pods.iter().map(AsRef::as_ref).collect(),
+        ..snapshot.clone()
     };
-    pools.sort_by(|one, other| price(one).total_cmp(&price(other)).then(one.name.cmp(other.name)));
-    pools
+    let facts = Facts { snapshot, evictions, money: Converter::new(&snapshot.clusters) };
+    let mut layout = Layout::new(snapshot);
+    let mut pools = pool::prepare(&facts, &mut layout, &clock);
+    let replacements = shrink::reconsider(&mut pools, &facts, &mut layout, &clock);
+    let unsettled = grow::grow(&mut pools, &mut layout, &clock);
+    shrink::shrink(&facts, &mut pools, &mut layout, (&unsettled, &replacements), &clock);
+    pools.iter_mut().for_each(|pool| grow::take_step(pool, &clock));
+    pools.sort_by_key(|pool| pool.position);
+    pools.into_iter().map(|pool| pool.into_plan(&facts, clock.next_deadline())).collect()
 }

@@ -13,6 +13,13 @@ pub(crate) const UNKNOWN: u64 = u64::MAX;
 /// The kubelet's default limit.
 pub(crate) const PODS_PER_NODE: u64 = 110;
 
+const ATTACHMENTS: &str = "attachable-volumes-csi-";
+
+/// The name under which a storage driver's volumes are counted. A node that does not state it has no limit.
+pub(crate) fn attachments(driver: &str) -> String {
+    [ATTACHMENTS, driver].concat()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Resources {
     /// In thousandths.
@@ -54,7 +61,7 @@ impl Resources {
         }
     }
 
-    fn amounts(&self) -> impl Iterator<Item = (&str, u64)> {
+    pub fn amounts(&self) -> impl Iterator<Item = (&str, u64)> {
         let other = self.other.iter().map(|(name, amount)| (name.as_str(), *amount));
         [("cpu", self.cpu), ("memory", self.memory), ("pods", self.pods)].into_iter().chain(other)
     }
@@ -94,18 +101,50 @@ impl Resources {
         rest
     }
 
-    /// The first resource of which `wanted` is more than this has, beside what is `used`.
+    /// What it has of a resource, beside what is `used`.
+    pub fn left(&self, name: &str, used: &Self) -> u64 {
+        match self.get(name) {
+            0 if name.starts_with(ATTACHMENTS) => UNKNOWN,
+            amount => amount.saturating_sub(used.get(name)),
+        }
+    }
+
+    /// The first resource of which `wanted` is more than is left.
     pub fn lacks<'w>(&self, wanted: &'w Self, used: &Self) -> Option<&'w str> {
-        let short = |name: &str, amount| amount > self.get(name).saturating_sub(used.get(name));
-        wanted.amounts().find(|(name, amount)| short(name, *amount)).map(|(name, _)| name)
+        wanted
+            .amounts()
+            .find(|(name, amount)| *amount > self.left(name, used))
+            .map(|(name, _)| name)
+    }
+
+    /// What a node states only some time after it is Ready: extended resources, whose names have a
+    /// domain, and attachment limits.
+    pub fn devices(&self) -> Self {
+        let mut other = self.other.clone();
+        other.retain(|name, _| name.contains('/') || name.starts_with(ATTACHMENTS));
+        Self { other, ..Self::default() }
+    }
+
+    /// Its largest share of any resource that `whole` has, in millionths.
+    pub fn largest_share_of(&self, whole: &Self) -> u64 {
+        let others = self.amounts().filter(|(name, _)| whole.get(name) > 0);
+        let others = others.map(|(name, amount)| share(amount, whole.get(name)));
+        others.chain(self.shares_of(whole)).max().unwrap_or(0)
     }
 
     /// Its share of `whole`'s CPU and of its memory, in millionths.
     pub fn shares_of(&self, whole: &Self) -> [u64; 2] {
-        [(self.cpu, whole.cpu), (self.memory, whole.memory)].map(|(part, whole)| {
-            let share = u128::from(part) * 1_000_000 / u128::from(whole.max(1));
-            u64::try_from(share).unwrap_or(u64::MAX)
-        })
+        [share(self.cpu, whole.cpu), share(self.memory, whole.memory)]
+    }
+
+    /// Orders pods by size, measured against a node.
+    pub fn bulk_in(&self, node: &Self) -> [u64; 3] {
+        let [cpu, memory] = self.shares_of(node);
+        [cpu.max(memory), cpu, memory]
+    }
+
+    pub fn usual_node() -> Self {
+        Self { cpu: 4000, memory: 8 * GIB, ..Self::default() }
     }
 
     /// The known amounts, as Kubernetes writes them.
@@ -113,6 +152,10 @@ impl Resources {
         let known = self.amounts().filter(|(_, amount)| *amount != UNKNOWN);
         known.map(|(name, amount)| (name.to_owned(), write_amount(name, amount))).collect()
     }
+}
+
+fn share(part: u64, whole: u64) -> u64 {
+    u64::try_from(u128::from(part) * 1_000_000 / u128::from(whole.max(1))).unwrap_or(u64::MAX)
 }
 
 pub(crate) fn write_amount(name: &str, amount: u64) -> String {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use kube::CustomResource;
@@ -50,6 +51,31 @@ pub struct ClusterSpec {
     pub identity: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: Network,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Cost,
+}
+
+/// How the cluster's pools count money.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Cost {
+    /// No pool adds a machine that would take all of their machines together past this sum for an hour.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub max_hourly: Option<f64>,
+    /// Of that sum, and of the costs and caps of pools with sources. By default, USD.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^[A-Z]{3}$"))]
+    pub currency: Option<String>,
+    /// US dollars for one unit of a currency, in place of the built-in rate.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rates: BTreeMap<String, f64>,
+}
+
+impl Cost {
+    pub fn currency(&self) -> &str {
+        self.currency.as_deref().unwrap_or("USD")
+    }
 }
 
 /// What makes a server a node.

@@ -4,7 +4,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, Place, is_default};
+use crate::{Conditions, Place, Spending, is_default};
 
 /// The credentials with which Geass creates and deletes machines at a cloud.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -94,6 +94,8 @@ pub struct ConnectionStatus {
     /// Where the driver discovers its hosts, those that the cloud's login has named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origins: Option<Origins>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spending: Option<Spending>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

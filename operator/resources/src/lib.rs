@@ -3,9 +3,11 @@
 //! The doc comments on fields become the descriptions in the CRDs. Each status is atomic, so
 //! that one apply replaces all of it, whoever restored it from a backup.
 
+mod calendar;
 mod cluster;
 mod condition;
 mod connection;
+mod disruption;
 pub mod marks;
 mod network;
 mod node;
@@ -17,12 +19,16 @@ mod pool_status;
 mod reference;
 mod requester;
 pub mod reserved;
+mod sources;
+mod spending;
 mod time;
 mod timeouts;
 
+pub use calendar::*;
 pub use cluster::*;
 pub use condition::*;
 pub use connection::*;
+pub use disruption::*;
 pub use network::*;
 pub use node::*;
 pub use options::*;
@@ -31,6 +37,8 @@ pub use pool::*;
 pub use pool_status::*;
 pub use reference::*;
 pub use requester::Requester;
+pub use sources::*;
+pub use spending::*;
 pub use time::timestamp;
 pub use timeouts::Timeouts;
 

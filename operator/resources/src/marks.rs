@@ -45,6 +45,16 @@ pub const SCALE_DOWN_DISABLED: &str = "geass.dev/scale-down-disabled";
 pub const CORDONED_AT: &str = "geass.dev/cordoned-at";
 /// On a pool's `GeassNode`: the list price of its size when it was made.
 pub const HOURLY_PRICE: &str = "geass.dev/hourly-price";
+/// On a pool's `GeassNode`: the currency of that price.
+pub const CURRENCY: &str = "geass.dev/currency";
+/// On a pool's `GeassNode`: the pods that its size was chosen for, between commas.
+pub const BOUGHT_FOR: &str = "geass.dev/bought-for";
+/// On a pool's `GeassNode`: the nodes that go once it is ready, between commas.
+pub const REPLACES: &str = "geass.dev/replaces";
+/// On a pool or one of its `GeassNode`s: nodes made before this time are replaced.
+pub const ROLL_BEFORE: &str = "geass.dev/roll-before";
+/// On a pool's `GeassNode`: the id of its spot machine, which the cloud is taking back.
+pub const INTERRUPTED: &str = "geass.dev/interrupted";
 /// On a Kubernetes node that Geass labelled for K3s's ServiceLB.
 pub const SERVICE_LB: &str = "geass.dev/service-lb";
 /// On a Longhorn node whose scheduling Geass switched off.

@@ -372,6 +372,18 @@ impl GeassNode {
         (price.is_finite() && price >= 0.0).then_some(price)
     }
 
+    /// The names in an annotation that lists some.
+    pub fn listed(&self, annotation: &str) -> impl Iterator<Item = &str> {
+        let list = self.annotations().get(annotation).map_or("", String::as_str);
+        list.split(',').filter(|name| !name.is_empty())
+    }
+
+    /// Whether the cloud is taking its present machine back.
+    pub fn is_interrupted(&self) -> bool {
+        let id = self.machine().and_then(|machine| machine.instance_id.as_ref());
+        id.is_some() && id == self.annotations().get(marks::INTERRUPTED)
+    }
+
     /// The first thing that is wrong with its options, with the cure.
     pub fn check(&self) -> Result<(), String> {
         self.spec.options.check()?;

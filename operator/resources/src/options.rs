@@ -85,6 +85,24 @@ fn is_label_value(text: &str) -> bool {
     label_value(text) == text
 }
 
+/// The labels that tell pods where a machine is. A region without zones is its own zone, so that pods
+/// which spread over zones can run there.
+pub fn place_labels(
+    manifest: Option<&geass_model::Manifest>,
+    region: Option<&str>,
+) -> BTreeMap<String, String> {
+    let parent = manifest.and_then(|it| it.region.parent.as_ref()?.group(region?));
+    let labels = [
+        (marks::PROVIDER, manifest.map(|it| it.id.as_str())),
+        (marks::REGION, parent.or(region)),
+        (marks::ZONE, region.filter(|_| manifest.is_some_and(|it| !it.region.has_zones))),
+    ];
+    labels
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))))
+        .collect()
+}
+
 /// The labels of a machine's node that are known without its cloud.
 pub fn size_labels(size: &str, is_spot: bool) -> BTreeMap<String, String> {
     let capacity_type = if is_spot { "spot" } else { "on-demand" };

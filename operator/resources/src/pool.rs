@@ -1,13 +1,15 @@
 use std::collections::BTreeMap;
 
+use geass_model::Timestamp;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::node::ssh_port;
 use crate::{
-    AddressType, CloudSpec, DNS_LABEL, Marking, NodeOptions, OpenPort, Placement, PoolStatus,
-    Reference, Storage, is_default, marks,
+    AddressType, CloudSpec, DNS_LABEL, Disruption, LocalTime, MachineChoice, Marking, NodeOptions,
+    OpenPort, Placement, PoolStatus, Reference, Requirements, Schedule, Source, Storage,
+    is_default, marks,
 };
 
 /// A group of nodes that Geass adds and removes.
@@ -29,8 +31,8 @@ use crate::{
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self.maxNodes >= self.minNodes", "message": "maxNodes must be at least minNodes"},
     {
-        "rule": "has(self.connectionRef) != has(self.inventory)",
-        "message": "a pool needs either connectionRef or inventory",
+        "rule": "[has(self.connectionRef), has(self.sources), has(self.inventory)].exists_one(it, it)",
+        "message": "a pool needs either connectionRef or inventory, or else sources",
     },
     {
         "rule": "!has(self.connectionRef) || has(self.size)",
@@ -45,8 +47,18 @@ pub struct PoolSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub connection_ref: Option<String>,
+    /// Or the connections among whose sizes Geass chooses the cheapest mix.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 16))]
+    pub sources: Vec<Source>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requirements: Requirements,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
+    /// Pools with a higher one are asked for nodes first, whatever they cost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = 100))]
+    pub priority: u32,
     /// The cloud's own name for a place. By default, the connection's region.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
@@ -67,6 +79,9 @@ pub struct PoolSpec {
     /// Asks for the cheaper machines that the cloud may take back, where it has them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spot: bool,
+    /// With sources and spot: so many of its nodes are always on demand.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub min_on_demand_nodes: u32,
     #[serde(default)]
     pub address_type: AddressType,
     /// Values of the cloud's own. `geass providers PROVIDER` lists them.
@@ -92,12 +107,22 @@ pub struct PoolSpec {
     /// The most machines that the pool ever has, those being made and deleted included.
     #[schemars(range(max = 200))]
     pub max_nodes: u32,
+    /// Other bounds at some times. Of those that are open, the first that sets a bound counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub schedules: Vec<Schedule>,
+    /// Of the schedules and the disruption windows, such as Europe/Berlin. By default, UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     /// No machine is added that would take the sum of list prices past this, in the cloud's currency.
+    /// With sources it is in the GeassCluster's currency, and addresses and disks count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub max_hourly_cost: Option<f64>,
     #[serde(default)]
     pub autoscaling: Autoscaling,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disruption: Disruption,
     #[serde(default)]
     pub orphan_policy: OrphanPolicy,
     /// Stops adding and removing nodes.
@@ -119,7 +144,14 @@ impl PoolSpec {
         Self {
             cluster: default_cluster(),
             connection_ref: None,
+            sources: Vec::new(),
+            requirements: Requirements::default(),
             inventory: None,
+            priority: 0,
+            min_on_demand_nodes: 0,
+            schedules: Vec::new(),
+            time_zone: None,
+            disruption: Disruption::default(),
             region: None,
             size: None,
             fallback_sizes: Vec::new(),
@@ -155,6 +187,76 @@ impl PoolSpec {
             ports: self.ports.clone(),
             user_data_secret_ref: self.user_data_secret_ref.clone(),
         }
+    }
+
+    /// Whether Geass chooses its sizes.
+    pub fn chooses(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &String> {
+        self.connection_ref.iter().chain(self.sources.iter().map(|it| &it.connection_ref))
+    }
+
+    /// A machine for each region in which it may buy. With sources, it has no size.
+    pub fn machines(&self) -> Vec<CloudSpec> {
+        let own = self.connection_ref.iter().flat_map(|_| self.choices());
+        let own = own.map(|(region, size)| CloudSpec {
+            region: region.map(str::to_owned),
+            size: size.to_owned(),
+            ..self.machine()
+        });
+        let sourced = self.sources.iter().flat_map(|source| {
+            source.places().into_iter().map(|region| self.machine_from(source, region))
+        });
+        own.chain(sourced).collect()
+    }
+
+    fn machine_from(&self, source: &Source, region: Option<&str>) -> CloudSpec {
+        CloudSpec {
+            connection_ref: source.connection_ref.clone(),
+            region: region.map(str::to_owned),
+            image: source.image.clone(),
+            address_type: source.address_type.unwrap_or(self.address_type),
+            settings: source.settings.clone(),
+            ..self.machine()
+        }
+    }
+
+    /// The source that names the region, or else the connection's source that names none.
+    pub fn source_for(&self, connection: &str, region: Option<&str>) -> Option<&Source> {
+        let of_connection = || self.sources.iter().filter(|it| it.connection_ref == connection);
+        (of_connection().find(|it| it.names_region(region)))
+            .or_else(|| of_connection().find(|it| it.regions.is_empty()))
+    }
+
+    /// The whole machine, where `choice` gives its connection, region, size and, with sources, `spot`.
+    pub fn machine_for(&self, choice: CloudSpec) -> CloudSpec {
+        let CloudSpec { connection_ref, region, size, spot, .. } = choice;
+        let rest = match self.source_for(&connection_ref, region.as_deref()) {
+            Some(source) => CloudSpec { spot, ..self.machine_from(source, None) },
+            None => self.machine(),
+        };
+        CloudSpec { connection_ref, region, size, ..rest }
+    }
+
+    /// `None` unless it has schedules or windows.
+    pub fn local_time(&self, now: Timestamp) -> Option<LocalTime> {
+        let has_windows = !self.schedules.is_empty() || !self.disruption.windows.is_empty();
+        has_windows.then(|| LocalTime::new(now, self.time_zone.as_deref()))?
+    }
+
+    /// The fewest and the most nodes at that time.
+    pub fn bounds_at(&self, now: Timestamp) -> (u32, u32) {
+        let now = self.local_time(now);
+        let open = || {
+            self.schedules
+                .iter()
+                .filter(|it| now.as_ref().is_some_and(|now| it.window.is_open(now)))
+        };
+        let most = open().find_map(|it| it.max_nodes).unwrap_or(u32::MAX).min(self.max_nodes);
+        let fewest = open().find_map(|it| it.min_nodes).unwrap_or(self.min_nodes);
+        (fewest.max(self.min_on_demand_nodes).min(most), most)
     }
 
     /// Each region and size to try: every size in the first region, then in the next.
@@ -256,8 +358,12 @@ pub struct InventoryHost {
 impl GeassNodePool {
     /// What the Kubernetes node of a new member carries.
     pub fn marking(&self) -> Marking {
-        let (spec, status) = (&self.spec, self.status.as_ref());
-        let machine = status.and_then(|it| it.machine.as_ref()).map(|choice| &choice.labels);
+        self.marking_of(self.status.as_ref().and_then(|it| it.machine.as_ref()))
+    }
+
+    /// The same, for a member with that machine.
+    pub fn marking_of(&self, machine: Option<&MachineChoice>) -> Marking {
+        let (spec, machine) = (&self.spec, machine.map(|choice| &choice.labels));
         let mut marking =
             Marking::new(machine, &spec.options, spec.placement.as_ref(), spec.storage);
         marking.labels.extend(self.member_labels());

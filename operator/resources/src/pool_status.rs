@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use geass_model::{Arch, Timestamp};
+use geass_model::{Arch, Size, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,28 @@ pub struct PoolStatus {
     pub pending_pods: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineChoice>,
+    /// Why it buys nothing through some of its sources, by connection.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unusable_sources: BTreeMap<String, String>,
+    /// Offers that the cloud lately refused or took back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<SetAside>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// The nodes that a roll has yet to replace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outdated_nodes: u32,
+    /// Since when cheaper nodes could run its pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub consolidation_since: Option<Timestamp>,
+    /// When a replacement was last bought in vain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_abandoned_at: Option<Timestamp>,
+    /// Of the costs of a pool with sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
     /// What a new node is expected to offer pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_offers: BTreeMap<String, String>,
@@ -127,11 +149,77 @@ pub struct TightDrain {
     pub free_memory_mib: u64,
 }
 
+/// An offer that is not bought for a while. A field that is left out stands for any.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SetAside {
+    pub connection_ref: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    #[schemars(with = "String")]
+    pub until: Timestamp,
+    /// What the cloud said.
+    pub message: String,
+}
+
+impl std::fmt::Display for SetAside {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (size, spot) =
+            (self.size.as_deref().unwrap_or("every size"), if self.spot { " (spot)" } else { "" });
+        write!(f, "{size}{spot} at {}", self.connection_ref)?;
+        self.region.iter().try_for_each(|region| write!(f, " in {region}"))
+    }
+}
+
+impl SetAside {
+    pub fn covers(&self, connection: &str, region: Option<&str>, size: &str, spot: bool) -> bool {
+        (self.connection_ref == connection && self.spot == spot)
+            && self.region.as_deref().is_none_or(|own| Some(own) == region)
+            && self.size.as_ref().is_none_or(|own| own == size)
+    }
+}
+
+/// What the pool's new nodes are made from, and since when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Of the fields that a roll follows, and the version.
+    pub hash: String,
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    /// The Kubernetes version that new nodes get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The pool had nodes before it had a revision. Those that differ stay until the next change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited: bool,
+}
+
 /// The size and region of the pool's next machine, and what the cloud says of that size.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MachineChoice {
     pub size: String,
+    /// Set in a pool with sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection_ref: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    /// Unset when the cloud does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_model: Option<String>,
+    /// The disk that comes with the size.
+    #[serde(rename = "diskGB", default, skip_serializing_if = "Option::is_none")]
+    pub disk_gb: Option<u64>,
+    /// What its address and its disk add to the hourly price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_hourly_price: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
     /// Set while a fallback is in use: when the pool left its first choice.
@@ -158,14 +246,40 @@ pub struct MachineChoice {
     pub labels: BTreeMap<String, String>,
 }
 
+impl MachineChoice {
+    /// Takes over what the cloud says of the size.
+    pub fn describe(&mut self, size: &Size, states_gpus: bool) {
+        (self.vcpus, self.memory_mib) = (Some(size.vcpus), Some(size.memory_mib));
+        self.arch = Some(size.arch);
+        self.gpus = Some(size.gpus).filter(|count| states_gpus || *count > 0);
+        self.gpu_model.clone_from(&size.gpu_model);
+        self.disk_gb = Some(size.disk_gb).filter(|size| *size > 0);
+        self.hourly_price = size.hourly_price.filter(|it| it.is_finite() && *it >= 0.0);
+        let extras = [size.address_hourly_price, size.disk_hourly_price];
+        self.extra_hourly_price = extras.into_iter().flatten().reduce(|a, b| a + b);
+        self.currency.clone_from(&size.currency);
+    }
+
+    pub fn full_hourly_price(&self) -> Option<f64> {
+        let price = self.hourly_price? + self.extra_hourly_price.unwrap_or(0.0);
+        (price.is_finite() && price >= 0.0).then_some(price)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Observed {
-    /// The size; or, in an inventory pool, the server's name.
+    /// The size; with sources, CONNECTION/REGION/SIZE; in an inventory pool, the server's name.
     pub size: String,
     pub allocatable: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arch: Option<String>,
+    /// The labels that others gave every such node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The keys of labels that were expected, and that a new node did not get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missed_labels: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -50,6 +50,17 @@ timeouts! {
     /// How long a drain that left pods without room is remembered.
     tight_drain = 24 * HOUR;
 
+    /// A pod that should have stopped this long ago is held by something, and holds no drain up.
+    overdue_pod = 2 * MINUTE;
+    /// A pool with sources buys for pending pods at multiples of this.
+    batch = 10;
+    /// After a replacement was bought in vain, before another is.
+    after_abandoned = HOUR;
+    /// How long a pool with sources passes over an offer that the cloud refused or took back.
+    set_aside = 15 * MINUTE;
+    /// Between two looks for spot notices. The longest notice is two minutes.
+    interruption_poll = 15;
+
     /// Between two creates in a stock-out. Clouds throttle quick retries.
     capacity_retry = MINUTE;
     /// How long a node waits for capacity before its pool falls back.

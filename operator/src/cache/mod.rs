@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use geass_model::Timestamp;
-use geass_planner::{DaemonSet, Node, Pod, Volume};
+use geass_planner::{AttachmentLimits, DaemonSet, Job, Node, Pod, PodBudget, Volume};
 use geass_resources::{
     GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NodePhase, marks,
 };
@@ -32,7 +32,7 @@ pub struct VolumeCopy {
     pub node: String,
 }
 
-/// The objects of one kind, by name; pods and DaemonSets by `namespace/name`.
+/// The objects of one kind, by name; those of other namespaces by `namespace/name`.
 pub struct Table<T> {
     objects: BTreeMap<String, Arc<T>>,
     loaded: bool,
@@ -70,6 +70,9 @@ pub struct View {
     pub(crate) daemon_sets: Table<DaemonSet>,
     pub(crate) volume_copies: Table<VolumeCopy>,
     pub(crate) volumes: Table<Volume>,
+    pub(crate) budgets: Table<PodBudget>,
+    pub(crate) jobs: Table<Job>,
+    pub(crate) attachment_limits: Table<AttachmentLimits>,
     /// Goes up whenever objects may have been restored or lost, so that earlier listings are stale.
     pub(crate) epoch: u64,
     /// The nodes that this process has made for new machines, so that none exists for them yet.
@@ -147,6 +150,9 @@ impl View {
             && self.daemon_sets.loaded
             && self.volume_copies.loaded
             && self.volumes.loaded
+            && self.budgets.loaded
+            && self.jobs.loaded
+            && self.attachment_limits.loaded
     }
 
     pub(crate) fn control_plane(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -193,7 +199,7 @@ pub(crate) fn was_released(member: &GeassNode) -> bool {
 pub(crate) fn connections_of_pool(pool: &GeassNodePool) -> BTreeSet<&str> {
     let places = pool.status.iter().flat_map(|status| &status.places);
     let earlier = places.map(|place| place.connection_ref.as_str());
-    earlier.chain(pool.spec.connection_ref.as_deref()).collect()
+    earlier.chain(pool.spec.connections().map(String::as_str)).collect()
 }
 
 fn connections_of_member(member: &GeassNode) -> BTreeSet<&str> {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use geass_planner::{DaemonSet, Node, Pod, Volume};
+use geass_planner::{AttachmentLimits, DaemonSet, Job, Node, Pod, PodBudget, Volume};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NodePhase};
 use kube::{Resource, ResourceExt};
 
@@ -223,32 +223,26 @@ impl Watched for Pod {
     }
 }
 
-impl Watched for DaemonSet {
-    fn table(view: &mut View) -> &mut Table<Self> {
-        &mut view.daemon_sets
-    }
+/// Kinds that only the planner reads.
+macro_rules! planned_with {
+    ($($kind:ty: $table:ident,)*) => {$(
+        impl Watched for $kind {
+            fn table(view: &mut View) -> &mut Table<Self> {
+                &mut view.$table
+            }
 
-    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
-        vec![Key::Pools]
-    }
+            fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
+                vec![Key::Pools]
+            }
+        }
+    )*};
 }
 
-impl Watched for VolumeCopy {
-    fn table(view: &mut View) -> &mut Table<Self> {
-        &mut view.volume_copies
-    }
-
-    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
-        vec![Key::Pools]
-    }
-}
-
-impl Watched for Volume {
-    fn table(view: &mut View) -> &mut Table<Self> {
-        &mut view.volumes
-    }
-
-    fn wakes(_: &View, _: Option<&Self>, _: Option<&Self>) -> Vec<Key> {
-        vec![Key::Pools]
-    }
+planned_with! {
+    DaemonSet: daemon_sets,
+    VolumeCopy: volume_copies,
+    Volume: volumes,
+    PodBudget: budgets,
+    Job: jobs,
+    AttachmentLimits: attachment_limits,
 }

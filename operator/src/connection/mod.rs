@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use geass_machines::Cloud as _;
 use geass_model::Timestamp;
-use geass_resources::{ConnectionStatus, GeassCloudConnection, Place, READY, marks, ready_reason};
+use geass_resources::{
+    ConnectionStatus, GeassCloudConnection, Place, READY, Spending, marks, ready_reason,
+};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -62,6 +64,10 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     if let Some(listing) = locked(&operator.listings).get(name) {
         let place = |(cluster, region)| Place { connection_ref: name.to_owned(), cluster, region };
         status.places = listing.inhabited.iter().cloned().map(place).collect();
+    }
+    if let Some(running) = locked(&operator.running).as_ref() {
+        let running = running.get(name).cloned().unwrap_or_default();
+        status.spending = Spending::follow(status.spending.take(), running, operator.now());
     }
     // Woken whatever becomes of the write below: the next pass would see no change.
     if was_usable.as_ref().map(Arc::as_ptr) != is_usable.as_ref().map(Arc::as_ptr) {

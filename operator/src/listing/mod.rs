@@ -1,5 +1,6 @@
 //! The one listing that serves all of a connection's pools and nodes.
 
+pub(crate) mod interruptions;
 mod orphans;
 mod others;
 
@@ -56,13 +57,17 @@ impl Scope {
             let region = member.spec.cloud.as_ref().and_then(|spec| spec.region.as_deref());
             look(&member.spec.cluster_ref.name, region, false);
         }
-        for pool in
-            view.pools.values().filter(|it| it.spec.connection_ref.as_ref() == Some(&cloud.name))
-        {
-            for (region, _) in pool.spec.choices() {
-                look(&pool.spec.cluster, region, region == pool.spec.region.as_deref());
+        let mut size_regions = BTreeSet::new();
+        for pool in view.pools.values() {
+            for machine in
+                pool.spec.machines().into_iter().filter(|it| it.connection_ref == cloud.name)
+            {
+                let is_first = !pool.spec.chooses() && machine.region == pool.spec.region;
+                look(&pool.spec.cluster, machine.region.as_deref(), is_first);
+                size_regions.insert(machine.region);
             }
         }
+        scope.size_regions = size_regions;
         for machine in view.members_on(&cloud.name).filter_map(|member| member.machine()) {
             if machine.written {
                 scope.add(&machine.cluster, machine.region.clone());
@@ -74,10 +79,6 @@ impl Scope {
             for place in places.filter(|place| place.connection_ref == cloud.name) {
                 scope.add(&place.cluster, place.region.clone());
                 scope.used.insert(place.region.clone());
-            }
-            if pool.spec.connection_ref.as_ref() == Some(&cloud.name) {
-                let regions = pool.spec.choices().into_iter().map(|(region, _)| region);
-                scope.size_regions.extend(regions.map(|region| region.map(str::to_owned)));
             }
             let name = pool.name_any();
             if pool.is_deleted() && view.members.values().all(|it| it.pool() != Some(&name)) {
@@ -129,6 +130,9 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     }
     operator.queue.wake(Key::Pools);
 
+    if !interruptions::watched(operator, &cloud).is_empty() {
+        operator.queue.wake(Key::Interruptions(name.to_owned()));
+    }
     let (mut listed, mut failures) = (Vec::new(), Vec::new());
     for (cluster, regions) in &scope.regions {
         let machines = list_what_answers(&cloud, cluster, regions, &mut failures).await;

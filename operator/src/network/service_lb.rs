@@ -52,8 +52,9 @@ fn changes(operator: &Operator) -> Vec<(String, bool)> {
             .then_some(member)
     };
     // By pools and not only by nodes, since each switch restarts ServiceLB's pods.
-    let pools = view.pools.values().filter(|it| it.spec.connection_ref.is_some());
-    let pools = pools.filter(|it| is_closed(&it.spec.machine(), !it.spec.ports.is_empty()));
+    let pools = view.pools.values().filter(|pool| {
+        pool.spec.machines().iter().any(|it| is_closed(it, !pool.spec.ports.is_empty()))
+    });
     let machines = view.members.keys().filter_map(|name| closed_machine(name));
     let mut markings =
         pools.map(|pool| pool.marking()).chain(machines.map(|member| member.marking()));

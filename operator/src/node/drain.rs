@@ -1,6 +1,6 @@
 //! Cordons and evictions, for a node that is deleted and for one that a pool empties.
 
-use geass_planner::Node;
+use geass_planner::{Node, Pod};
 use geass_resources::marks;
 use serde_json::{Value, json};
 
@@ -37,11 +37,14 @@ pub(crate) enum Staying {
 
 /// Asks each pod to leave. Says what is still there, or `None` once the node is empty.
 pub(crate) async fn evict_pods(operator: &Operator, node: &str) -> Option<Staying> {
-    let pods: Vec<_> = {
+    let mut pods: Vec<_> = {
         let view = operator.view();
         let here = view.pods.values().filter(|pod| pod.node.as_deref() == Some(node));
-        here.filter(|pod| !pod.goes_with_node).cloned().collect()
+        let is_overdue = |pod: &Pod| pod.is_overdue(operator.now(), &operator.timeouts);
+        here.filter(|pod| !pod.goes_with_node && !is_overdue(pod)).cloned().collect()
     };
+    // Small pods would take the room that only a large one needs.
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.bulk()));
     let mut refusal = None;
     for pod in pods.iter().filter(|pod| !pod.terminating) {
         let at = Address { kind: Kind::Pod, namespace: &pod.namespace, name: &pod.name };

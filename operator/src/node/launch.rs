@@ -132,7 +132,9 @@ async fn lost(cx: &mut Context<'_>, machine: &Machine) -> Halt {
 
 fn has_fallback(cx: &Context<'_>, spec: &CloudSpec) -> bool {
     let own = (spec.region.as_deref(), spec.size.as_str());
-    cx.pool().is_some_and(|pool| pool.spec.choices().last().is_some_and(|last| *last != own))
+    cx.pool().is_some_and(|pool| {
+        pool.spec.chooses() || pool.spec.choices().last().is_some_and(|last| *last != own)
+    })
 }
 
 fn problem_of(kind: ErrorKind) -> Option<Problem> {

@@ -33,7 +33,7 @@ use geass_resources::{
 
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
 pub(crate) use self::keys::stored_request;
-pub(crate) use self::record::recorded;
+pub(crate) use self::record::{record_of, recorded};
 pub(crate) use self::request::machine_labels;
 use crate::operator::{Operator, Outcome, disown_patch, has_annotation};
 use crate::store;

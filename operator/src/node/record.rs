@@ -20,7 +20,7 @@ pub(super) fn place_of(name: &str, status: &CloudStatus) -> Place {
     Place { cluster: status.cluster.clone(), name: name.parse().ok(), regions }
 }
 
-pub(super) fn record_of(status: &CloudStatus) -> Record {
+pub(crate) fn record_of(status: &CloudStatus) -> Record {
     let machine = status.instance_id.clone().map(|id| Accepted {
         id,
         accepted_at: status.accepted_at.unwrap_or(status.attempt.started_at),

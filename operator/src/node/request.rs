@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use geass_model::cloud_init::{FirstBoot, HostKey};
 use geass_model::manifest::Ability;
 use geass_model::{CreateRequest, Manifest, Name};
-use geass_resources::{
-    AddressType, CloudSpec, GeassCluster, OpenPort, label_value, marks, size_labels,
-};
+use geass_resources::{AddressType, CloudSpec, GeassCluster, OpenPort, place_labels, size_labels};
 
 use super::context::{Context, Halt, Result};
 use super::settings;
@@ -79,8 +77,7 @@ pub(super) async fn make(
     build().map_err(|error| Halt::Fail(error.message))
 }
 
-/// The labels that tell pods what and where a machine is. A region without zones is its own zone, so that
-/// pods which spread over zones can run there.
+/// The labels that tell pods what and where a machine is.
 pub(crate) fn machine_labels(
     manifest: &Manifest,
     region: Option<&str>,
@@ -88,14 +85,5 @@ pub(crate) fn machine_labels(
     spot: bool,
 ) -> BTreeMap<String, String> {
     let is_spot = spot && manifest.can(Ability::Spot);
-    let parent =
-        manifest.region.parent.as_ref().zip(region).and_then(|(it, region)| it.group(region));
-    let labels = [
-        (marks::PROVIDER, Some(manifest.id.as_str())),
-        (marks::REGION, parent.or(region)),
-        (marks::ZONE, region.filter(|_| !manifest.region.has_zones)),
-    ];
-    let labels =
-        labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
-    labels.chain(size_labels(size, is_spot)).collect()
+    place_labels(Some(manifest), region).into_iter().chain(size_labels(size, is_spot)).collect()
 }

@@ -1,10 +1,13 @@
 //! What must be known before a machine is bought, and before a server is destroyed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use geass_model::Timestamp;
 use geass_planner::{History, Hold, Node, Server, may_destroy, pinned_volumes};
-use geass_resources::{GeassNode, GeassNodePool, NodePhase, Requester, Storage, marks, timestamp};
+use geass_resources::{
+    CloudSpec, GeassNode, GeassNodePool, NodePhase, Requester, Storage, marks, timestamp,
+};
 use kube::ResourceExt;
 
 use super::Operator;
@@ -76,14 +79,16 @@ impl Operator {
     /// Nodes without one go in the order of their names, so that no two take the last place.
     pub(crate) fn check_room_for(&self, node: &str, pool: &GeassNodePool) -> Result<(), String> {
         self.check_accounted_for(pool)?;
-        let (name, connection) =
-            (pool.name_any(), pool.spec.connection_ref.clone().unwrap_or_default());
-        let unowned = self.unowned_of(&name, &connection).unwrap_or_default();
-        let found: Vec<_> = locked(&self.listings)
-            .get(&connection)
-            .iter()
-            .flat_map(|it| it.unrecorded.keys().cloned())
-            .collect();
+        let (name, mut unowned, mut found) = (pool.name_any(), Vec::new(), Vec::new());
+        for connection in BTreeSet::from_iter(pool.spec.connections()) {
+            unowned.extend(self.unowned_of(&name, connection).unwrap_or_default());
+            found.extend(
+                locked(&self.listings)
+                    .get(connection)
+                    .iter()
+                    .flat_map(|it| it.unrecorded.keys().cloned()),
+            );
+        }
         let view = self.view();
         let ahead = view.members.iter().filter(|(other, member)| {
             let has_claim = || {
@@ -102,31 +107,44 @@ impl Operator {
         let (leaving, staying): (Vec<_>, Vec<_>) =
             ahead.partition(|(_, it)| it.is_deleted() || it.phase() == NodePhase::Failed);
         let inherited = unowned.iter().filter(|it| it.is_inherited && it.is_alive()).count();
-        let is_full = staying.len() + leaving.len() + unowned.len() >= pool.spec.max_nodes as usize
+        let (fewest, most) = pool.spec.bounds_at(self.now());
+        let is_extra = view.members.get(node).is_some_and(|it| {
+            let is_for_floor = pool.spec.min_on_demand_nodes > 0
+                && it.spec.cloud.as_ref().is_some_and(|it| !it.spot);
+            is_for_floor || it.listed(marks::REPLACES).any(|old| view.members.contains_key(old))
+        });
+        let is_full = staying.len() + leaving.len() + unowned.len() >= most as usize
             || (!pool.spec.autoscaling.enabled
-                && staying.len() + inherited >= pool.spec.min_nodes as usize);
+                && !is_extra
+                && staying.len() + inherited >= fewest as usize);
         if is_full { Err(format!("pool {name} has as many machines as it may")) } else { Ok(()) }
     }
 
     /// Whether the pool knows all of its machines, so that none is bought twice.
     pub(crate) fn check_accounted_for(&self, pool: &GeassNodePool) -> Result<(), String> {
-        let Some(connection) = &pool.spec.connection_ref else { return Ok(()) };
-        let current = pool.status.as_ref().and_then(|it| it.machine.as_ref());
-        self.check_listed(
-            connection,
-            current.map_or(&pool.spec.region, |it| &it.region).as_deref(),
-        )?;
-        // A fallback region that is down, or misspelt, matters only if a node may have been lost.
-        let has_failed =
-            locked(&self.listings).get(connection).is_some_and(|it| it.failure.is_some());
-        if !has_failed
-            || !self.nodeless_keys(pool).is_empty()
-            || !self.memberless_nodes(pool).is_empty()
-        {
-            let mut choices = pool.spec.choices().into_iter();
-            choices.try_for_each(|(region, _)| self.check_listed(connection, region))?;
+        if let Some(connection) = &pool.spec.connection_ref {
+            let current = pool.status.as_ref().and_then(|it| it.machine.as_ref());
+            self.check_listed(
+                connection,
+                current.map_or(&pool.spec.region, |it| &it.region).as_deref(),
+            )?;
+        } else if !pool.spec.chooses() {
+            return Ok(());
         }
-        let unowned = self.unowned_of(&pool.name_any(), connection).unwrap_or_default();
+        // Another region or source that is down, or misspelt, matters only if a node may have been lost.
+        let may_be_lost =
+            !self.nodeless_keys(pool).is_empty() || !self.memberless_nodes(pool).is_empty();
+        for CloudSpec { connection_ref, region, .. } in pool.spec.machines() {
+            let has_failed =
+                locked(&self.listings).get(&connection_ref).is_some_and(|it| it.failure.is_some());
+            if may_be_lost || !(has_failed || self.cloud(&connection_ref).is_err()) {
+                self.check_listed(&connection_ref, region.as_deref())?;
+            }
+        }
+        let connections = BTreeSet::from_iter(pool.spec.connections()).into_iter();
+        let unowned = Vec::from_iter(
+            connections.filter_map(|it| self.unowned_of(&pool.name_any(), it)).flatten(),
+        );
         let may_register =
             |it: &&Unowned| it.is_alive() && !self.has_passed(it.since, self.timeouts.adoption);
         // A machine that was asked for a moment ago is not listed yet, and only its Secret shows it.

@@ -20,6 +20,7 @@ pub(crate) use self::objects::{
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};
+use crate::explain::Explanations;
 use crate::firewall_state::Firewalls;
 use crate::queue::{Key, Queue};
 use crate::ssh::Ssh;
@@ -52,6 +53,9 @@ pub struct Operator {
     /// By connection.
     pub(crate) listings: Mutex<BTreeMap<String, MachineListing>>,
     pub(crate) firewalls: Mutex<Firewalls>,
+    pub(crate) explanations: Mutex<Explanations>,
+    /// By connection; `None` before the first plan.
+    pub(crate) running: Mutex<Option<BTreeMap<String, geass_resources::Running>>>,
     /// The nodes whose machine a listing left out or showed changed.
     to_recheck: Mutex<BTreeSet<String>>,
     limit_clock: LimitClock,
@@ -75,6 +79,8 @@ impl Operator {
             set_ups: Mutex::default(),
             listings: Mutex::default(),
             firewalls: Mutex::default(),
+            explanations: Mutex::default(),
+            running: Mutex::default(),
             to_recheck: Mutex::default(),
         })
     }

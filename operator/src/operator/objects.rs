@@ -177,12 +177,25 @@ impl Operator {
     async fn event<T: Stored>(&self, object: &T, kind: &str, reason: &str, message: &str) {
         let name = object.name_any();
         tracing::info!(kind = %T::kind(&()), name, reason, "{}", message.escape_debug());
+        self.record_event(&self.namespace, json!(object.object_ref(&())), kind, reason, message)
+            .await;
+    }
+
+    pub(crate) async fn record_event(
+        &self,
+        namespace: &str,
+        about: Value,
+        kind: &str,
+        reason: &str,
+        message: &str,
+    ) {
+        let name = about["name"].as_str().unwrap_or_default();
         let now = Timestamp::from_millis(self.now().as_millis() / 1000 * 1000);
         let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"generateName": format!("{name}-")},
-            "involvedObject": object.object_ref(&()),
+            "involvedObject": about,
             "type": kind,
             "reason": reason,
             "message": message.chars().take(MAX_EVENT_CHARS).collect::<String>(),
@@ -191,7 +204,8 @@ impl Operator {
             "lastTimestamp": now,
             "count": 1,
         });
-        if let Err(error) = self.send(Kind::Event, "", Request::Create(event)).await {
+        let at = Address { kind: Kind::Event, namespace, name: "" };
+        if let Err(error) = self.store.send(at, Request::Create(event)).await {
             tracing::debug!("cannot record an event: {error}");
         }
     }

@@ -32,7 +32,8 @@ pub(super) fn to_adopt(operator: &Operator, work: &Work) -> Vec<GeassNode> {
     });
     // With no sign that it ever was a node, one that a restore may have lost still stands in for a purchase.
     let live = work.members.iter().filter(|it| it.counts_toward_maximum() && !it.is_deleted());
-    let missing = (pool.spec.min_nodes as usize).saturating_sub(live.count() + nodes.len());
+    let missing =
+        (pool.spec.bounds_at(operator.now()).0 as usize).saturating_sub(live.count() + nodes.len());
     let was_reported =
         |it: &Unowned| work.status.orphans.iter().any(|orphan| orphan.instance_id == it.machine.id);
     let is_kept =

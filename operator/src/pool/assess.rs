@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use geass_model::manifest::Ability;
-use geass_model::{CreateRequest, Manifest, Name};
 use geass_planner::Plan;
 use geass_resources::{
-    CAN_ADD_NODES, CAN_REMOVE_NODES, GeassCloudConnection, GeassNode, GeassNodePool, Orphan, Place,
-    PoolPhase, READY, Requester, marks,
+    CAN_ADD_NODES, CAN_REMOVE_NODES, GeassNode, GeassNodePool, Orphan, Place, PoolPhase, READY,
+    Requester, marks,
 };
 use kube::ResourceExt;
 
-use super::{Stop, Work, adopt, choice, failures, network};
+use super::{Stop, Work, adopt, choice, connection, failures, network, revision, sources};
 use crate::cache::connections_of_pool;
 use crate::operator::is_true;
 use crate::{Operator, cluster, locked};
@@ -32,6 +30,9 @@ pub(super) fn assess(operator: &Operator, pool: &GeassNodePool, all: &[Arc<Geass
         timers: Vec::new(),
     };
     work.status.warnings.clear();
+    if !pool.spec.chooses() {
+        (work.status.unusable_sources, work.status.set_aside) = Default::default();
+    }
     remember_places(&mut work);
     count_unowned(operator, &mut work);
     forget_earlier_connections(operator, &mut work);
@@ -69,6 +70,7 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
         format!("cluster {} does not exist: `geass operator init` makes it", pool.spec.cluster)
     });
     let cluster = cluster.map_err(|why| Stop::all(Pending, "ClusterNotReady", why))?;
+    revision::follow(operator, work, &cluster);
     // Removing a node needs no join token.
     cluster::check_ready(&cluster).map_err(|why| Stop::buying(Pending, "ClusterNotReady", why))?;
     failures::clear_old(operator, work);
@@ -76,33 +78,15 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
     cluster::check_options(&cluster, &pool.spec.options)
         .map_err(|why| Stop::buying(Degraded, "InvalidSettings", why))?;
 
-    if let Some(name) = &pool.spec.connection_ref {
-        // Nodes are emptied only while their machines can be deleted.
-        let halts = operator.cloud(name).is_err();
-        let unusable =
-            |phase, why| Stop { halts, ..Stop::buying(phase, "ConnectionUnavailable", why) };
-        let connection = operator.view().connections.get(name).cloned();
-        let connection = connection
-            .ok_or_else(|| unusable(Degraded, format!("connection {name} does not exist")))?;
-        connection.check_can_create().map_err(|why| unusable(Degraded, why))?;
-        if connection.status.is_none() {
-            return Err(unusable(Pending, format!("connection {name} is not checked yet")));
-        }
-        let driver = operator.drivers.find(&connection.spec.provider);
-        let driver = driver.map_err(|error| unusable(Degraded, error.message))?;
+    if pool.spec.chooses() {
+        sources::check(operator, work, &cluster)?;
+    } else if let Some(name) = &pool.spec.connection_ref {
+        let driver = connection::check(operator, work, name)?;
         let manifest = driver.file.manifest();
-        let network = network::check(operator, work, &cluster, manifest);
-        check_requests(operator, &pool, &connection, manifest)
-            .map_err(|it| Stop::buying(Degraded, "InvalidSettings", it.message))?;
-        if pool.spec.spot && !manifest.can(Ability::Spot) {
-            let why = format!(
-                "{} has no spot machines, so the pool pays the full price: remove spot",
-                manifest.name
-            );
-            work.flaw = Some(("NoSpotMachines", why));
-        }
+        let refusal = network::check(operator, work, &cluster, name, manifest).err();
+        network::record(operator, work, refusal.as_ref());
         let chosen = choice::choose(operator, work, manifest, no_room_anywhere);
-        network.and(chosen)?;
+        refusal.map_or(chosen, |it| Err(it.stop()))?;
     } else {
         work.status.machine = None;
     }
@@ -116,27 +100,6 @@ fn check(operator: &Operator, work: &mut Work, no_room_anywhere: bool) -> Result
         work.timers.push(operator.now().after(operator.timeouts.blocked_poll));
         Stop::buying(Pending, "MachinesNotCounted", why)
     })
-}
-
-/// Refuses what the driver would refuse, before any node is made to find that out.
-fn check_requests(
-    operator: &Operator,
-    pool: &GeassNodePool,
-    connection: &GeassCloudConnection,
-    manifest: &Manifest,
-) -> geass_model::Result<()> {
-    manifest.check_settings(&pool.spec.settings)?;
-    // Only the set-up connection knows a default region that is among the credentials.
-    let Ok(cloud) = operator.cloud(&connection.name_any()) else { return Ok(()) };
-    let name: Name = pool.name_any().parse()?;
-    for (region, size) in pool.spec.choices() {
-        let mut request = CreateRequest::new(name.clone(), name.clone(), size);
-        request.region = region.map(str::to_owned);
-        request.image.clone_from(&pool.spec.image);
-        request.settings.clone_from(&pool.spec.settings);
-        manifest.check_create(&request, cloud.connection.default_region())?;
-    }
-    Ok(())
 }
 
 fn remember_places(work: &mut Work) {
@@ -157,7 +120,7 @@ fn forget_earlier_connections(operator: &Operator, work: &mut Work) {
     let Work { pool, status, members, .. } = work;
     let specs = members.iter().filter_map(|member| member.spec.cloud.as_ref());
     let in_use: BTreeSet<_> =
-        specs.map(|it| &it.connection_ref).chain(&pool.spec.connection_ref).collect();
+        specs.map(|it| &it.connection_ref).chain(pool.spec.connections()).collect();
     let listings = locked(&operator.listings);
     let is_clear = |connection: &String| {
         status.unowned_machines == 0
@@ -175,7 +138,13 @@ fn count_unowned(operator: &Operator, work: &mut Work) {
         work.status.warnings.extend(failure.map(|why| format!("cannot list the machines: {why}")));
         match operator.unowned_of(&name, connection) {
             Some(ours) => unowned.extend(ours),
-            None if exists => return,
+            // A source that has never worked must not hide what the others have.
+            None if exists
+                && (!work.pool.spec.chooses()
+                    || work.status.places.iter().any(|it| it.connection_ref == connection)) =>
+            {
+                return;
+            }
             None => {}
         }
     }

@@ -192,18 +192,13 @@ fn describe(
             labels.entry(key.to_owned()).or_insert_with(|| value.clone());
         }
     }
-    Ok(MachineChoice {
+    let mut machine = MachineChoice {
         size: size.to_owned(),
         region: region.map(str::to_owned),
-        fallback_since: None,
-        vcpus: listed.map(|it| it.vcpus),
-        memory_mib: listed.map(|it| it.memory_mib),
-        arch: listed.map(|it| it.arch),
-        hourly_price: listed
-            .and_then(|it| it.hourly_price)
-            .filter(|it| it.is_finite() && *it >= 0.0),
-        currency: listed.and_then(|it| it.currency.clone()),
         billing_step_seconds: manifest.billing_step_seconds,
         labels,
-    })
+        ..MachineChoice::default()
+    };
+    listed.into_iter().for_each(|size| machine.describe(size, manifest.offers.is_some()));
+    Ok(machine)
 }

@@ -34,6 +34,11 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
             operator.note(&work.pool, "PutBack", &format!("{name} is back in service")).await;
         }
     }
+    for name in &work.plan.release {
+        let patch = json!({"metadata": {"annotations": {marks::REPLACES: null}}});
+        found(operator.send(Kind::Member, name, Request::Merge(patch)).await)?;
+        operator.warn(&work.pool, "Abandoned", &format!("{name} replaces no node after all")).await;
+    }
     for member in &work.adopt {
         operator.send(Kind::Member, "", Request::Create(json!(member))).await?;
         operator.note(&work.pool, "Adopting", &format!("adopting {}", member.name_any())).await;
@@ -41,7 +46,11 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
     for member in new_members(operator, work) {
         operator.view().just_made.insert(member.name_any());
         operator.send(Kind::Member, "", Request::Create(json!(member))).await?;
-        operator.note(&work.pool, "Adding", &format!("adding node {}", member.name_any())).await;
+        let mut message = format!("adding node {}", member.name_any());
+        message.extend(
+            member.annotations().get(marks::REPLACES).map(|old| format!(" to replace {old}")),
+        );
+        operator.note(&work.pool, "Adding", &message).await;
     }
     let unneeded = work.plan.delete.iter().map(|name| (name.clone(), Requester::Pool));
     for (name, requester) in unneeded.chain(work.discard.clone()) {
@@ -79,6 +88,9 @@ async fn announce(operator: &Operator, work: &Work, before: &geass_resources::Po
             .warn(pool, "Fallback", &format!("no room: trying {} in {region}", machine.size))
             .await;
     }
+    for offer in status.set_aside.iter().filter(|it| !before.set_aside.contains(it)) {
+        operator.warn(pool, "SetAside", &format!("{offer}: {}", offer.message)).await;
+    }
     for orphan in status.orphans.iter().filter(|orphan| !before.orphans.contains(orphan)) {
         let message =
             format!("machine {} ({}) belongs to no node", orphan.name, orphan.instance_id);
@@ -94,17 +106,32 @@ fn new_members(operator: &Operator, work: &Work) -> Vec<GeassNode> {
     let hosts = spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
     let chosen = hosts.filter(|host| work.plan.hosts.contains(&host.name));
     let mut members: Vec<_> = chosen.map(|host| for_host(pool, host)).collect();
-    if let (Some(connection), Some(machine)) = (&spec.connection_ref, &work.status.machine) {
+    for new in work.plan.machines.iter().filter(|it| it.now) {
+        let machine = &new.machine;
+        let Some(connection_ref) = machine.connection_ref.clone().or(spec.connection_ref.clone())
+        else {
+            continue;
+        };
         let (region, size) = (machine.region.clone(), machine.size.clone());
         let choice =
-            CloudSpec { connection_ref: connection.clone(), region, size, ..Default::default() };
-        for _ in 0..work.plan.add {
-            let name = format!("{}-{}", pool.name_any(), operator.random_word(5));
-            let mut member = for_machine(pool, &name, choice.clone());
-            let price = machine.hourly_price.map(|it| (marks::HOURLY_PRICE.into(), it.to_string()));
-            member.annotations_mut().extend(price);
-            members.push(member);
-        }
+            CloudSpec { connection_ref, region, size, spot: machine.spot, ..Default::default() };
+        let name = format!("{}-{}", pool.name_any(), operator.random_word(5));
+        let mut member = for_machine(pool, &name, choice);
+        let price = if spec.chooses() { machine.full_hourly_price() } else { machine.hourly_price };
+        let list = |names: &[String]| Some(names.join(",")).filter(|it| !it.is_empty());
+        let annotations = [
+            (marks::HOURLY_PRICE, price.map(|it| it.to_string())),
+            (marks::CURRENCY, machine.currency.clone()),
+            (
+                marks::BOUGHT_FOR,
+                list(&new.pods).filter(|_| new.is_chosen && new.replaces.is_empty()),
+            ),
+            (marks::REPLACES, list(&new.replaces)),
+        ];
+        member.annotations_mut().extend(
+            annotations.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))),
+        );
+        members.push(member);
     }
     members
 }

@@ -11,7 +11,7 @@ use crate::store::{self, Kind};
 
 pub(super) async fn delete(operator: &Operator, work: &Work) -> store::Result<()> {
     let pool = &work.pool;
-    if pool.spec.connection_ref.is_none() {
+    if pool.spec.inventory.is_some() {
         return Ok(());
     }
     let is_left = |node: &str, since: Option<Timestamp>| {

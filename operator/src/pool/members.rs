@@ -23,10 +23,9 @@ pub(super) fn for_host(pool: &GeassNodePool, host: &InventoryHost) -> GeassNode 
     member(pool, &host.name, spec)
 }
 
-/// `choice` gives the connection, the region and the size.
+/// `choice` gives the connection, the region and the size; and, in a pool with sources, `spot`.
 pub(super) fn for_machine(pool: &GeassNodePool, name: &str, choice: CloudSpec) -> GeassNode {
     let spec = &pool.spec;
-    let CloudSpec { connection_ref, region, size, .. } = choice;
-    let cloud = CloudSpec { connection_ref, region, size, ..spec.machine() };
+    let cloud = spec.machine_for(choice);
     member(pool, name, NodeSpec { cloud: Some(cloud), ..NodeSpec::worker(&spec.cluster) })
 }

@@ -3,24 +3,29 @@
 mod adopt;
 mod assess;
 mod choice;
+mod connection;
 mod execute;
 mod failures;
 mod leftovers;
+mod markets;
 mod members;
 mod network;
 mod report;
+mod revision;
+mod sources;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use geass_model::Timestamp;
 use geass_planner::{Plan, Snapshot};
-use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus, Requester};
+use geass_resources::{GeassNode, GeassNodePool, PoolPhase, PoolStatus, Requester, Running};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use crate::Operator;
+use crate::queue::Key;
+use crate::{Operator, explain, locked};
 
 use crate::cache::was_released;
 use crate::cloud::Unowned;
@@ -83,6 +88,7 @@ pub(crate) async fn reconcile_all(operator: &Operator) -> Outcome {
     };
     operator.metrics.keep_pools(pools.iter().map(|pool| pool.name_any()).collect());
     if pools.is_empty() {
+        share(operator, &[]);
         return Ok(None);
     }
     let mut works = decide(operator, &pools, &cached);
@@ -101,6 +107,7 @@ pub(crate) async fn reconcile_all(operator: &Operator) -> Outcome {
         }
     }
 
+    share(operator, &works);
     let mut failure = None;
     for work in &mut works {
         if let Err(error) = execute::execute(operator, work).await {
@@ -122,8 +129,30 @@ pub(crate) async fn reconcile_all(operator: &Operator) -> Outcome {
         .min())
 }
 
+/// Hands on what pending pods are to be told, and what the connections are to count.
+fn share(operator: &Operator, works: &[Work]) {
+    explain::follow(operator, &Vec::from_iter(works.iter().map(|work| &work.plan)));
+    let mut running = BTreeMap::<String, Running>::new();
+    for Work { plan, .. } in works {
+        for ((connection, currency), rate) in &plan.running {
+            let key = (plan.pool.clone(), currency.clone());
+            running.entry(connection.clone()).or_default().insert(key, report::rounded(*rate));
+        }
+    }
+    let earlier = locked(&operator.running).replace(running.clone());
+    for name in operator.view().connections.keys() {
+        if earlier.as_ref().is_none_or(|it| it.get(name) != running.get(name)) {
+            operator.queue.wake(Key::Connection(name.clone()));
+        }
+    }
+}
+
 fn versions(members: &[Arc<GeassNode>]) -> BTreeSet<(String, Option<String>)> {
     members.iter().map(|member| (member.name_any(), member.resource_version())).collect()
+}
+
+fn borrowed<T>(all: &[Arc<T>]) -> Vec<&T> {
+    all.iter().map(AsRef::as_ref).collect()
 }
 
 fn decide(
@@ -137,19 +166,29 @@ fn decide(
         .iter()
         .map(|work| GeassNodePool { status: Some(work.status.clone()), ..work.pool.clone() })
         .collect();
-    let (nodes, pods, daemon_sets, volumes, nodes_with_volume_copies) = {
-        let view = operator.view();
-        let copies = view.volume_copies.values().map(|copy| copy.node.clone()).collect();
-        (view.nodes.all(), view.pods.all(), view.daemon_sets.all(), view.volumes.all(), copies)
-    };
-    let nodes: Vec<_> = nodes.iter().map(AsRef::as_ref).collect();
+    let markets = markets::markets(operator, pools);
+    let view = operator.view();
+    let nodes_with_volume_copies =
+        view.volume_copies.values().map(|copy| copy.node.clone()).collect();
+    let (clusters, nodes, pods, daemon_sets) =
+        (view.clusters.all(), view.nodes.all(), view.pods.all(), view.daemon_sets.all());
+    let (budgets, jobs, volumes, limits) =
+        (view.budgets.all(), view.jobs.all(), view.volumes.all(), view.attachment_limits.all());
+    drop(view);
+    let (nodes, volumes) = (borrowed(&nodes), borrowed(&volumes));
     let snapshot = Snapshot {
-        pinned_volumes: geass_planner::pinned_volumes(volumes.iter().map(AsRef::as_ref), &nodes),
+        pinned_volumes: geass_planner::pinned_volumes(volumes.iter().copied(), &nodes),
+        clusters: borrowed(&clusters),
+        markets: markets.iter().collect(),
         pools: assessed.iter().collect(),
-        members: members.iter().map(AsRef::as_ref).collect(),
+        members: borrowed(members),
         nodes,
-        pods: pods.iter().map(AsRef::as_ref).collect(),
-        daemon_sets: daemon_sets.iter().map(AsRef::as_ref).collect(),
+        pods: borrowed(&pods),
+        daemon_sets: borrowed(&daemon_sets),
+        budgets: borrowed(&budgets),
+        jobs: borrowed(&jobs),
+        volumes,
+        attachment_limits: borrowed(&limits),
         nodes_with_volume_copies,
     };
     let plans = geass_planner::plan_with(&snapshot, operator.now(), &operator.timeouts);

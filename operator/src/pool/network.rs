@@ -1,21 +1,36 @@
 //! A pool buys a machine only if its pods could reach the others.
 
 use geass_model::Manifest;
-use geass_resources::{GeassCluster, NETWORK_READY, PoolPhase};
+use geass_resources::{GeassCluster, GeassNode, NETWORK_READY, PoolPhase};
 
 use super::{Stop, Work};
 use crate::Operator;
 use crate::network::{Refusal, check_network, firewall, most_members};
 
+impl Refusal {
+    pub(super) fn stop(&self) -> Stop {
+        Stop::buying(PoolPhase::Degraded, self.reason, &self.message)
+    }
+}
+
+/// For its machines at one connection.
 pub(super) fn check(
     operator: &Operator,
     work: &mut Work,
     cluster: &GeassCluster,
+    connection: &str,
     manifest: &Manifest,
-) -> Result<(), Stop> {
-    let members = most_members(&operator.view());
-    let mut checked = check_network(cluster, manifest, &work.pool.spec.machine(), members);
-    let (failure, left_out) = firewall::trouble(operator, work.members.iter().map(AsRef::as_ref));
+) -> Result<(), Refusal> {
+    let count = most_members(&operator.view());
+    let mut machines =
+        work.pool.spec.machines().into_iter().filter(|it| it.connection_ref == connection);
+    let mut checked =
+        machines.try_for_each(|machine| check_network(cluster, manifest, &machine, count));
+    let members = work.members.iter().map(AsRef::as_ref).filter(|member: &&GeassNode| {
+        !work.pool.spec.chooses()
+            || member.spec.cloud.as_ref().is_some_and(|it| it.connection_ref == connection)
+    });
+    let (failure, left_out) = firewall::trouble(operator, members);
     if let Some(why) = failure {
         let message = format!("cannot update the pool's firewall: {why}");
         // An encrypted overlay's port is open from the machine's first moment.
@@ -31,9 +46,11 @@ pub(super) fn check(
             manifest.name
         ));
     }
-    let (reason, message) =
-        checked.as_ref().err().map_or(("Allowed", ""), |it| (it.reason, &it.message));
+    checked
+}
+
+pub(super) fn record(operator: &Operator, work: &mut Work, refusal: Option<&Refusal>) {
+    let (reason, message) = refusal.map_or(("Allowed", ""), |it| (it.reason, &it.message));
     let seen = operator.observation(&work.pool);
-    work.status.conditions.set(NETWORK_READY, checked.is_ok(), reason, message, seen);
-    checked.map_err(|it| Stop::buying(PoolPhase::Degraded, it.reason, it.message))
+    work.status.conditions.set(NETWORK_READY, refusal.is_none(), reason, message, seen);
 }

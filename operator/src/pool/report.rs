@@ -38,6 +38,17 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
                 counted().map(|member| member.hourly_price().unwrap_or(price)).sum();
             rounded(of_members + price * f64::from(status.unowned_machines))
         });
+    status.currency = None;
+    if pool.spec.chooses() {
+        status.estimated_hourly_cost = plan.cost.as_ref().map(|it| it.before);
+        status.highest_hourly_cost = pool.spec.max_hourly_cost;
+        status.currency = plan.cost.as_ref().and_then(|it| it.currency.clone());
+    }
+    status.outdated_nodes = count(plan.outdated.iter());
+    status.consolidation_since = plan.consolidation_since;
+    if plan.abandoned {
+        status.last_abandoned_at = Some(now);
+    }
     if plan.add > 0 {
         status.last_scale_up_at = Some(now);
     }
@@ -67,6 +78,8 @@ pub(super) fn report(operator: &Operator, work: &mut Work) {
         if !parts.is_empty() {
             status.phase = Some(PoolPhase::Scaling);
         }
+        let (outdated, all) = (status.outdated_nodes, status.nodes);
+        parts.extend((outdated > 0).then(|| format!("{outdated} of {all} nodes are outdated")));
     } else {
         parts.push(std::mem::take(&mut status.message));
     }

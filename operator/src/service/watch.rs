@@ -8,7 +8,10 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
 use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, Secret};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::CSINode;
 use kube::api::{DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Config, Event};
@@ -39,6 +42,13 @@ pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Ope
     });
     feeds.add(Api::<PersistentVolume>::all(all()), Mode::ByName, |it| {
         geass_planner::Volume::from(&it)
+    });
+    feeds.add(Api::<PodDisruptionBudget>::all(all()), Mode::Everywhere, |it| {
+        geass_planner::PodBudget::from(&it)
+    });
+    feeds.add(Api::<Job>::all(all()), Mode::Everywhere, |it| geass_planner::Job::from(&it));
+    feeds.add(Api::<CSINode>::all(all()), Mode::ByName, |it| {
+        geass_planner::AttachmentLimits::from(&it)
     });
     let replicas = Api::<DynamicObject>::all_with(all(), &longhorn("Replica", "replicas"));
     feeds.add(replicas, Mode::IfDefined, |it| VolumeCopy {

@@ -6,6 +6,7 @@ mod crashes;
 mod data;
 #[path = "../../../tests/released/documented.rs"]
 mod documented;
+mod economy;
 mod field_failures;
 mod large_pools;
 mod late;

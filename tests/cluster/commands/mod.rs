@@ -6,6 +6,7 @@ mod nodes;
 mod pools;
 mod removals;
 mod set_up;
+mod sources;
 mod uninstall;
 mod with_operator;
 
@@ -105,6 +106,7 @@ fn commands_check_their_input_and_write_what_was_asked() {
         connections::approval_and_confirmation_need_consent(&user);
         pools::every_flag_reaches_its_field(&user);
         pools::a_wrong_pool_is_refused_with_the_cure(&user);
+        sources::every_flag_reaches_its_field(&user);
         pools::options_are_checked_set_and_taken_out(&user);
         pools::an_inventory_comes_from_files(&user);
         pools::show_tells_the_status_and_the_reasons(&user);

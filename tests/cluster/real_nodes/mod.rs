@@ -4,5 +4,6 @@ mod checks;
 mod kubeadm;
 mod private_network;
 mod public_vxlan;
+mod rolling;
 mod set_up;
 mod wireguard;

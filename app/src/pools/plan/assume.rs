@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use geass_model::{Arch, Timestamp};
-use geass_planner::Node;
+use geass_planner::{Market, Node};
 use geass_resources::{
-    CloudSpec, GeassNode, GeassNodePool, MachineChoice, NodePhase, NodeSpec, NodeStatus, marks,
-    size_labels,
+    CloudSpec, GeassNode, GeassNodePool, MachineChoice, NodePhase, NodeSpec, NodeStatus,
+    label_value, marks, place_labels, size_labels,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -28,6 +28,7 @@ pub struct Machine {
     /// In GiB.
     pub memory: Option<f64>,
     pub arch: Option<Arch>,
+    pub gpus: Option<u32>,
     /// For an hour.
     pub price: Option<f64>,
 }
@@ -35,6 +36,7 @@ pub struct Machine {
 pub fn complete(
     mut files: Files,
     machine: &Machine,
+    markets: Vec<Market>,
     now: Timestamp,
 ) -> Result<(Objects, Vec<String>)> {
     if files.pools.is_empty() {
@@ -45,13 +47,12 @@ pub fn complete(
         |count: usize, what: &str| notes.extend((count > 0).then(|| format!("{what}: {count}")));
     count(files.repeated, "objects that replace an earlier one of the same name");
     count(files.silent_nodes.len(), "nodes with no Ready condition, taken to be ready");
+    count(files.replicas, "pods that Deployments, StatefulSets and Jobs would add");
     let untried = files.pods.values_mut().map(|pod| pod.assume_waited()).filter(|untried| *untried);
     count(untried.count(), "pods with no word from the scheduler, taken to have waited");
     if !files.other_kinds.is_empty() {
         let kinds = Vec::from_iter(files.other_kinds).join(", ");
-        notes.push(format!(
-            "only pools, nodes, pods, DaemonSets and volumes are read, and not: {kinds}"
-        ));
+        notes.push(format!("the plan does not depend on these kinds, which are not read: {kinds}"));
     }
 
     for node in files.nodes.values_mut() {
@@ -59,17 +60,29 @@ pub fn complete(
             node.ready = true;
         }
         if let Some(pool) = node.labels.get(marks::POOL).and_then(|name| files.pools.get(name)) {
-            files.members.entry(node.name.clone()).or_insert_with(|| member(pool, node, now));
+            files
+                .members
+                .entry(node.name.clone())
+                .or_insert_with(|| member(pool, node, &markets, now));
         }
     }
     for (name, pool) in &mut files.pools {
         let members = files.members.iter().filter(|(_, member)| member.pool() == Some(name));
         let nodes: Vec<_> = members.filter_map(|(name, _)| files.nodes.get(name)).collect();
         notes.extend(run_out_timers(pool, &nodes));
-        notes.extend(machine.describe(pool, &nodes)?);
+        if pool.spec.chooses() {
+            notes.extend(check_sources(pool, &markets)?);
+        } else {
+            notes.extend(machine.describe(pool, &nodes, &markets)?);
+        }
     }
     let objects = Objects {
+        markets,
+        clusters: files.clusters.into_values().collect(),
         pools: files.pools.into_values().collect(),
+        budgets: files.budgets.into_values().collect(),
+        jobs: files.jobs.into_values().collect(),
+        attachment_limits: files.attachment_limits.into_values().collect(),
         members: files.members.into_values().collect(),
         nodes: files.nodes.into_values().collect(),
         pods: files.pods.into_values().collect(),
@@ -80,15 +93,69 @@ pub fn complete(
     Ok((objects, notes))
 }
 
-/// The `GeassNode` that a node with the pool's label would have.
-fn member(pool: &GeassNodePool, node: &Node, now: Timestamp) -> GeassNode {
-    let cloud = pool.spec.connection_ref.clone().map(|connection_ref| CloudSpec {
-        connection_ref,
-        size: size(pool),
-        ..CloudSpec::default()
+fn check_sources(pool: &GeassNodePool, markets: &[Market]) -> Result<Vec<String>> {
+    let (name, all) = (pool.name_any(), pool.spec.machines());
+    let is_unsold = |it: &&CloudSpec| {
+        !markets.iter().any(|market| market.has(&it.connection_ref, it.region.as_deref()))
+    };
+    let unsold = Vec::from_iter(all.iter().filter(is_unsold));
+    if unsold.len() == all.len() {
+        let message = format!(
+            "the files do not show what the sources of pool {name} sell; add `offers`, with what `geass sizes --all -o json` prints"
+        );
+        return Err(Error::usage(message).fields(&["offers"]));
+    }
+    let note = |it: &CloudSpec| {
+        let region = it.region.iter().map(|region| format!(" in {region}")).collect::<String>();
+        format!(
+            "the offers have none of {}{region}, so pool {name} buys nothing there",
+            it.connection_ref
+        )
+    };
+    Ok(unsold.into_iter().map(note).collect())
+}
+
+/// In a pool with sources, the offer that the node's labels show.
+fn machine_of(pool: &GeassNodePool, node: &Node, markets: &[Market]) -> Option<CloudSpec> {
+    let spec = &pool.spec;
+    if !spec.chooses() {
+        return spec
+            .connection_ref
+            .is_some()
+            .then(|| CloudSpec { size: size(pool), ..spec.machine() });
+    }
+    let label = |key: &str| node.labels.get(key).map(String::as_str);
+    let (size, spot) = (
+        label(marks::INSTANCE_TYPE).unwrap_or_default(),
+        label(marks::CAPACITY_TYPE) == Some("spot"),
+    );
+    let own =
+        markets.iter().filter(|it| spec.source_for(&it.connection, it.region.as_deref()).is_some());
+    let selling = own.filter_map(|market| {
+        Some((market, market.offers.offers.iter().find(|it| label_value(&it.size.id) == size)?))
     });
+    let is_there = |market: &Market| {
+        [marks::REGION, marks::ZONE].iter().any(|key| label(key) == market.region.as_deref())
+    };
+    let choice = match selling.min_by_key(|(market, _)| !is_there(market)) {
+        Some((market, offer)) => CloudSpec {
+            connection_ref: market.connection.clone(),
+            region: market.region.clone(),
+            size: offer.size.id.clone(),
+            spot,
+            ..CloudSpec::default()
+        },
+        None => CloudSpec { size: size.to_owned(), spot, ..spec.machines().into_iter().next()? },
+    };
+    Some(spec.machine_for(choice))
+}
+
+/// The `GeassNode` that a node with the pool's label would have.
+fn member(pool: &GeassNodePool, node: &Node, markets: &[Market], now: Timestamp) -> GeassNode {
+    let (cloud, options) = (machine_of(pool, node, markets), pool.spec.options.clone());
     let (placement, storage) = (pool.spec.placement.clone(), pool.spec.storage);
-    let spec = NodeSpec { cloud, placement, storage, ..NodeSpec::worker(&pool.spec.cluster) };
+    let spec =
+        NodeSpec { cloud, placement, storage, options, ..NodeSpec::worker(&pool.spec.cluster) };
     let mut member = GeassNode::new(&node.name, spec);
     let known_since = node.created_at.or(node.ready_changed_at);
     let joining = !node.ready && known_since.is_none_or(|since| now.since(since) < JOIN_LIMIT);
@@ -115,6 +182,7 @@ fn run_out_timers(pool: &mut GeassNodePool, nodes: &[&Node]) -> Option<String> {
         return None;
     }
     let long_ago = Timestamp::from_millis(0);
+    status.consolidation_since.get_or_insert(long_ago);
     status.candidates = nodes.iter().map(|node| (node.name.clone(), long_ago)).collect();
     Some(format!(
         "pool {name} has no history, so its nodes count as unchanged for scaleDownAfterMinutes"
@@ -123,20 +191,35 @@ fn run_out_timers(pool: &mut GeassNodePool, nodes: &[&Node]) -> Option<String> {
 
 impl Machine {
     /// Writes into the pool's status what the operator would have learnt from the cloud.
-    fn describe(&self, pool: &mut GeassNodePool, nodes: &[&Node]) -> Result<Vec<String>> {
+    fn describe(
+        &self,
+        pool: &mut GeassNodePool,
+        nodes: &[&Node],
+        markets: &[Market],
+    ) -> Result<Vec<String>> {
         let (name, size) = (pool.name_any(), size(pool));
         let status = pool.status.get_or_insert_default();
         let is_measured = nodes.iter().any(|node| node.ready && node.is_measured())
             || status.observed.iter().any(|observed| observed.size == size);
         let machine = status.machine.get_or_insert(MachineChoice { size, ..Default::default() });
-        if pool.spec.connection_ref.is_some() {
-            for (key, value) in size_labels(&machine.size, pool.spec.spot) {
+        if let Some(connection) = &pool.spec.connection_ref {
+            let region = machine.region.clone().or(pool.spec.region.clone());
+            let mut here = markets.iter().filter(|it| it.has(connection, region.as_deref()));
+            let listed = here.find_map(|it| {
+                it.offer(&machine.size, pool.spec.spot).or(it.offer(&machine.size, false))
+            });
+            listed.into_iter().for_each(|offer| machine.describe(&offer.size, true));
+            for (key, value) in size_labels(&machine.size, pool.spec.spot)
+                .into_iter()
+                .chain(place_labels(None, region.as_deref()))
+            {
                 machine.labels.entry(key).or_insert(value);
             }
         }
         machine.vcpus = self.vcpus.or(machine.vcpus);
         machine.memory_mib = self.memory.map(|it| (it * 1024.0) as u64).or(machine.memory_mib);
         machine.arch = self.arch.or(machine.arch);
+        machine.gpus = self.gpus.or(machine.gpus);
         machine.hourly_price = self.price.or(machine.hourly_price);
 
         let (spec, mut notes) = (&mut pool.spec, Vec::new());

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use geass_planner::{DaemonSet, Node, Pod, Volume};
-use geass_resources::{GeassNode, GeassNodePool};
-use k8s_openapi::api::{apps, core};
+use geass_planner::{AttachmentLimits, DaemonSet, Job, Node, Pod, PodBudget, Volume};
+use geass_resources::{GeassCluster, GeassNode, GeassNodePool};
+use k8s_openapi::api::{apps, batch, core, scheduling};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray,
 };
@@ -15,10 +15,25 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::documents;
+use super::workloads::Workload;
 use crate::error::{Error, Result};
 
-const KINDS: [&str; 6] =
-    ["PersistentVolume", "GeassNodePool", "GeassNode", "Node", "Pod", "DaemonSet"];
+const KINDS: [&str; 14] = [
+    "GeassCluster",
+    "GeassNodePool",
+    "GeassNode",
+    "Node",
+    "CSINode",
+    "Pod",
+    "DaemonSet",
+    "Deployment",
+    "StatefulSet",
+    "Job",
+    "PodDisruptionBudget",
+    "PriorityClass",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+];
 
 /// By name. As with `kubectl apply`, a later object replaces an earlier one.
 #[derive(Default)]
@@ -29,6 +44,18 @@ pub struct Files {
     pub pods: BTreeMap<String, Pod>,
     pub daemon_sets: BTreeMap<String, DaemonSet>,
     pub volumes: BTreeMap<String, Volume>,
+    pub clusters: BTreeMap<String, GeassCluster>,
+    pub budgets: BTreeMap<String, PodBudget>,
+    pub jobs: BTreeMap<String, Job>,
+    pub attachment_limits: BTreeMap<String, AttachmentLimits>,
+    /// How many of the pods were made from workloads.
+    pub replicas: usize,
+    workloads: BTreeMap<String, Workload>,
+    priorities: BTreeMap<String, i32>,
+    /// Pods whose priority only their class gives.
+    classed: BTreeMap<String, core::v1::Pod>,
+    /// The volume that each names.
+    claims: BTreeMap<(String, String), Option<String>>,
     pub nodes_with_volume_copies: BTreeSet<String>,
     /// Nodes that do not say whether they are ready.
     pub silent_nodes: BTreeSet<String>,
@@ -51,10 +78,37 @@ pub fn read(given: Vec<File>) -> Result<Files> {
             .and_then(|all| all.into_iter().try_for_each(|it| files.take(it)));
         taken.map_err(|why| Error::invalid(format!("cannot use {name}: {why}")))?;
     }
+    files.join().map_err(Error::invalid)?;
     Ok(files)
 }
 
 impl Files {
+    /// Does what the API server and the controllers would, once all objects are known.
+    fn join(&mut self) -> Result<(), String> {
+        let convert = |mut pod: core::v1::Pod| {
+            if let Some(spec) = &mut pod.spec {
+                spec.priority = spec.priority.or(spec
+                    .priority_class_name
+                    .as_ref()
+                    .and_then(|it| self.priorities.get(it).copied()));
+            }
+            Pod::from(&pod)
+        };
+        self.pods.extend(
+            std::mem::take(&mut self.classed).into_iter().map(|(key, pod)| (key, convert(pod))),
+        );
+        for workload in self.workloads.values() {
+            self.replicas += workload.add_missing(&mut self.pods, convert)?;
+        }
+        for ((namespace, claim), volume) in std::mem::take(&mut self.claims) {
+            volume
+                .and_then(|it| self.volumes.get_mut(&it))
+                .into_iter()
+                .for_each(|it| it.bind(namespace.clone(), claim.clone()));
+        }
+        Ok(())
+    }
+
     fn take(&mut self, mut object: Value) -> Result<(), String> {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
         let kind = text("/kind").unwrap_or_default();
@@ -90,8 +144,39 @@ impl Files {
     /// Says whether it replaced another.
     fn insert(&mut self, kind: &str, name: String, object: Value) -> Result<bool, String> {
         let sound = |flaw: &Option<String>| flaw.clone().map_or(Ok(()), Err);
-        let key = |pod: &Pod| format!("{}/{name}", pod.namespace);
+        let namespace = object["metadata"]["namespace"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .unwrap_or("default")
+            .to_owned();
+        let key = format!("{namespace}/{name}");
+        let mut add = |workload| self.workloads.insert(format!("{key} {kind}"), workload).is_some();
         Ok(match kind {
+            "Deployment" => add(Workload::deployment(typed(object)?)?),
+            "StatefulSet" => add(Workload::stateful_set(typed(object)?)?),
+            "Job" => {
+                let source: batch::v1::Job = typed(object)?;
+                self.jobs.insert(key.clone(), Job::from(&source));
+                add(Workload::job(source)?)
+            }
+            "PodDisruptionBudget" => {
+                self.budgets.insert(key, PodBudget::from(&typed(object)?)).is_some()
+            }
+            "CSINode" => self
+                .attachment_limits
+                .insert(name, AttachmentLimits::from(&typed(object)?))
+                .is_some(),
+            "PriorityClass" => self
+                .priorities
+                .insert(name, typed::<scheduling::v1::PriorityClass>(object)?.value)
+                .is_some(),
+            "PersistentVolumeClaim" => {
+                let volume = typed::<core::v1::PersistentVolumeClaim>(object)?
+                    .spec
+                    .and_then(|it| it.volume_name);
+                self.claims.insert((namespace, name), volume).is_some()
+            }
+            "GeassCluster" => self.clusters.insert(name, typed(object)?).is_some(),
             "GeassNodePool" => self.pools.insert(name, pool(object)?).is_some(),
             "GeassNode" => self.members.insert(name, typed(object)?).is_some(),
             "PersistentVolume" => {
@@ -116,12 +201,18 @@ impl Files {
                 }
                 let pod = Pod::from(&source);
                 sound(&pod.flaw)?;
-                self.pods.insert(key(&pod), pod).is_some()
+                let is_classed = source
+                    .spec
+                    .as_ref()
+                    .is_some_and(|it| it.priority.is_none() && it.priority_class_name.is_some());
+                self.classed.remove(&key);
+                self.classed.extend(is_classed.then(|| (key.clone(), source)));
+                self.pods.insert(key, pod).is_some()
             }
             _ => {
                 let set = DaemonSet::from(&typed::<apps::v1::DaemonSet>(object)?);
                 sound(&set.pod.flaw)?;
-                self.daemon_sets.insert(key(&set.pod), set).is_some()
+                self.daemon_sets.insert(key, set).is_some()
             }
         })
     }

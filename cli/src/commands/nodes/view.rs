@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use geass_app::nodes::NodeView;
+use geass_planner::Outdated;
 use geass_resources::{Placement, Tag};
 
 use crate::output::{details, joined, optional, printable, table, time, yes_no};
@@ -15,14 +18,36 @@ pub fn nodes_table(views: &[NodeView]) -> String {
             optional(view.address.as_ref()),
             optional(view.placement.region.as_ref()),
             joined(view.placement.tags.iter().map(describe_tag)),
+            version(view),
+            image(view),
         ]
     });
-    let headings =
-        ["NAME", "ROLE", "PHASE", "KUBERNETES", "POOL", "EPHEMERAL", "ADDRESS", "REGION", "TAGS"];
+    let headings = [
+        "NAME",
+        "ROLE",
+        "PHASE",
+        "KUBERNETES",
+        "POOL",
+        "EPHEMERAL",
+        "ADDRESS",
+        "REGION",
+        "TAGS",
+        "VERSION",
+        "IMAGE",
+    ];
     table(headings, rows)
 }
 
-pub fn members_table(views: &[NodeView]) -> String {
+fn version(view: &NodeView) -> String {
+    optional(view.kubernetes.as_ref().map(|node| &node.version))
+}
+
+fn image(view: &NodeView) -> String {
+    let machine = view.spec.as_ref().and_then(|spec| spec.cloud.as_ref());
+    optional(machine.map(|it| it.image.as_deref().unwrap_or("default")))
+}
+
+pub fn members_table(views: &[NodeView], outdated: &BTreeMap<String, Outdated>) -> String {
     let rows = views.iter().map(|view| {
         let status = view.status.clone().unwrap_or_default();
         [
@@ -32,10 +57,27 @@ pub fn members_table(views: &[NodeView]) -> String {
             optional(status.cloud.as_ref().and_then(|it| it.instance_id.as_ref())),
             optional(status.cloud.as_ref().map(|it| &it.size)),
             optional(view.address.as_ref()),
+            version(view),
+            image(view),
+            optional(outdated.get(&view.name).map(|why| format!("{why:?}").to_lowercase())),
             optional(status.message.lines().next()),
         ]
     });
-    table(["NODE", "PHASE", "KUBERNETES", "MACHINE", "SIZE", "ADDRESS", "MESSAGE"], rows)
+    table(
+        [
+            "NODE",
+            "PHASE",
+            "KUBERNETES",
+            "MACHINE",
+            "SIZE",
+            "ADDRESS",
+            "VERSION",
+            "IMAGE",
+            "OUTDATED",
+            "MESSAGE",
+        ],
+        rows,
+    )
 }
 
 fn phase(view: &NodeView) -> String {
@@ -67,7 +109,7 @@ pub fn describe(view: &NodeView) -> String {
         ("Message", summary.to_owned()),
         ("Problem", optional(problem)),
         ("Kubernetes", health(view)),
-        ("Version", optional(view.kubernetes.as_ref().map(|node| &node.version))),
+        ("Version", version(view)),
         ("Cluster", optional(spec.map(|spec| &spec.cluster_ref.name))),
         ("Pool", optional(view.pool.as_ref())),
         ("Ephemeral", yes_no(view.ephemeral)),

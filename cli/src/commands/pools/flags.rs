@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use geass_app::Result;
-use geass_app::pools::{AutoscalingEdit, PoolEdit, inventory};
+use geass_app::pools::{AutoscalingEdit, DisruptionEdit, PoolEdit, inventory};
 use geass_model::Name;
 use geass_resources::{OrphanPolicy, Storage};
 
+use super::calendar::{self, ScheduleOrNone, WindowOrNone};
+use super::choosing::ChoosingFlags;
 use crate::commands::node_flags::{self, MachineFlags, OptionFlags, PlacementFlags};
 use crate::input::{self, switch};
 
@@ -17,6 +19,7 @@ const KNOWN_HOSTS_FLAG: &str = "--inventory-known-hosts-file";
 pub const BY_FIELD: &[(&str, &str)] = &[
     ("inventory", INVENTORY_FLAG),
     ("sshKey", KEY_FLAG),
+    ("sources", "--source"),
     ("registries", node_flags::REGISTRIES_FLAG),
     ("knownHosts", KNOWN_HOSTS_FLAG),
     ("autoscale", "--autoscale or --no-autoscale"),
@@ -33,6 +36,15 @@ pub struct PoolFlags {
     /// Whether the nodes may hold data: none or allow [default: none]
     #[arg(long, value_name = "RULE", value_parser = node_flags::storage)]
     storage: Option<Storage>,
+    /// Pools with a higher one are asked for nodes first, whatever they cost; 0 to 100 [default: 0]
+    #[arg(long, value_name = "N")]
+    priority: Option<u32>,
+    /// Other bounds at some times, such as "Mon-Fri 20:00-07:00 max=0"; may be repeated; replaces the earlier ones; "" takes them out
+    #[arg(long, value_name = "WHEN", value_parser = calendar::schedule)]
+    schedule: Option<Vec<ScheduleOrNone>>,
+    /// Of the schedules and windows, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    time_zone: Option<String>,
     /// Stop adding and removing nodes
     #[arg(long, conflicts_with = "no_suspend")]
     suspend: bool,
@@ -43,6 +55,10 @@ pub struct PoolFlags {
     machine: MachineFlags,
     #[command(flatten)]
     buying: Buying,
+    #[command(flatten)]
+    choosing: ChoosingFlags,
+    #[command(flatten)]
+    disruption: Replacing,
     #[command(flatten)]
     inventory: InventoryFlags,
     #[command(flatten)]
@@ -62,7 +78,7 @@ struct Buying {
     /// The same for regions, each with every size
     #[arg(long, value_name = "REGION", value_delimiter = ',')]
     fallback_region: Option<Vec<String>>,
-    /// A cap on the sum of the machines' list prices, in the cloud's currency; "" takes it out
+    /// A cap on the sum of the machines' list prices, in the cloud's currency, or with --source in the cluster's; "" takes it out
     #[arg(long, value_name = "SUM", value_parser = cap)]
     max_hourly_cost: Option<Cap>,
     /// For a machine with the pool's labels and no node: report or delete [default: report]
@@ -109,6 +125,35 @@ struct Scaling {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Replacing nodes")]
+struct Replacing {
+    /// How many nodes may go at once, such as 2 or 10%; "" restores the default [default: 1, or 10 empty ones]
+    #[arg(long, value_name = "N")]
+    disruption_budget: Option<String>,
+    /// Another budget at some times, such as "Mon-Fri 09:00-17:00 max=0"; as --schedule
+    #[arg(long, value_name = "WHEN", value_parser = calendar::budget_window)]
+    disruption_window: Option<Vec<WindowOrNone>>,
+    /// Replace nodes with cheaper ones, which is the default
+    #[arg(long, conflicts_with = "no_consolidate")]
+    consolidate: bool,
+    /// Only remove nodes that are under-used
+    #[arg(long)]
+    no_consolidate: bool,
+    /// The least that such a replacement saves [default: 10]
+    #[arg(long, value_name = "N")]
+    min_saving_percent: Option<u32>,
+    /// Replace nodes when the image, size, settings or Kubernetes version change, which is the default
+    #[arg(long, conflicts_with = "no_roll_on_change")]
+    roll_on_change: bool,
+    /// Apply such a change only to new nodes
+    #[arg(long)]
+    no_roll_on_change: bool,
+    /// Replace older nodes; 0 takes it out
+    #[arg(long, value_name = "N")]
+    max_node_age_hours: Option<u32>,
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Servers that you own")]
 struct InventoryFlags {
     /// A JSON list of servers: name, address, sshUser, and optionally sshPort, sshKeySecret and hostKeyFingerprint
@@ -123,9 +168,9 @@ struct InventoryFlags {
 }
 
 /// An alias, because clap takes `Option<Option<_>>` for a flag that needs no value.
-type Cap = Option<f64>;
+pub type Cap = Option<f64>;
 
-fn cap(text: &str) -> Result<Cap, &'static str> {
+pub fn cap(text: &str) -> Result<Cap, &'static str> {
     (!text.trim().is_empty()).then(|| input::amount(text)).transpose()
 }
 
@@ -135,7 +180,7 @@ fn orphan_policy(text: &str) -> Result<OrphanPolicy, String> {
 
 impl PoolFlags {
     pub fn read(self, max: Option<u32>) -> Result<PoolEdit> {
-        let Self { buying, inventory: files, scaling, .. } = self;
+        let Self { buying, mut choosing, disruption, inventory: files, scaling, .. } = self;
         let read_servers = |path: PathBuf| {
             let servers =
                 input::read_text(&path, MAX_INVENTORY_BYTES).and_then(|it| inventory::parse(&it));
@@ -148,6 +193,22 @@ impl PoolFlags {
             storage: self.storage,
             suspend: switch(self.suspend, self.no_suspend),
             machine: self.machine.read()?,
+            sources: choosing.source.take(),
+            min_on_demand_nodes: choosing.min_on_demand_nodes,
+            requirements: choosing.into(),
+            priority: self.priority,
+            schedules: self.schedule.map(|given| given.into_iter().flatten().collect()),
+            time_zone: self.time_zone,
+            disruption: DisruptionEdit {
+                max_nodes: disruption.disruption_budget.as_deref().map(calendar::node_count),
+                windows: disruption
+                    .disruption_window
+                    .map(|given| given.into_iter().flatten().collect()),
+                consolidate: switch(disruption.consolidate, disruption.no_consolidate),
+                min_saving_percent: disruption.min_saving_percent,
+                roll_on_change: switch(disruption.roll_on_change, disruption.no_roll_on_change),
+                max_node_age_hours: disruption.max_node_age_hours,
+            },
             fallback_sizes: buying.fallback_size,
             fallback_regions: buying.fallback_region,
             max_hourly_cost: buying.max_hourly_cost,

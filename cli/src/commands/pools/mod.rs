@@ -1,10 +1,15 @@
+mod calendar;
+mod choosing;
 mod flags;
 mod plan;
+mod spending;
 mod view;
 
 use geass_app::Result;
 use geass_app::kubernetes::{Removal, RemovalState};
-use geass_app::pools::{Create, Delete, List, Resume, Show, Update};
+use geass_app::pools::{
+    Create, Delete, List, Resume, Roll, Rolling, SetCap, Show, Spending, Update,
+};
 use geass_model::Name;
 
 use self::flags::PoolFlags;
@@ -26,6 +31,7 @@ enum Command {
     /// Make a pool, at a cloud or of servers that you own
     #[command(after_help = "Examples:
   geass pools create burst --connection hetzner --region fsn1 --size cx23 --fallback-size cx33 --min 0 --max 5 --autoscale
+  geass pools create any --source hetzner --source aws:eu-central-1 --max-vcpus 16 --max 20 --autoscale
   geass pools create fixed --connection hetzner --size cx23 --min 2 --max 2 --no-autoscale
   geass pools create spare --inventory-file ./servers.json --inventory-key-file ~/.ssh/geass_ed25519 --max 2 --autoscale")]
     #[command(arg = crate::dry_run::flag())]
@@ -52,8 +58,8 @@ enum Command {
     Plan(plan::PlanCommand),
     /// Change a pool
     ///
-    /// Give only what changes. An empty value, as in --image "", takes one out. The size, region, image,
-    /// settings, placement and storage apply to nodes made from then on.
+    /// Give only what changes. An empty value, as in --image "", takes one out. Nodes that no longer have the
+    /// pool's size, region, image or settings are replaced gradually. Placement and storage apply to new nodes.
     #[command(after_help = "Examples:
   geass pools update burst --max 10 --spare-nodes 1
   geass pools update burst --suspend")]
@@ -69,6 +75,43 @@ enum Command {
         yes: bool,
         #[command(flatten)]
         flags: Box<PoolFlags>,
+    },
+    /// Replace a pool's nodes gradually, each once its replacement is ready
+    #[command(after_help = "Examples:
+  geass pools roll burst
+  geass pools roll burst --node burst-x7k2p")]
+    #[command(arg = crate::dry_run::flag())]
+    Roll {
+        /// The pool
+        name: Name,
+        /// Only this node; may be repeated
+        #[arg(long, value_name = "NAME")]
+        node: Vec<Name>,
+        /// Withdraw the request
+        #[arg(long)]
+        cancel: bool,
+        /// Do not ask, even if a node may hold data
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Estimate what the pools have cost this month, by pool and connection
+    #[command(after_help = "Examples:
+  geass pools spending")]
+    Spending,
+    /// Cap what all pools together cost for an hour
+    #[command(after_help = "Examples:
+  geass pools cap 2.50 --currency EUR")]
+    #[command(arg = crate::dry_run::flag())]
+    Cap {
+        /// No machine is added past it; "" takes the cap off
+        #[arg(value_parser = flags::cap)]
+        sum: flags::Cap,
+        /// Of the cap, and of the costs of pools with sources [default: USD]
+        #[arg(long, value_name = "CODE")]
+        currency: Option<String>,
+        /// The GeassCluster
+        #[arg(long, value_name = "NAME", default_value = "default")]
+        cluster: Name,
     },
     /// End the pause of a pool whose machines failed, and forget the failures
     #[command(after_help = "Examples:
@@ -120,6 +163,17 @@ impl Group {
             Command::List => context.show(List {}, |all| view::pools_table(all)).await,
             Command::Show { name } => context.show(Show { name }, view::describe_fully).await,
             Command::Plan(command) => command.run(&context).await,
+            Command::Roll { name, node, cancel, yes } => {
+                let request =
+                    |consent| Roll { name: name.clone(), nodes: node.clone(), cancel, consent };
+                context.confirm_and_show(yes, request, describe_roll).await
+            }
+            Command::Spending => context.show(Spending {}, spending::describe).await,
+            Command::Cap { sum, currency, cluster } => {
+                context
+                    .show(SetCap { cluster, max_hourly: sum, currency }, spending::describe_cap)
+                    .await
+            }
             Command::Resume { name, waiting } => {
                 context.within(waiting).show(Resume { name }, describe).await
             }
@@ -141,6 +195,15 @@ impl Group {
                 context.within(waiting).confirm_and_show(yes, request, describe_removal).await
             }
         }
+    }
+}
+
+fn describe_roll(Rolling { name, nodes }: &Rolling) -> String {
+    match nodes.len() {
+        0 => format!("No node of the pool {name} is to be replaced on request."),
+        count => format!(
+            "The operator replaces {count} of the pool's nodes; `geass pools show {name}` shows how far it is."
+        ),
     }
 }
 

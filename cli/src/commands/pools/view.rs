@@ -2,7 +2,9 @@
 
 use geass_app::pools::{Pool, PoolDetails};
 use geass_planner::Reason;
-use geass_resources::{MachineChoice, PoolSpec};
+use geass_resources::{MachineChoice, PoolSpec, Source};
+
+use super::{calendar, spending};
 
 use crate::commands::nodes::view::{describe_placement, members_table};
 use crate::output::{details, joined, optional, printable, table, time};
@@ -20,15 +22,21 @@ pub fn describe(pool: &Pool) -> String {
     details(rows(pool))
 }
 
-pub fn describe_fully(PoolDetails { pool, warnings, nodes, reasons }: &PoolDetails) -> String {
+pub fn describe_fully(
+    PoolDetails { pool, warnings, nodes, outdated, reasons }: &PoolDetails,
+) -> String {
     let orphans = pool.status.orphans.iter().map(|it| {
         let (name, id, region) = (&it.name, &it.instance_id, &it.region);
         ("Orphan", format!("{name} ({id}) in {region} has no node, and may bill"))
     });
     let warnings = warnings.iter().map(|text| ("Warning", text.clone()));
-    let mut text = details(rows(pool).into_iter().chain(orphans).chain(warnings));
+    let set_aside =
+        pool.status.set_aside.iter().map(|it| {
+            ("Set aside", format!("{it}, until {}: {}", time(Some(it.until)), it.message))
+        });
+    let mut text = details(rows(pool).into_iter().chain(set_aside).chain(orphans).chain(warnings));
     if !nodes.is_empty() {
-        text += &format!("\n\n{}", members_table(nodes));
+        text += &format!("\n\n{}", members_table(nodes, outdated));
     }
     with_reasons(text, reasons.iter())
 }
@@ -48,7 +56,7 @@ fn phase(pool: &Pool) -> String {
 
 fn money(pool: &Pool, sum: Option<f64>) -> String {
     let currency = pool.status.machine.as_ref().and_then(|it| it.currency.as_ref());
-    optional(sum.map(|sum| format!("{sum:.4} {}", optional(currency)).trim_end().to_owned()))
+    spending::money(sum, pool.status.currency.as_ref().or(currency).map(String::as_str))
 }
 
 fn row(pool: &Pool) -> [String; 10] {
@@ -56,8 +64,18 @@ fn row(pool: &Pool) -> [String; 10] {
     [
         pool.name.clone(),
         phase(pool),
-        spec.connection_ref.clone().unwrap_or_else(|| "inventory".to_owned()),
-        optional(status.machine.as_ref().map(|it| &it.size).or(spec.size.as_ref())),
+        spec.inventory
+            .as_ref()
+            .map_or_else(|| joined(spec.connections()), |_| "inventory".to_owned()),
+        optional(
+            status
+                .machine
+                .as_ref()
+                .map(|it| &it.size)
+                .or(spec.size.as_ref())
+                .map(String::as_str)
+                .or(spec.chooses().then_some("chosen")),
+        ),
         spec.min_nodes.to_string(),
         spec.max_nodes.to_string(),
         status.nodes.to_string(),
@@ -76,7 +94,7 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
     let in_secret = |reference: &Option<geass_resources::Reference>| {
         optional(reference.as_ref().map(|it| format!("in the Secret {}", it.name)))
     };
-    let at_cloud = |text: String| optional(spec.connection_ref.as_ref().map(|_| text));
+    let at_cloud = |text: String| optional(spec.connections().next().map(|_| text));
     let counts =
         format!("{} ({} ready, {} wanted)", status.nodes, status.ready_nodes, status.desired_nodes);
     let failure = status.last_failure.as_ref();
@@ -87,6 +105,9 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
         ("Message", status.message.clone()),
         ("Cluster", spec.cluster.clone()),
         ("Connection", optional(spec.connection_ref.as_ref())),
+        ("Sources", Vec::from_iter(spec.sources.iter().map(source)).join("; ")),
+        ("Requirements", requirements(spec)),
+        ("Priority", optional((spec.priority > 0).then_some(spec.priority))),
         ("Servers", joined(servers)),
         ("Size", with_fallbacks(spec.size.as_deref(), &spec.fallback_sizes)),
         ("Region", with_fallbacks(spec.region.as_deref(), &spec.fallback_regions)),
@@ -115,7 +136,35 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
         ("Scaling", scaling(spec)),
         ("Adds", optional(spec.autoscaling.enabled.then(|| adding(spec)))),
         ("Removes", optional(spec.autoscaling.enabled.then(|| removing(spec)))),
+        (
+            "Schedules",
+            in_zone(
+                spec,
+                spec.schedules
+                    .iter()
+                    .map(|it| calendar::describe(&it.window, it.min_nodes, it.max_nodes)),
+            ),
+        ),
+        ("Replaces", at_cloud(replacing(spec))),
+        ("Disruption budget", optional(spec.disruption.max_nodes.as_ref())),
+        (
+            "Disruption windows",
+            in_zone(
+                spec,
+                spec.disruption
+                    .windows
+                    .iter()
+                    .map(|it| calendar::describe(&it.window, None::<u32>, Some(&it.max_nodes))),
+            ),
+        ),
         ("Nodes", counts),
+        (
+            "Roll",
+            optional((status.outdated_nodes > 0).then(|| {
+                format!("{} of {} nodes are outdated", status.outdated_nodes, status.nodes)
+            })),
+        ),
+        ("New nodes run", optional(status.revision.as_ref().and_then(|it| it.version.as_ref()))),
         ("A node offers", pairs(&status.node_offers)),
         ("Pods waiting", optional((status.pending_pods > 0).then_some(status.pending_pods))),
         ("Cost per hour", money(pool, status.estimated_hourly_cost)),
@@ -126,6 +175,47 @@ fn rows(pool: &Pool) -> Vec<(&'static str, String)> {
         ("Last failure", optional(failure)),
         ("Paused until", time(status.paused_until)),
     ]
+}
+
+fn source(source: &Source) -> String {
+    let regions = (!source.regions.is_empty()).then(|| format!("in {}", source.regions.join(" ")));
+    let image = source.image.as_ref().map(|image| format!("image {image}"));
+    let settings = source.settings.iter().map(|(key, value)| format!("{key}={value}"));
+    joined([source.connection_ref.clone()].into_iter().chain(regions).chain(image).chain(settings))
+}
+
+/// By their names in a manifest.
+fn requirements(spec: &PoolSpec) -> String {
+    let fields = serde_json::to_value(&spec.requirements).unwrap_or_default();
+    let fields = fields.as_object().into_iter().flatten();
+    let floor = (spec.min_on_demand_nodes > 0)
+        .then(|| format!("minOnDemandNodes={}", spec.min_on_demand_nodes));
+    joined(
+        fields
+            .map(|(key, value)| format!("{key}={}", value.to_string().replace(['"', '[', ']'], "")))
+            .chain(floor),
+    )
+}
+
+fn in_zone(spec: &PoolSpec, windows: impl Iterator<Item = String>) -> String {
+    let text = Vec::from_iter(windows).join("; ");
+    optional(
+        (!text.is_empty())
+            .then(|| format!("{text} ({})", spec.time_zone.as_deref().unwrap_or("UTC"))),
+    )
+}
+
+fn replacing(spec: &PoolSpec) -> String {
+    let rules = &spec.disruption;
+    let is_automatic = spec.storage == geass_resources::Storage::None;
+    let terms = [
+        Some("on request".to_owned()),
+        (rules.roll_on_change && is_automatic).then(|| "after a change".to_owned()),
+        rules.max_node_age_hours.filter(|_| is_automatic).map(|hours| format!("after {hours} h")),
+        (rules.consolidate && spec.autoscaling.enabled)
+            .then(|| format!("to save {}% or more", rules.min_saving_percent)),
+    ];
+    joined(terms.into_iter().flatten())
 }
 
 fn with_fallbacks(first: Option<&str>, fallbacks: &[String]) -> String {

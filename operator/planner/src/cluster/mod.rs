@@ -1,23 +1,28 @@
 //! Kubernetes objects, cut down to what scaling depends on.
 
+pub(crate) mod annotations;
+mod budget;
 mod node;
 mod pod;
 mod requests;
+pub(crate) mod resolve;
 pub(crate) mod rules;
 pub(crate) mod selector;
 mod volume;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use geass_resources::{GeassNode, GeassNodePool};
+use geass_resources::{GeassCluster, GeassNode, GeassNodePool};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+pub(crate) use budget::Evictions;
+pub use budget::{Job, PodBudget};
 pub use node::Node;
 pub(crate) use pod::Scheduling;
 pub use pod::{DaemonSet, Pod};
-pub use volume::{Volume, pinned_volumes};
+pub use volume::{AttachmentLimits, Volume, pinned_volumes};
 
+use crate::market::Market;
 use crate::resources::Resources;
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -27,27 +32,25 @@ pub(crate) const ARCH: &str = "kubernetes.io/arch";
 pub(crate) const OS: &str = "kubernetes.io/os";
 
 /// The whole cluster, as far as scaling depends on it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot<'a> {
+    pub clusters: Vec<&'a GeassCluster>,
+    /// What the connections of pools sell.
+    pub markets: Vec<&'a Market>,
     pub pools: Vec<&'a GeassNodePool>,
     /// Every `GeassNode`, of a pool or not.
     pub members: Vec<&'a GeassNode>,
     pub nodes: Vec<&'a Node>,
     pub pods: Vec<&'a Pod>,
     pub daemon_sets: Vec<&'a DaemonSet>,
+    pub budgets: Vec<&'a PodBudget>,
+    pub jobs: Vec<&'a Job>,
+    pub volumes: Vec<&'a Volume>,
+    pub attachment_limits: Vec<&'a AttachmentLimits>,
     /// The nodes that hold a copy of a Longhorn volume.
     pub nodes_with_volume_copies: BTreeSet<String>,
     /// From [`pinned_volumes`].
     pub pinned_volumes: BTreeMap<String, String>,
-}
-
-fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata.annotations.as_ref()?.get(key).map(|value| value.trim())
-}
-
-/// An annotation that is `true` or `false`, in any letter case.
-pub(crate) fn flag(metadata: &ObjectMeta, key: &str) -> Option<bool> {
-    annotation(metadata, key)?.to_ascii_lowercase().parse().ok()
 }
 
 fn amounts(list: Option<&BTreeMap<String, Quantity>>) -> Result<Resources, String> {

@@ -4,7 +4,8 @@ use geass_model::Timestamp;
 use geass_resources::{Taint, marks, timestamp};
 use k8s_openapi::api::core::v1 as core;
 
-use super::{amounts, annotation, flag};
+use super::amounts;
+use super::annotations::{annotation, keeps_node};
 use crate::resources::{PODS_PER_NODE, Resources};
 
 /// Kubernetes mirrors a cordon in this taint, a moment later.
@@ -46,7 +47,8 @@ pub struct Node {
     pub stale_cordon_mark: bool,
     pub(crate) version_changed_at: Option<Timestamp>,
     pub(crate) cordoned_at: Option<Timestamp>,
-    pub(crate) scale_down_disabled: bool,
+    /// The annotation with which its owner keeps it.
+    pub(crate) kept_by: Option<&'static str>,
     pub(crate) allocatable: Resources,
 }
 
@@ -117,7 +119,7 @@ impl From<&core::Node> for Node {
                 .filter(|_| cordoned)
                 .and_then(|taint| taint.time_added.as_ref().map(timestamp)),
             stale_cordon_mark: mark.is_some() && !cordoned,
-            scale_down_disabled: flag(&node.metadata, marks::SCALE_DOWN_DISABLED) == Some(true),
+            kept_by: keeps_node(&node.metadata),
             allocatable: allocatable.unwrap_or_default(),
         }
     }

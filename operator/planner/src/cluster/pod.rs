@@ -1,20 +1,29 @@
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use geass_model::Timestamp;
-use geass_resources::{marks, timestamp};
+use geass_resources::{Timeouts, timestamp};
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
+use super::Labels;
+use super::annotations::{self, Wish, annotation};
 use super::requests::requests;
 use super::rules::{HostPort, NodeRules, PeerRules};
-use super::{Labels, annotation, flag};
+use super::selector::Requirement;
 use crate::reason::{Anchor, Obstacle};
 use crate::resources::Resources;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
-/// The scheduler's words, in lower case, for a volume that a new node would not reach.
+/// A pod of lower priority only uses room that is left over. It is cluster-autoscaler's default too.
+const LEAST_PRIORITY: i32 = -10;
+/// The controllers whose pods are replaced on another node.
+const WORKLOADS: [&str; 4] = ["ReplicaSet", "StatefulSet", "Job", "ReplicationController"];
+
+/// The scheduler's words, in lower case, for a volume that a new node may not reach. The volume's own
+/// node affinity settles the first three.
 const VOLUME_ELSEWHERE: [&str; 5] = [
     "volume node affinity conflict",
     "persistentvolume's node affinity",
@@ -36,7 +45,9 @@ pub struct Pod {
     pub dns_address: Option<Ipv4Addr>,
     /// It has been asked to stop.
     pub terminating: bool,
-    /// A DaemonSet's, static or finished: a drain leaves it.
+    /// Set while it is pending.
+    pub uid: Option<String>,
+    /// A DaemonSet's or another agent of its node, static or finished: a drain leaves it.
     pub goes_with_node: bool,
     /// A quantity that cannot be read. An API server lets none through; a file may have one.
     pub flaw: Option<String>,
@@ -46,6 +57,21 @@ pub struct Pod {
     pub(crate) obstacle: Option<Obstacle>,
     /// Why it should not be moved.
     pub anchor: Option<Anchor>,
+    /// Its owner has said that it may be evicted.
+    pub(crate) is_movable: bool,
+    /// It buys no node and keeps none.
+    pub(crate) expendable: bool,
+    /// When it was to have stopped.
+    pub(crate) grace_ends_at: Option<Timestamp>,
+    pub(crate) protected_until: Option<Timestamp>,
+    pub(crate) scale_up_delay: Duration,
+    pub(crate) job: Option<String>,
+    /// The names of its PersistentVolumeClaims.
+    pub(crate) claims: Vec<String>,
+    /// All that it keeps in volumes can be attached to another node.
+    pub(crate) claims_follow: bool,
+    /// The scheduler refused it for the node affinity of a volume, and for no other trait of one.
+    pub(crate) has_volume_conflict: bool,
     pub(crate) labels: Labels,
     pub(crate) requests: Resources,
     pub(crate) ports: Vec<HostPort>,
@@ -83,12 +109,27 @@ impl Pod {
     }
 
     pub(crate) fn is_pending(&self) -> bool {
-        self.node.is_none() && self.would_move()
+        self.node.is_none() && self.would_be_evicted()
     }
 
-    /// Whether it needs another node when its own goes. One that is stopping has its successor.
-    pub(crate) fn would_move(&self) -> bool {
+    /// One that is stopping has its successor.
+    pub(crate) fn would_be_evicted(&self) -> bool {
         !self.goes_with_node && !self.terminating
+    }
+
+    /// Whether it needs another node when its own goes.
+    pub(crate) fn would_move(&self) -> bool {
+        self.would_be_evicted() && !self.expendable
+    }
+
+    /// Whether it should long have stopped. A finalizer or a lost kubelet holds such a pod.
+    pub fn is_overdue(&self, now: Timestamp, timeouts: &Timeouts) -> bool {
+        self.grace_ends_at.is_some_and(|end| now >= end.after(timeouts.overdue_pod))
+    }
+
+    /// For evicting the largest first, as the planner rehearses it.
+    pub fn bulk(&self) -> impl Ord + use<> {
+        self.requests.bulk_in(&Resources::usual_node())
     }
 
     pub(crate) fn refused_since(&self) -> Option<Timestamp> {
@@ -98,14 +139,22 @@ impl Pod {
         }
     }
 
+    /// Whether it counts for a workload of its namespace. A Job has no selector.
+    pub fn is_replica_of(&self, workload: &str, selector: Option<&LabelSelector>) -> bool {
+        let selects = |selector| {
+            let all = Requirement::all_of(selector);
+            !all.is_empty() && all.iter().all(|it| it.holds_of(&self.labels))
+        };
+        self.would_be_evicted() && selector.map_or(self.job.as_deref() == Some(workload), selects)
+    }
+
     pub fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }
 
     fn named(metadata: &ObjectMeta) -> Self {
-        let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
         Self {
-            namespace: namespace.unwrap_or("default").to_owned(),
+            namespace: namespace_of(metadata),
             name: metadata.name.clone().unwrap_or_default(),
             ..Self::default()
         }
@@ -142,6 +191,11 @@ impl Pod {
         } else if let Some(refusal) = refusal {
             let message = refusal.message.as_deref().unwrap_or_default().to_lowercase();
             let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+            let (by_affinity, otherwise) = VOLUME_ELSEWHERE.split_at(3);
+            self.has_volume_conflict = says(by_affinity)
+                && !says(otherwise)
+                && !says(&CLAIM_UNBOUND)
+                && self.obstacle.is_none();
             self.obstacle = (says(&VOLUME_ELSEWHERE).then_some(Obstacle::VolumeElsewhere))
                 .or(says(&CLAIM_UNBOUND).then_some(Obstacle::ClaimUnbound))
                 .or(self.obstacle);
@@ -158,6 +212,28 @@ impl Pod {
     }
 }
 
+pub(super) fn namespace_of(metadata: &ObjectMeta) -> String {
+    metadata.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or("default").to_owned()
+}
+
+/// Whether its controller makes one for each node, and none elsewhere when this one goes.
+fn is_agent(metadata: &ObjectMeta, spec: &core::PodSpec, controller: Option<&str>) -> bool {
+    let is_tied = || claims(spec).next().is_none() && NodeRules::of(spec).names_one_node();
+    annotation(metadata, MIRROR).is_some()
+        || annotations::is_daemon_pod(metadata)
+        || controller.is_some_and(|kind| {
+            matches!(kind, "DaemonSet" | "Node" | "InstanceManager")
+                || (!WORKLOADS.contains(&kind) && is_tied())
+        })
+}
+
+fn claims(spec: &core::PodSpec) -> impl Iterator<Item = &String> {
+    spec.volumes
+        .iter()
+        .flatten()
+        .filter_map(|it| Some(&it.persistent_volume_claim.as_ref()?.claim_name))
+}
+
 impl From<&core::Pod> for Pod {
     fn from(source: &core::Pod) -> Self {
         let (metadata, status) = (&source.metadata, source.status.as_ref());
@@ -171,9 +247,9 @@ impl From<&core::Pod> for Pod {
         pod.node = spec.node_name.clone().filter(|name| !name.is_empty());
         pod.terminating = metadata.deletion_timestamp.is_some();
         pod.finished = matches!(phase, Some("Succeeded" | "Failed"));
-        pod.goes_with_node = pod.finished
-            || annotation(metadata, MIRROR).is_some()
-            || controller.is_some_and(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"));
+        pod.grace_ends_at = metadata.deletion_timestamp.as_ref().map(timestamp);
+        pod.goes_with_node =
+            pod.finished || is_agent(metadata, spec, controller.map(|it| it.kind.as_str()));
         if pod.finished {
             return pod;
         }
@@ -184,30 +260,54 @@ impl From<&core::Pod> for Pod {
         {
             pod.dns_address = status.and_then(|status| status.pod_ip.as_ref()?.parse().ok());
         }
+        pod.job = controller.filter(|it| it.kind == "Job").map(|it| it.name.clone());
+        pod.claims = claims(spec).cloned().collect();
+        pod.claims_follow = spec.volumes.iter().flatten().all(|it| it.ephemeral.is_none())
+            && !pod.claims.is_empty();
+        pod.expendable = !pod.goes_with_node && spec.priority.is_some_and(|it| it < LEAST_PRIORITY);
         if pod.is_pending() {
+            pod.uid.clone_from(&metadata.uid);
+            pod.scale_up_delay = annotations::scale_up_delay(metadata);
             pod.read_verdict(spec, status);
+        } else if pod.expendable {
+            // The scheduler preempts it for any pod that needs its room.
+            (pod.requests, pod.ports, pod.peers) = Default::default();
         }
-        pod.anchor = match flag(metadata, marks::SAFE_TO_EVICT) {
-            Some(true) => None,
-            Some(false) => Some(Anchor::NotSafeToEvict),
-            None if controller.is_none() => Some(Anchor::NoController),
-            None => (spec.volumes.iter().flatten().find_map(data_on_node))
+        let started = status.and_then(|it| it.start_time.as_ref()).map(timestamp);
+        let wish = annotations::wish(metadata, started);
+        pod.anchor = match wish {
+            Some(Wish::Move) => None,
+            Some(Wish::Stay(anchor)) => Some(anchor),
+            _ if pod.expendable => None,
+            _ if controller.is_none() => Some(Anchor::NoController),
+            _ => data_on_node(metadata, spec)
                 .or((pod.namespace == "kube-system").then_some(Anchor::SystemPod)),
         };
+        match wish {
+            Some(Wish::Move) => pod.is_movable = true,
+            Some(Wish::StayUntil(time)) => pod.protected_until = Some(time),
+            _ => {}
+        }
         pod
     }
 }
 
-fn data_on_node(volume: &core::Volume) -> Option<Anchor> {
+/// A claim comes last, since a roll may move a pod that has nothing else.
+fn data_on_node(metadata: &ObjectMeta, spec: &core::PodSpec) -> Option<Anchor> {
     let on_disk =
         |dir: &core::EmptyDirVolumeSource| dir.medium.as_deref().is_none_or(str::is_empty);
-    if volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some() {
-        Some(Anchor::VolumeClaim)
-    } else if volume.host_path.is_some() {
-        Some(Anchor::HostPath)
-    } else {
-        volume.empty_dir.as_ref().is_some_and(on_disk).then_some(Anchor::EmptyDir)
-    }
+    let anchor = |volume: &core::Volume| {
+        if volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some() {
+            Some(Anchor::VolumeClaim)
+        } else if annotations::may_lose_volume(metadata, &volume.name) {
+            None
+        } else if volume.host_path.is_some() {
+            Some(Anchor::HostPath)
+        } else {
+            volume.empty_dir.as_ref().is_some_and(on_disk).then_some(Anchor::EmptyDir)
+        }
+    };
+    spec.volumes.iter().flatten().filter_map(anchor).min_by_key(|it| *it == Anchor::VolumeClaim)
 }
 
 /// The pod that a DaemonSet would put on a new node.

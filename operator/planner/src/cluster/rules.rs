@@ -6,9 +6,9 @@ use geass_resources::Taint;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::Labels;
 use super::requests::is_sidecar;
 use super::selector::{Operator, Requirement};
+use super::{HOSTNAME, Labels};
 
 /// The one label of a namespace that is known without reading the namespace.
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -16,10 +16,15 @@ const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeRules {
     selector: Vec<Requirement>,
-    /// One of them must hold.
-    affinity: Option<Vec<NodeTerm>>,
+    affinity: Option<NodeAffinity>,
     tolerations: Vec<Toleration>,
+    /// Those of its bound volumes.
+    pub volumes: Vec<NodeAffinity>,
 }
+
+/// One of its terms must hold.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NodeAffinity(Vec<NodeTerm>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct NodeTerm {
@@ -39,14 +44,6 @@ struct Toleration {
 
 impl NodeRules {
     pub(super) fn of(spec: &core::PodSpec) -> Self {
-        let requirements = |list: &Option<Vec<core::NodeSelectorRequirement>>| {
-            let list = list.iter().flatten();
-            list.map(|it| Requirement::new(&it.key, &it.operator, it.values.as_ref())).collect()
-        };
-        let term = |term: &core::NodeSelectorTerm| NodeTerm {
-            labels: requirements(&term.match_expressions),
-            name: requirements(&term.match_fields),
-        };
         let toleration = |toleration: &core::Toleration| Toleration {
             key: toleration.key.clone().unwrap_or_default(),
             value: (toleration.operator.as_deref() != Some("Exists"))
@@ -59,17 +56,33 @@ impl NodeRules {
             affinity: (spec.affinity.as_ref())
                 .and_then(|affinity| affinity.node_affinity.as_ref())
                 .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref())
-                .map(|required| required.node_selector_terms.iter().map(term).collect()),
+                .map(NodeAffinity::of),
+            volumes: Vec::new(),
             tolerations: spec.tolerations.iter().flatten().map(toleration).collect(),
         }
     }
 
     pub fn selects(&self, name: &str, labels: &Labels) -> bool {
-        let holds = |term: &NodeTerm| {
-            !(term.labels.is_empty() && term.name.is_empty()) && term.unmet(name, labels).is_none()
-        };
         self.selector.iter().all(|requirement| requirement.holds_of(labels))
-            && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(holds))
+            && self.affinity.as_ref().is_none_or(|it| it.holds(name, labels))
+    }
+
+    pub fn reaches_volumes(&self, name: &str, labels: &Labels) -> bool {
+        self.volumes.iter().all(|it| it.holds(name, labels))
+    }
+
+    /// What its selector and its affinity ask of labels.
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        let terms = self.affinity.iter().flat_map(|it| &it.0);
+        self.selector.iter().chain(terms.flat_map(|term| &term.labels))
+    }
+
+    /// Whether it is tied to one node as a DaemonSet ties its pods.
+    pub(super) fn names_one_node(&self) -> bool {
+        let names_one = |term: &NodeTerm| {
+            term.name.iter().any(|it| it.operator == Operator::In && it.values.len() == 1)
+        };
+        self.affinity.as_ref().is_some_and(|it| !it.0.is_empty() && it.0.iter().all(names_one))
     }
 
     /// What the pod asks of a node that it does not select.
@@ -77,7 +90,8 @@ impl NodeRules {
         if let Some(requirement) = self.selector.iter().find(|it| !it.holds_of(labels)) {
             return requirement.to_string();
         }
-        let terms = self.affinity.iter().flatten().filter_map(|term| term.unmet(name, labels));
+        let terms =
+            self.affinity.iter().flat_map(|it| &it.0).filter_map(|term| term.unmet(name, labels));
         let alternatives: Vec<_> = terms.map(Requirement::to_string).collect();
         if alternatives.is_empty() { "an empty term".to_owned() } else { alternatives.join(" or ") }
     }
@@ -94,7 +108,40 @@ impl NodeRules {
     }
 
     pub fn admit(&self, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
-        self.untolerated(taints).is_none() && self.selects(name, labels)
+        self.untolerated(taints).is_none()
+            && self.selects(name, labels)
+            && self.reaches_volumes(name, labels)
+    }
+}
+
+impl NodeAffinity {
+    pub(super) fn of(selector: &core::NodeSelector) -> Self {
+        let requirements = |list: &Option<Vec<core::NodeSelectorRequirement>>| {
+            let list = list.iter().flatten();
+            list.map(|it| Requirement::new(&it.key, &it.operator, it.values.as_ref())).collect()
+        };
+        let term = |term: &core::NodeSelectorTerm| NodeTerm {
+            labels: requirements(&term.match_expressions),
+            name: requirements(&term.match_fields),
+        };
+        Self(selector.node_selector_terms.iter().map(term).collect())
+    }
+
+    pub(super) fn requiring(label: Requirement) -> Self {
+        Self(vec![NodeTerm { labels: vec![label], name: Vec::new() }])
+    }
+
+    fn holds(&self, name: &str, labels: &Labels) -> bool {
+        self.0.iter().any(|term| {
+            !(term.labels.is_empty() && term.name.is_empty()) && term.unmet(name, labels).is_none()
+        })
+    }
+
+    /// Each key and value of an `In` requirement.
+    pub fn places(&self) -> impl Iterator<Item = (&String, &String)> {
+        let all = self.0.iter().flat_map(|term| term.labels.iter().chain(&term.name));
+        let listing = all.filter(|it| it.operator == Operator::In);
+        listing.flat_map(|it| it.values.iter().map(|value| (&it.key, value)))
     }
 }
 
@@ -153,6 +200,12 @@ impl PeerRules {
                 .map(|constraint| Spread::of(constraint, namespace, labels))
                 .collect(),
         }
+    }
+
+    /// Whether where it may run depends on pods other than those that must not share its node.
+    pub fn reach_beyond_a_node(&self) -> bool {
+        let mut apart = self.anti_affinity.iter().chain(self.spread.iter().map(|it| &it.term));
+        !self.affinity.is_empty() || apart.any(|term| term.key != HOSTNAME)
     }
 
     /// Whether it must run beside pods of namespaces that are chosen by their labels.

@@ -22,43 +22,53 @@ pub(super) fn ask(
     if !pool.scaling().enabled {
         return Err(PodCause::Fixed);
     }
-    let (mut objection, mut found) = (None, None);
-    for (position, blank) in pool.blanks.iter().enumerate() {
+    let (mut objection, mut limit, mut found) = (None, None, None);
+    for (position, blank) in pool.blanks.iter().enumerate().filter(|(_, it)| it.suits(pod)) {
         let used = &layout[blank.slot].used;
         let is_certain = blank.offer.certain.lacks(&pod.requests, used).is_none();
         let too_large = too_large(pod, blank, used);
-        match layout.objection(id, blank.slot).or(too_large) {
-            Some(cause) => objection = objection.or(Some(cause)),
-            None if is_certain => {
+        match (layout.objection(id, blank.slot).or(too_large), pool.limit_for(blank)) {
+            // Of many sizes, the dearest says most about a pod that is too large.
+            (Some(cause @ PodCause::TooLarge { .. }), _) if pool.chooses() => {
+                objection = Some(cause)
+            }
+            (Some(cause), _) => objection = objection.or(Some(cause)),
+            (None, Some(cause)) => limit = limit.or(Some(cause)),
+            (None, None) if is_certain => {
                 found = Some((position, true));
                 break;
             }
-            None => found = found.or(Some((position, false))),
+            (None, None) => found = found.or(Some((position, false))),
         }
     }
-    if let Some(cause) = objection.filter(|_| found.is_none()) {
+    if let Some(cause) = objection.filter(|_| found.is_none() && limit.is_none()) {
         return Err(cause);
     }
     if let Some(until) = delay(pool, pod, clock) {
         return Err(PodCause::Delay { until });
     }
-    match (found, pool.limit()) {
-        (_, Some(limit)) => Err(limit),
-        (Some((_, false)), _) if pool.measuring => {
+    match found {
+        Some((_, false)) if pool.measuring => {
             Err(PodCause::Measuring { pool: pool.name.to_owned() })
         }
-        (found, None) => found.map(|(position, _)| position).ok_or(PodCause::NoFreeServer),
+        Some((position, _)) => Ok(position),
+        None => Err(limit.or_else(|| pool.limit()).unwrap_or(PodCause::NoOffers)),
     }
 }
 
 pub(super) fn delay(pool: &Pool<'_>, pod: &Pod, clock: &Clock) -> Option<Timestamp> {
     let delay = Duration::from_secs(pool.scaling().scale_up_delay_seconds.into());
-    clock.running(pod.refused_since(), delay)
+    let due = pod.refused_since()?.after(delay.max(pod.scale_up_delay));
+    // The pods of a burst fall due one by one, and sizes are better chosen for them together.
+    let batch = if pool.chooses() { clock.timeouts.batch.as_millis() } else { 1 };
+    let due =
+        Timestamp::from_millis(due.as_millis().next_multiple_of(batch.max(1).try_into().ok()?));
+    clock.is_before(due).then_some(due)
 }
 
 fn too_large(pod: &Pod, blank: &Blank<'_>, used: &Resources) -> Option<PodCause> {
     let resource = blank.offer.possible.lacks(&pod.requests, used)?;
-    let offers = blank.offer.possible.get(resource).saturating_sub(used.get(resource));
+    let offers = blank.offer.possible.left(resource, used);
     Some(PodCause::TooLarge {
         resource: resource.to_owned(),
         needs: write_amount(resource, pod.requests.get(resource)),

@@ -1,21 +1,26 @@
-//! Scale-up: packs the pods that wait, largest first, each onto the first node with room.
+//! Scale-up: packs the pods that wait, largest first, each onto the first node with room. Where there
+//! are several machines to choose from, those for the pods that are left are chosen together.
 //!
 //! A node on its way is taken into use only when a pod fits nowhere else, just as it was when it
 //! was ordered. So the same pods pack the same way on the next pass, and buy nothing more.
 
 mod ask;
+mod buy;
+mod choose;
 mod packer;
 mod spares;
 
 use std::time::Duration;
 
+pub(crate) use self::buy::{Buyer, Order};
 use self::packer::Packer;
 use crate::clock::Clock;
 use crate::cluster::Pod;
 use crate::layout::{Layout, PodId};
+use crate::plan::NewMachine;
 use crate::pool::Pool;
 use crate::reason::{PodCause, Reason};
-use crate::resources::{GIB, Resources, UNKNOWN};
+use crate::resources::{Resources, UNKNOWN};
 
 /// The time in which an autoscaling pool adds at most `maxScaleUp` nodes.
 const STEP: Duration = Duration::from_secs(10);
@@ -29,31 +34,46 @@ pub(crate) fn grow<'a>(
     let mut pending = std::mem::take(&mut layout.pending);
     layout.sort_for_packing(&mut pending, &typical_node(pools));
     let mut packer = Packer::new(pools, layout, clock);
-    let mut unsettled = Vec::new();
+    let mut seated = packer.seat_bought_for(&pending);
+    let has_a_choice = !pending.is_empty() && packer.has_a_choice();
+    packer.ask_pools_before(if has_a_choice { 0 } else { packer.pools.len() });
+    let (mut unsettled, mut without_room) = (Vec::new(), Vec::new());
     for id in pending {
-        let outcome = packer.consider(id);
-        if matches!(outcome, Outcome::Early(_) | Outcome::Aside(PodCause::Untried)) {
-            unsettled.push(id);
+        let outcome = seated.remove(&id).unwrap_or_else(|| packer.consider(id));
+        match outcome {
+            Outcome::Unserved(_) if has_a_choice => {
+                without_room.push(id);
+                continue;
+            }
+            Outcome::Early(_) | Outcome::Aside(PodCause::Untried) => unsettled.push(id),
+            _ => {}
         }
         record(packer.pools, packer.layout.pod(id), &outcome);
     }
+    for (id, outcome) in packer.buy_for(without_room) {
+        record(packer.pools, packer.layout.pod(id), &outcome);
+    }
     for pool in 0..packer.pools.len() {
+        packer.reach_minimum(pool);
         packer.keep_spares(pool);
-        take_step(&mut packer.pools[pool], clock);
     }
     unsettled
 }
 
 pub(crate) fn typical_node(pools: &[Pool<'_>]) -> Resources {
-    let mut rooms = pools.iter().filter(|pool| pool.scaling().enabled).map(|pool| &pool.room);
+    let mut rooms = pools
+        .iter()
+        .filter(|pool| pool.scaling().enabled && !pool.chooses())
+        .map(|pool| &pool.room);
     let known = rooms.find(|room| room.cpu != UNKNOWN).cloned();
-    known.unwrap_or(Resources { cpu: 4000, memory: 8 * GIB, ..Resources::default() })
+    known.unwrap_or_else(Resources::usual_node)
 }
 
-fn take_step(pool: &mut Pool<'_>, clock: &Clock) {
-    let mut count = pool.wanted.len();
-    if pool.scaling().enabled && count > 0 {
-        let mut allowed = pool.scaling().max_scale_up as usize;
+/// Decides which of the wanted nodes are made now. Those of a replacement are made together.
+pub(crate) fn take_step(pool: &mut Pool<'_>, clock: &Clock) {
+    let mut allowed = usize::MAX;
+    if pool.scaling().enabled && !pool.wanted.is_empty() {
+        allowed = pool.scaling().max_scale_up as usize;
         if clock.within(pool.last_scale_up_at(), STEP) {
             // The pods of one burst fall due a second apart, so a step that is not full goes on.
             // Kubernetes cuts a creation time to the second.
@@ -61,11 +81,20 @@ fn take_step(pool: &mut Pool<'_>, clock: &Clock) {
             let added = pool.members.iter().filter(|member| is_new(member.created_at())).count();
             allowed = if added == 0 { 0 } else { allowed.saturating_sub(added) };
         }
-        count = count.min(allowed);
     }
-    pool.plan.add = u32::try_from(count).unwrap_or(0);
-    let hosts = pool.wanted.iter().take(count).filter_map(|blank| blank.host);
-    pool.plan.hosts = hosts.map(str::to_owned).collect();
+    for wanted in &pool.wanted {
+        let now = !wanted.replaces.is_empty() || (allowed > 0 && !wanted.waits);
+        allowed = allowed.saturating_sub(now.into());
+        pool.plan.add += u32::from(now);
+        pool.plan.hosts.extend(wanted.blank.host.filter(|_| now).map(str::to_owned));
+        pool.plan.machines.push(NewMachine {
+            machine: (*wanted.blank.machine).clone(),
+            pods: wanted.pods.iter().map(|pod| pod.full_name()).collect(),
+            now,
+            is_chosen: wanted.is_chosen,
+            replaces: wanted.replaces.clone(),
+        });
+    }
 }
 
 #[derive(Clone)]
@@ -94,7 +123,11 @@ fn record(pools: &mut [Pool<'_>], pod: &Pod, outcome: &Outcome) {
                 match cause {
                     PodCause::Delay { .. } => pool.demand.early += 1,
                     PodCause::TooLarge { .. } => pool.demand.too_large += 1,
-                    _ => pool.demand.held += usize::from(cause.is_limit()),
+                    _ if cause.is_limit() => {
+                        pool.demand.held += 1;
+                        pool.demand.held_by = Some(cause.clone());
+                    }
+                    _ => {}
                 }
                 cause
             }

@@ -15,8 +15,8 @@ use crate::reason::{NodeCause, PodCause};
 pub(super) enum Standing {
     /// The member at this position, Ready for some time.
     Settled(usize),
-    Fresh,
-    Coming,
+    Fresh(usize),
+    Coming(usize),
     /// The nth node to add, from 1.
     Wanted(usize),
 }
@@ -24,7 +24,9 @@ pub(super) enum Standing {
 pub(super) struct Packer<'p, 'a> {
     pub pools: &'p mut [Pool<'a>],
     pub layout: &'p mut Layout<'a>,
-    clock: &'p Clock,
+    pub clock: &'p Clock,
+    /// So many of the pools are asked for new nodes.
+    reach: usize,
     pub owners: HashMap<SlotId, (usize, Standing)>,
     /// Where the scheduler is expected to put pods. New nodes join it.
     room: Shelf,
@@ -49,16 +51,19 @@ impl<'p, 'a> Packer<'p, 'a> {
                 if member.state == State::Coming {
                     let blank = pool.blank_for(member, layout);
                     pool.measuring |= !blank.offer.measured;
-                    owners.insert(blank.slot, (index, Standing::Coming));
+                    owners.insert(blank.slot, (index, Standing::Coming(position)));
                     coming.push((member.created_at(), blank.slot));
                 }
                 let Some((slot, node)) = member.ready_node() else { continue };
-                let is_fresh = !member.draining
+                let is_fresh = member.draining_slot().is_none()
                     && clock.within(node.ready_changed_at, clock.timeouts.fresh_node);
-                let standing = if is_fresh { Standing::Fresh } else { Standing::Settled(position) };
+                let standing =
+                    if is_fresh { Standing::Fresh(position) } else { Standing::Settled(position) };
                 owners.insert(slot, (index, standing));
                 match member.open_slot() {
-                    None => draining.extend(member.draining.then_some(slot)),
+                    // A schedule's maximum holds even if pods have to wait.
+                    None if pool.scaling().enabled && pool.fixed_size().is_some() => {}
+                    None => draining.extend(member.draining_slot()),
                     Some(_) if is_fresh => fresh.push(slot),
                     Some(_) => {
                         settled.push(slot);
@@ -79,27 +84,42 @@ impl<'p, 'a> Packer<'p, 'a> {
             draining: Shelf::new(layout, draining),
             unopened: Shelf::new(layout, coming.into_iter().map(|(_, slot)| slot)),
             last: None,
+            reach: 0,
             owners,
             pools,
             layout,
             clock,
         };
-        (0..packer.pools.len()).for_each(|pool| packer.reach_minimum(pool));
+        for index in 0..packer.pools.len() {
+            // A pool that chooses its sizes buys for the pods first.
+            if !(packer.pools[index].chooses() && packer.pools[index].scaling().enabled) {
+                packer.reach_minimum(index);
+            }
+        }
         packer
     }
 
-    fn reach_minimum(&mut self, index: usize) {
-        let missing = self.pools[index].min_nodes().saturating_sub(self.pools[index].kept());
-        for _ in 0..missing {
-            if self.pools[index].limit().is_none() {
-                let slot = self.want(index, 0);
-                self.unopened.push(self.layout, slot);
-            }
+    pub fn ask_pools_before(&mut self, end: usize) {
+        (self.reach, self.last) = (end, None);
+    }
+
+    pub fn reach_minimum(&mut self, index: usize) {
+        loop {
+            let pool = &self.pools[index];
+            let on_demand = pool.on_demand_nodes() < pool.on_demand_floor();
+            let is_short = pool.kept() + pool.wanted.len() < pool.min_nodes();
+            let for_floor = on_demand.then(|| pool.usual_blank(true)).flatten();
+            let Some(blank) = for_floor.or_else(|| is_short.then(|| pool.usual_blank(false))?)
+            else {
+                return;
+            };
+            let slot = self.want(index, blank);
+            self.unopened.push(self.layout, slot);
         }
     }
 
     pub fn want(&mut self, index: usize, blank: usize) -> SlotId {
-        let Blank { slot, host, .. } = self.pools[index].want(blank, self.layout);
+        let Blank { slot, host, .. } = self.pools[index].want(blank, self.layout).blank;
         self.owners.insert(slot, (index, Standing::Wanted(self.pools[index].wanted.len())));
         if host.is_some() {
             // Two inventories may list one server.
@@ -111,6 +131,7 @@ impl<'p, 'a> Packer<'p, 'a> {
     pub fn consider(&mut self, id: PodId) -> Outcome {
         let pod = self.layout.pod(id);
         match (&pod.scheduling, pod.obstacle) {
+            _ if pod.expendable => return Outcome::Aside(PodCause::Expendable),
             (Scheduling::Untried, _) => return Outcome::Aside(PodCause::Untried),
             (Scheduling::Gated, _) => return Outcome::Aside(PodCause::Gated),
             (Scheduling::Nominated(node), _) => {
@@ -142,17 +163,34 @@ impl<'p, 'a> Packer<'p, 'a> {
         if let Some(slot) = self.keep_witness(id) {
             return self.placed(id, slot);
         }
+        self.seat(id)
+    }
+
+    /// Finds the pod room, and adds a node if it must.
+    pub fn seat(&mut self, id: PodId) -> Outcome {
         let packed = self.pack(id);
         self.last = Some((id, packed.clone()));
-        packed.map_or_else(
-            |outcome| outcome,
-            |position| {
-                let slot = self.room.slot(position);
-                self.layout.promise(id, slot);
-                self.room.refresh(self.layout, position);
-                self.placed(id, slot)
-            },
-        )
+        packed.map_or_else(|outcome| outcome, |position| self.promise(id, position))
+    }
+
+    /// Gives the pod room at that position of `room`.
+    pub fn promise(&mut self, id: PodId, position: usize) -> Outcome {
+        let slot = self.room.slot(position);
+        self.layout.promise(id, slot);
+        self.room.refresh(self.layout, position);
+        if let Some(&(pool, Standing::Wanted(number))) = self.owners.get(&slot) {
+            self.pools[pool].wanted[number - 1].pods.push(self.layout.pod(id));
+        }
+        self.placed(id, slot)
+    }
+
+    /// Lets pods be packed on the node, and gives its position in `room`.
+    pub fn take_into_use(&mut self, slot: SlotId) -> usize {
+        self.room.position(slot).unwrap_or_else(|| {
+            self.unopened.position(slot).into_iter().for_each(|at| self.unopened.withdraw(at));
+            self.layout.enter(slot);
+            self.room.push(self.layout, slot)
+        })
     }
 
     /// An empty node that the scheduler will not use shows that a new one would be no use either.
@@ -178,7 +216,11 @@ impl<'p, 'a> Packer<'p, 'a> {
     fn pack(&mut self, id: PodId) -> Result<usize, Outcome> {
         let pod = self.layout.pod(id);
         let mut start = 0;
-        match self.last.as_ref().filter(|(last, _)| self.layout.are_alike(*last, id)) {
+        match self
+            .last
+            .as_ref()
+            .filter(|(last, _)| self.layout.likeness(*last) == self.layout.likeness(id))
+        {
             Some((last, Err(outcome))) if self.layout.pod(*last).scheduling == pod.scheduling => {
                 return Err(outcome.clone());
             }
@@ -221,16 +263,20 @@ impl<'p, 'a> Packer<'p, 'a> {
         Some(self.open(id, self.unopened.slot(position)))
     }
 
-    fn open(&mut self, id: PodId, slot: SlotId) -> SlotId {
+    pub fn note_trial(&mut self, id: PodId, slot: SlotId) {
         if let Some((pool, _)) = self.owners.get(&slot) {
             self.pools[*pool].on_trial |= self.layout.may_lack_room(id, slot);
         }
+    }
+
+    fn open(&mut self, id: PodId, slot: SlotId) -> SlotId {
+        self.note_trial(id, slot);
         self.layout.enter(slot);
         slot
     }
 
     fn open_new(&mut self, id: PodId) -> Result<SlotId, Outcome> {
-        let answers: Vec<_> = (0..self.pools.len())
+        let answers: Vec<_> = (0..self.reach)
             .map(|pool| ask(&self.pools[pool], id, self.layout, self.clock))
             .collect();
         let mut causes = Vec::new();
@@ -266,8 +312,11 @@ impl<'p, 'a> Packer<'p, 'a> {
             Standing::Settled(_) if is_overlooked() => {
                 return Outcome::Aside(PodCause::Overlooked { on: on() });
             }
-            Standing::Settled(_) | Standing::Fresh => PodCause::HasRoom { on: on() },
-            Standing::Coming => PodCause::NodeComing { on: on() },
+            Standing::Settled(_) | Standing::Fresh(_) => PodCause::HasRoom { on: on() },
+            Standing::Coming(_) => PodCause::NodeComing { on: on() },
+            Standing::Wanted(number) if pool.wanted[number - 1].waits => {
+                PodCause::Measuring { pool: pool.name.to_owned() }
+            }
             Standing::Wanted(number) => PodCause::NewNode { pool: pool.name.to_owned(), number },
         };
         Outcome::Served(index, cause)

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 /// Numbers distinct values from 0, in the order in which they are first seen.
-pub(super) struct Interner<T> {
+pub(crate) struct Interner<T> {
     numbers: HashMap<T, usize>,
     pub values: Vec<T>,
 }

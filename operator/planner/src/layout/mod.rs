@@ -11,12 +11,12 @@ use std::ops::{Index, IndexMut};
 
 use geass_resources::Taint;
 
-use self::interner::Interner;
+pub(crate) use self::interner::Interner;
 pub(crate) use self::shelf::Shelf;
 use self::topology::{Role, Site, Topology};
-use crate::cluster::rules::HostPort;
-use crate::cluster::{Labels, Node, Pod, Scheduling, Snapshot};
-use crate::reason::PodCause;
+use crate::cluster::rules::{HostPort, NodeRules};
+use crate::cluster::{HOSTNAME, Labels, Node, Pod, Scheduling, Snapshot};
+use crate::reason::{Obstacle, PodCause};
 use crate::resources::Resources;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,6 +31,10 @@ struct Item<'a> {
     rules: usize,
     role: Role,
 }
+
+/// The same for two pods if one fits wherever the other does.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Likeness<'a>(usize, Role, &'a Resources, &'a [HostPort]);
 
 /// A node that exists, is on its way, or could be added.
 #[derive(Default)]
@@ -62,6 +66,8 @@ pub(crate) struct Layout<'a> {
     topology: Topology<'a>,
     daemons: Vec<PodId>,
     pub pending: Vec<PodId>,
+    /// The distinct node rules of the pods.
+    pub rules: Vec<&'a NodeRules>,
 }
 
 impl<'a> Index<SlotId> for Layout<'a> {
@@ -90,6 +96,7 @@ impl<'a> Layout<'a> {
             |(pod, role): (&'a Pod, Role)| Item { pod, rules: rules.number(&pod.nodes), role };
         let mut layout = Self {
             items: pods.into_iter().zip(roles).map(item).collect(),
+            rules: rules.values,
             slots: Vec::new(),
             by_name: HashMap::new(),
             topology,
@@ -129,6 +136,7 @@ impl<'a> Layout<'a> {
         } else if pod.is_pending() {
             self.pending.push(id);
             if let Scheduling::Nominated(name) = &pod.scheduling
+                && !pod.expendable
                 && let Some(slot) = self.slot_of(name)
             {
                 self.promise(id, slot);
@@ -160,6 +168,25 @@ impl<'a> Layout<'a> {
             self[slot].ports.extend(&pod.ports);
         }
         slot
+    }
+
+    /// Another planned node like that one.
+    pub fn duplicate(&mut self, slot: SlotId) -> SlotId {
+        let Slot { name, labels, taints, capacity, certain, used, residents, ports, .. } =
+            &self[slot];
+        let (name, mut labels) = (format!("{name} {}", self.slots.len()), labels.clone());
+        labels.to_mut().insert(HOSTNAME.to_owned(), name.clone());
+        self.push(Slot {
+            name: name.into(),
+            labels,
+            taints: taints.clone(),
+            capacity: capacity.clone(),
+            certain: certain.clone(),
+            used: used.clone(),
+            residents: residents.clone(),
+            ports: ports.clone(),
+            ..Slot::default()
+        })
     }
 
     fn daemons_for(&self, slot: SlotId) -> Vec<PodId> {
@@ -208,6 +235,13 @@ impl<'a> Layout<'a> {
 
     pub fn residents(&self, slot: SlotId) -> impl Iterator<Item = &'a Pod> {
         self[slot].residents.iter().map(|id| self.pod(*id))
+    }
+
+    /// The pods that a drain would evict.
+    pub fn leaving(&self, slot: SlotId) -> Vec<&'a Pod> {
+        let mut pods = Vec::from_iter(self.residents(slot).filter(|pod| pod.would_be_evicted()));
+        pods.sort_by_key(|pod| (&pod.namespace, &pod.name));
+        pods
     }
 
     /// Whether no pod would have to move if the node went.
@@ -262,7 +296,7 @@ impl<'a> Layout<'a> {
             .get_or_insert_with(|| item.pod.nodes.admit(&slot.name, &slot.labels, &slot.taints))
     }
 
-    fn clashing_port(&self, id: PodId, slot: SlotId) -> Option<&'a HostPort> {
+    pub fn clashing_port(&self, id: PodId, slot: SlotId) -> Option<&'a HostPort> {
         let taken = &self[slot].ports;
         self.pod(id).ports.iter().find(|port| taken.iter().any(|other| port.clashes_with(other)))
     }
@@ -300,6 +334,9 @@ impl<'a> Layout<'a> {
             let (rules, Slot { name, labels, taints, .. }) = (&self.pod(id).nodes, &self[slot]);
             return Some(match rules.untolerated(taints) {
                 Some(taint) => PodCause::MissingToleration { taint: taint.to_string() },
+                None if rules.selects(name, labels) => {
+                    PodCause::Blocked { obstacle: Obstacle::VolumeElsewhere }
+                }
                 None => PodCause::NodeSelector { requires: rules.unmet(name, labels) },
             });
         }
@@ -312,11 +349,9 @@ impl<'a> Layout<'a> {
         broken.map(PodCause::from)
     }
 
-    /// Whether one fits wherever the other does.
-    pub fn are_alike(&self, one: PodId, other: PodId) -> bool {
-        let (one, other) = (&self.items[one.0], &self.items[other.0]);
-        (one.rules, &one.role) == (other.rules, &other.role)
-            && (&one.pod.requests, &one.pod.ports) == (&other.pod.requests, &other.pod.ports)
+    pub fn likeness(&self, id: PodId) -> Likeness<'a> {
+        let Item { pod, rules, role } = &self.items[id.0];
+        Likeness(*rules, role.clone(), &pod.requests, &pod.ports)
     }
 
     /// Puts the largest first, measured against a `typical` node, and pods that must be beside
@@ -324,8 +359,7 @@ impl<'a> Layout<'a> {
     pub fn sort_for_packing(&self, pods: &mut [PodId], typical: &Resources) {
         pods.sort_by_cached_key(|id| {
             let pod = self.pod(*id);
-            let [cpu, memory] = pod.requests.shares_of(typical);
-            let size = Reverse((cpu.max(memory), cpu, memory));
+            let size = Reverse(pod.requests.bulk_in(typical));
             (!pod.peers.affinity.is_empty(), size, &pod.namespace, &pod.name)
         });
     }

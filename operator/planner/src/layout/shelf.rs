@@ -34,6 +34,10 @@ impl Shelf {
         self.slots[position]
     }
 
+    pub fn position(&self, slot: SlotId) -> Option<usize> {
+        self.slots.iter().position(|other| *other == slot)
+    }
+
     pub fn push(&mut self, layout: &Layout<'_>, slot: SlotId) -> usize {
         let position = self.slots.len();
         if position == self.leaves() {

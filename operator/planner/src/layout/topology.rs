@@ -68,7 +68,7 @@ struct Ties<'a> {
 }
 
 /// How a pod takes part.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Role {
     ties: usize,
     /// The questions that count it.

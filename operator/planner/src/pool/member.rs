@@ -1,12 +1,18 @@
 //! One node of a pool, from its `GeassNode` and its Kubernetes node together.
 
-use geass_model::Timestamp;
-use geass_resources::{GeassNode, MachineChoice, NodePhase, marks, timestamp};
+use std::rc::Rc;
 
+use geass_model::Timestamp;
+use geass_resources::{GeassNode, GeassNodePool, MachineChoice, NodePhase, marks, timestamp};
+
+use super::choice_of;
 use crate::clock::Clock;
-use crate::cluster::{Node, flag};
+use crate::cluster::Node;
+use crate::cluster::annotations::keeps_node;
+use crate::facts::Facts;
 use crate::layout::{Layout, SlotId};
-use crate::reason::NodeCause;
+use crate::market::listing;
+use crate::reason::{NodeCause, Outdated};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
@@ -27,6 +33,21 @@ pub(crate) struct Member<'a> {
     pub state: State,
     /// Geass has cordoned it, and has not decided to put it back.
     pub draining: bool,
+    /// Geass has cordoned it for a replacement, which decides when its pods are evicted.
+    pub shielded: bool,
+    /// It was cordoned, and returns to service in this plan.
+    pub is_put_back: bool,
+    /// It goes once other nodes are ready.
+    pub is_replaced: bool,
+    /// It is one of those.
+    pub is_replacement: bool,
+    pub outdated: Option<Outdated>,
+    /// What its measurements are filed under: its kind of machine, or a server's own name.
+    pub kind: String,
+    /// What is known of its machine.
+    pub machine: Rc<MachineChoice>,
+    /// Its full price, in the currency of comparisons.
+    pub price: Option<f64>,
     /// It is one of the empty nodes that the pool keeps.
     pub spare: bool,
     /// What this plan does with it, and why, once that is decided.
@@ -36,16 +57,49 @@ pub(crate) struct Member<'a> {
 impl<'a> Member<'a> {
     pub fn new(
         resource: &'a GeassNode,
-        choice: Option<&MachineChoice>,
+        pool: &GeassNodePool,
+        facts: &Facts<'_>,
         layout: &Layout<'a>,
         clock: &Clock,
     ) -> Self {
         let name = resource.metadata.name.as_deref().unwrap_or_default();
         let node = layout.slot_of(name).and_then(|slot| Some((slot, layout[slot].node?)));
-        let state = state(resource, node.map(|(_, node)| node), choice, clock);
+        let state = state(resource, node.map(|(_, node)| node), choice_of(pool), clock);
         let cordoned = node.is_some_and(|(_, node)| node.cordoned_by_geass_at.is_some());
-        let draining = cordoned && matches!(state, State::Ready | State::Down);
-        Self { name, resource, node, state, draining, spare: false, cause: None }
+        let machine = machine(resource, pool, facts);
+        let is_interrupted =
+            resource.is_interrupted() && !matches!(state, State::Leaving | State::Failed);
+        let state = if is_interrupted { State::Leaving } else { state };
+        Self {
+            name,
+            resource,
+            node,
+            state,
+            draining: cordoned && matches!(state, State::Ready | State::Down),
+            shielded: false,
+            is_put_back: false,
+            is_replaced: false,
+            is_replacement: false,
+            outdated: None,
+            kind: if resource.spec.cloud.is_some() { kind_of(&machine) } else { name.to_owned() },
+            price: facts.money.comparable(machine.full_hourly_price(), machine.currency.as_deref()),
+            machine: Rc::new(machine),
+            spare: false,
+            cause: is_interrupted.then_some(NodeCause::Interrupted),
+        }
+    }
+
+    pub fn goes(&self) -> bool {
+        (self.draining && !self.spare) || self.cause.as_ref().is_some_and(NodeCause::goes)
+    }
+
+    /// Whether the pool still has it once all that is decided has happened.
+    pub fn stays(&self) -> bool {
+        self.is_live() && !self.goes() && !self.is_replaced
+    }
+
+    pub fn is_spot(&self) -> bool {
+        self.resource.spec.cloud.as_ref().is_some_and(|it| it.spot)
     }
 
     /// Whether it counts toward `minNodes`.
@@ -59,31 +113,23 @@ impl<'a> Member<'a> {
 
     /// Its slot, if pods can be put there once this plan is carried out.
     pub fn open_slot(&self) -> Option<SlotId> {
-        let (slot, node) = self.ready_node().filter(|_| !self.draining)?;
+        let (slot, node) = self.ready_node().filter(|_| !self.draining && !self.shielded)?;
         (!node.cordoned || node.cordoned_by_geass_at.is_some()).then_some(slot)
     }
 
     /// Its slot, if it would take pods but for Geass's cordon.
     pub fn draining_slot(&self) -> Option<SlotId> {
-        self.ready_node().filter(|_| self.draining).map(|(slot, _)| slot)
+        self.ready_node().filter(|_| self.draining || self.shielded).map(|(slot, _)| slot)
     }
 
     pub fn put_back(&mut self, cause: NodeCause) {
-        self.draining = false;
+        (self.draining, self.shielded, self.is_put_back) = (false, false, true);
         self.cause = Some(cause);
     }
 
-    /// Whether its owner has asked the autoscaler to leave it.
-    pub fn is_pinned(&self) -> bool {
-        self.node.is_some_and(|(_, node)| node.scale_down_disabled)
-            || flag(&self.resource.metadata, marks::SCALE_DOWN_DISABLED) == Some(true)
-    }
-
-    /// What its measurements are filed under: its size, or a server's own name.
-    pub fn kind(&self) -> &'a str {
-        let asked_for = self.resource.spec.cloud.as_ref().map(|cloud| &cloud.size);
-        let size = self.resource.machine().map(|machine| &machine.size).or(asked_for);
-        size.map_or(self.name, String::as_str)
+    /// The annotation with which its owner keeps it.
+    pub fn kept_by(&self) -> Option<&'static str> {
+        self.node.and_then(|(_, node)| node.kept_by).or_else(|| keeps_node(&self.resource.metadata))
     }
 
     pub fn created_at(&self) -> Option<Timestamp> {
@@ -94,6 +140,45 @@ impl<'a> Member<'a> {
     pub fn started_at(&self) -> Option<Timestamp> {
         let accepted = self.resource.machine().and_then(|machine| machine.accepted_at);
         accepted.or(self.created_at()).or(self.node.and_then(|(_, node)| node.created_at))
+    }
+}
+
+/// The size; in a pool with sources, with its connection and region.
+pub(super) fn kind_of(machine: &MachineChoice) -> String {
+    let MachineChoice { connection_ref, region, size, .. } = machine;
+    match connection_ref {
+        Some(connection) => [connection, region.as_deref().unwrap_or_default(), size].join("/"),
+        None => size.clone(),
+    }
+}
+
+/// As the cloud lists it today, or else as it was when it was bought.
+fn machine(resource: &GeassNode, pool: &GeassNodePool, facts: &Facts<'_>) -> MachineChoice {
+    let Some(spec) = &resource.spec.cloud else { return MachineChoice::default() };
+    let size = resource.machine().map_or(&spec.size, |it| &it.size);
+    let chosen =
+        choice_of(pool).filter(|it| is_of(resource, Some(it)) && spec.spot == pool.spec.spot);
+    let listed = listing(&facts.snapshot.markets, spec).map(|(market, offer)| market.choice(offer));
+    // A pool's own choice has the on-demand price, even for spot machines.
+    let spot_price = listed.as_ref().filter(|_| spec.spot).and_then(|it| it.hourly_price);
+    let mut machine = chosen.cloned().or(listed).unwrap_or_default();
+    machine.hourly_price = spot_price.or(machine.hourly_price);
+    if machine.hourly_price.is_none() {
+        let currency =
+            resource.metadata.annotations.as_ref().and_then(|it| it.get(marks::CURRENCY));
+        machine.hourly_price = resource.hourly_price();
+        machine.currency =
+            currency.or(choice_of(pool).and_then(|it| it.currency.as_ref())).cloned();
+    }
+    MachineChoice {
+        connection_ref: pool.spec.chooses().then(|| spec.connection_ref.clone()),
+        region: machine.region.or(spec.region.clone()),
+        size: size.clone(),
+        spot: spec.spot,
+        billing_step_seconds: machine
+            .billing_step_seconds
+            .or(choice_of(pool).and_then(|it| it.billing_step_seconds)),
+        ..machine
     }
 }
 

@@ -1,41 +1,27 @@
 //! One pool while it is being planned.
 
+mod blank;
+mod labels;
 mod limits;
 mod member;
 mod offer;
+mod outdated;
 mod report;
-
-use std::collections::{BTreeMap, HashSet};
+mod startup;
 
 use geass_model::Timestamp;
-use geass_resources::{Autoscaling, GeassNodePool, MachineChoice, Marking, PoolStatus};
+use geass_resources::{Autoscaling, GeassNodePool, MachineChoice, PoolStatus};
 
+pub(crate) use self::blank::{Blank, Wanted};
 pub(crate) use self::member::{Member, State};
-use self::offer::{Measures, Offer, devices, smallest};
+use self::offer::{Measures, smallest};
 use crate::clock::Clock;
-use crate::cluster::{ARCH, HOSTNAME, OS, Snapshot};
-use crate::layout::{Layout, SlotId};
+use crate::facts::Facts;
+use crate::layout::Layout;
+use crate::money::Purse;
 use crate::plan::Plan;
 use crate::reason::PodCause;
 use crate::resources::Resources;
-
-/// Taints that a healthy node loses soon after it turns Ready.
-const STARTUP_TAINTS: [&str; 5] = [
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
-    "node.kubernetes.io/network-unavailable",
-    "node.cloudprovider.kubernetes.io/uninitialized",
-    "node.cilium.io/agent-not-ready",
-];
-
-/// A node that a pool could add, or that is on its way.
-#[derive(Clone)]
-pub(crate) struct Blank<'a> {
-    pub slot: SlotId,
-    pub offer: Offer,
-    /// In an inventory pool, the server.
-    pub host: Option<&'a str>,
-}
 
 /// The pods that wait for this pool.
 #[derive(Default)]
@@ -44,6 +30,8 @@ pub(crate) struct Demand {
     pub served: usize,
     /// Those that it would add a node for, but for a limit.
     pub held: usize,
+    /// The limit that held the last of those.
+    pub held_by: Option<PodCause>,
     /// Those whose delay still runs.
     pub early: usize,
     /// Those that no pool helps, and that are too large for this one.
@@ -60,19 +48,24 @@ pub(crate) struct Pool<'a> {
     /// What the pool is, if it may neither add nor remove.
     pub stopped: Option<String>,
     pub upgrading: bool,
+    /// The fewest and the most nodes at this time.
+    bounds: (usize, usize),
     allowance: usize,
     /// What stops it once the allowance is used.
     limit: PodCause,
-    /// What it could add next: one machine, or each free server.
+    /// Of its own cap, and of the cluster's.
+    pub purse: Option<Purse>,
+    pub cluster_purse: Option<Purse>,
+    /// What it could add next, cheapest first: each kind of machine, or each free server.
     pub blanks: Vec<Blank<'a>>,
     /// What it is to add, in this step or in the next ones.
-    pub wanted: Vec<Blank<'a>>,
+    pub wanted: Vec<Wanted<'a>>,
     /// A node is on its way that will show what one offers.
     pub measuring: bool,
     /// Such a node is counted on for a pod that it may be too small for. One is enough.
     pub on_trial: bool,
     pub demand: Demand,
-    /// What a new node has for pods.
+    /// What its usual new node has for pods.
     pub room: Resources,
     pub plan: Plan,
     measures: Measures,
@@ -80,20 +73,50 @@ pub(crate) struct Pool<'a> {
     overhead: Resources,
 }
 
+/// The pools, in the order in which they are asked for a node: by tier, then by price, then by name.
+pub(crate) fn prepare<'a>(
+    facts: &Facts<'a>,
+    layout: &mut Layout<'a>,
+    clock: &Clock,
+) -> Vec<Pool<'a>> {
+    let upgrading = crate::upgrade::under_way(&facts.snapshot.nodes, clock);
+    let wishes = blank::Wishes::of(facts.snapshot, layout);
+    let mut pools = Vec::new();
+    for (position, resource) in facts.snapshot.pools.iter().enumerate() {
+        let mut pool = Pool::new(position, resource, facts, layout, clock);
+        pool.upgrading = upgrading;
+        pool.prepare_blanks(&wishes, facts, layout, clock);
+        pool.allow_for_startup(layout, clock);
+        pools.push(pool);
+    }
+    limits::open_purses(&mut pools, facts);
+    let price =
+        |pool: &Pool<'_>| pool.blanks.first().and_then(|it| it.price).unwrap_or(f64::INFINITY);
+    pools.sort_by(|one, other| {
+        let by_price = price(one).total_cmp(&price(other));
+        one.tier().cmp(&other.tier()).then(by_price).then(one.name.cmp(other.name))
+    });
+    pools
+}
+
 impl<'a> Pool<'a> {
-    pub fn new(
+    fn new(
         position: usize,
         resource: &'a GeassNodePool,
-        snapshot: &Snapshot<'a>,
+        facts: &Facts<'a>,
         layout: &Layout<'a>,
         clock: &Clock,
     ) -> Self {
         let name = resource.metadata.name.as_deref().unwrap_or_default();
-        let choice = resource.status.as_ref().and_then(|status| status.machine.as_ref());
-        let own = snapshot.members.iter().filter(|member| member.pool() == Some(name));
-        let mut members: Vec<_> = own.map(|it| Member::new(it, choice, layout, clock)).collect();
+        let own = facts.snapshot.members.iter().filter(|member| member.pool() == Some(name));
+        let mut members: Vec<_> =
+            own.map(|it| Member::new(it, resource, facts, layout, clock)).collect();
         members.sort_by_key(|member| (member.created_at(), member.name));
-        let (allowance, limit) = limits::allowance(resource, &members);
+        for member in &mut members {
+            member.outdated = outdated::why(resource, member, &facts.snapshot.markets, clock);
+        }
+        let bounds = limits::bounds(&resource.spec, clock);
+        let (allowance, limit) = limits::allowance(resource, bounds.1, &members);
         let ready = members.iter().filter_map(Member::ready_node);
         let overheads: Vec<_> = ready.map(|(slot, _)| layout.overhead(slot)).collect();
         Self {
@@ -102,8 +125,11 @@ impl<'a> Pool<'a> {
             resource,
             stopped: limits::stopped(resource),
             upgrading: false,
+            bounds: (bounds.0 as usize, bounds.1 as usize),
             allowance,
             limit,
+            purse: None,
+            cluster_purse: None,
             blanks: Vec::new(),
             wanted: Vec::new(),
             measuring: false,
@@ -111,14 +137,23 @@ impl<'a> Pool<'a> {
             demand: Demand::default(),
             room: Resources::default(),
             plan: Plan { pool: name.to_owned(), ..Plan::default() },
-            measures: Measures::of(resource, &members, clock),
+            measures: Measures::of(resource, &members, layout, clock),
             overhead: smallest(overheads.iter()).unwrap_or_default(),
             members,
         }
     }
 
+    /// Pools of one tier compete by price. Servers that are paid for anyway come before machines.
+    pub fn tier(&self) -> impl Ord + use<> {
+        (std::cmp::Reverse(self.resource.spec.priority), self.resource.spec.inventory.is_none())
+    }
+
     pub fn scaling(&self) -> &'a Autoscaling {
         &self.resource.spec.autoscaling
+    }
+
+    pub fn chooses(&self) -> bool {
+        self.resource.spec.chooses()
     }
 
     pub fn status(&self) -> Option<&'a PoolStatus> {
@@ -126,127 +161,61 @@ impl<'a> Pool<'a> {
     }
 
     pub fn choice(&self) -> Option<&'a MachineChoice> {
-        self.status()?.machine.as_ref()
+        choice_of(self.resource)
     }
 
     pub fn last_scale_up_at(&self) -> Option<Timestamp> {
         self.status()?.last_scale_up_at
     }
 
-    pub fn min_nodes(&self) -> usize {
-        self.resource.spec.min_nodes as usize
+    pub fn roll_requested_at(&self) -> Option<Timestamp> {
+        let own = self.members.iter().map(|member| &member.resource.metadata);
+        own.chain([&self.resource.metadata]).filter_map(outdated::roll_requested_at).max()
     }
 
-    /// The nodes that it has and means to keep.
+    pub fn min_nodes(&self) -> usize {
+        self.bounds.0
+    }
+
+    /// How many nodes it is cut down to, whatever they run: a fixed pool's minimum, or a schedule's
+    /// maximum while it has more.
+    pub fn fixed_size(&self) -> Option<usize> {
+        let (fewest, most) = self.bounds;
+        let is_over = || self.members.iter().filter(|it| it.is_live()).count() > most;
+        match self.scaling().enabled {
+            true => (most < self.resource.spec.max_nodes as usize && is_over()).then_some(most),
+            false => Some(fewest),
+        }
+    }
+
+    /// The nodes that it has and is not emptying.
     pub fn kept(&self) -> usize {
         self.members.iter().filter(|member| member.is_live() && !member.draining).count()
     }
 
-    /// Why it can add no further node.
-    pub fn limit(&self) -> Option<PodCause> {
-        (self.wanted.len() >= self.allowance)
-            .then(|| self.limit.clone())
-            .or(self.blanks.is_empty().then_some(PodCause::NoFreeServer))
+    /// Those that it will have once all that is decided has happened.
+    pub fn staying(&self) -> usize {
+        self.members.iter().filter(|member| member.stays()).count() + self.wanted.len()
     }
 
-    fn size(&self) -> &'a str {
-        let chosen = self.choice().map(|choice| choice.size.as_str());
-        chosen.or(self.resource.spec.size.as_deref()).unwrap_or_default()
+    pub fn on_demand_floor(&self) -> usize {
+        (self.resource.spec.min_on_demand_nodes as usize).min(self.bounds.1)
     }
 
-    fn offer(&self, kind: &str) -> Offer {
-        match self.resource.spec.inventory {
-            Some(_) => self.measures.server(kind, self.choice()),
-            None => self.measures.machine(kind, self.choice()),
-        }
+    /// Of those that are [staying](Self::staying).
+    pub fn on_demand_nodes(&self) -> usize {
+        self.members.iter().filter(|it| it.stays() && !it.is_spot()).count()
+            + self.wanted.iter().filter(|it| !it.blank.machine.spot).count()
     }
 
-    pub fn prepare_blanks(&mut self, taken: &HashSet<&str>, layout: &mut Layout<'a>) {
-        let hosts = self.resource.spec.inventory.iter().flat_map(|inventory| &inventory.hosts);
-        for host in hosts.map(|host| host.name.as_str()).filter(|name| !taken.contains(name)) {
-            let blank = self.blank(host.to_owned(), host, self.resource.marking(), layout);
-            self.blanks.push(Blank { host: Some(host), ..blank });
-        }
-        let next = self.next_machine(layout);
-        let first = self.blanks.first().unwrap_or(&next);
-        self.room = layout[first.slot].capacity.less(&layout[first.slot].used);
-        if self.resource.spec.inventory.is_none() {
-            self.blanks.push(next);
-        }
+    pub fn is_at_on_demand_floor(&self, member: &Member<'_>) -> bool {
+        self.on_demand_floor() > 0
+            && !member.is_spot()
+            && self.on_demand_nodes() <= self.on_demand_floor()
     }
+}
 
-    fn next_machine(&self, layout: &mut Layout<'a>) -> Blank<'a> {
-        // No selector can name it, as none can foresee the real name.
-        let name = format!("{} (new {})", self.name, self.wanted.len() + 1);
-        self.blank(name, self.size(), self.resource.marking(), layout)
-    }
-
-    /// The node that a member will be.
-    pub fn blank_for(&self, member: &Member<'a>, layout: &mut Layout<'a>) -> Blank<'a> {
-        let mut marking = member.resource.marking();
-        // Until its machine is asked for, it has none of a machine's labels.
-        let is_chosen = |choice: &&MachineChoice| member::is_of(member.resource, Some(choice));
-        for (key, value) in self.choice().filter(is_chosen).iter().flat_map(|it| &it.labels) {
-            marking.labels.entry(key.clone()).or_insert_with(|| value.clone());
-        }
-        self.blank(member.name.to_owned(), member.kind(), marking, layout)
-    }
-
-    fn blank(
-        &self,
-        name: String,
-        kind: &str,
-        marking: Marking,
-        layout: &mut Layout<'a>,
-    ) -> Blank<'a> {
-        let offer = self.offer(kind);
-        let mut labels = BTreeMap::from([(HOSTNAME.to_owned(), name.clone())]);
-        for (key, value) in [(OS, "linux"), (ARCH, &offer.arch)] {
-            labels.insert(key.to_owned(), value.to_owned());
-            labels.insert(format!("beta.{key}"), value.to_owned());
-        }
-        labels.extend(marking.labels);
-        let slot = layout.plan_node(name, labels, marking.taints, offer.expected.clone());
-        layout[slot].used.raise_to(&self.overhead);
-        layout[slot].certain = (!offer.measured).then(|| offer.certain.clone());
-        Blank { slot, offer, host: None }
-    }
-
-    /// Decides to add one of the blanks.
-    pub fn want(&mut self, blank: usize, layout: &mut Layout<'a>) -> Blank<'a> {
-        let blank = self.blanks.remove(blank);
-        self.measuring |= !blank.offer.measured;
-        self.wanted.push(blank.clone());
-        if blank.host.is_none() {
-            self.blanks.push(self.next_machine(layout));
-        }
-        blank
-    }
-
-    /// Takes a node that has just turned Ready for what it is about to be, so that no second one is
-    /// bought while its taints, DaemonSets and devices settle.
-    pub fn allow_for_startup(&self, layout: &mut Layout<'a>, clock: &Clock) {
-        for member in &self.members {
-            let Some((slot, node)) = member.ready_node() else { continue };
-            if clock.within(node.ready_changed_at, clock.timeouts.devices_appear) {
-                layout[slot].capacity.raise_to(&devices(&self.offer(member.kind()).expected));
-                let passing = &member.resource.spec.options.startup_taints;
-                layout[slot]
-                    .taints
-                    .to_mut()
-                    .retain(|it| passing.iter().all(|own| own.key != it.key));
-            }
-            let up_at = member.resource.status.as_ref().and_then(|status| status.ready_at);
-            if clock.within(node.ready_changed_at.max(up_at), clock.timeouts.fresh_node) {
-                layout[slot]
-                    .taints
-                    .to_mut()
-                    .retain(|it| !STARTUP_TAINTS.contains(&it.key.as_str()));
-                for (key, value) in member.resource.marking().labels {
-                    layout[slot].labels.to_mut().entry(key).or_insert(value);
-                }
-                layout.expect_daemons(slot);
-            }
-        }
-    }
+/// The next machine of a pool with one size.
+fn choice_of(pool: &GeassNodePool) -> Option<&MachineChoice> {
+    pool.status.as_ref()?.machine.as_ref().filter(|_| !pool.spec.chooses())
 }

@@ -36,6 +36,9 @@ pub enum NodeCause {
     Drained,
     Surplus,
     Leaving,
+    Interrupted,
+    Outdated { why: Outdated },
+    Replaced { by: String },
 
     WouldNotEmpty,
     NeededAgain,
@@ -50,7 +53,7 @@ pub enum NodeCause {
     Anchored { by: String, anchor: Anchor },
     NoRoomElsewhere { by: String },
     Promised { to: String },
-    ScaleDownDisabled,
+    ScaleDownDisabled { annotation: &'static str },
     Cordoned,
     TooYoung { until: Timestamp },
     VolumeCopy,
@@ -66,6 +69,33 @@ pub enum NodeCause {
     RecentlyPutBack { until: Timestamp },
     TooTightBefore { until: Timestamp },
     OthersFirst,
+    NoDisruptionNow,
+    OnDemandFloor { nodes: usize },
+    DisruptionBudget { by: String, budget: String },
+    TwoBudgets { by: String },
+    WouldFailJob { by: String, job: String },
+
+    RolledOnRequest { why: Outdated },
+    CannotReplace { why: Outdated, limit: PodCause },
+    BeingReplaced { why: Outdated },
+    Cheaper { percent: u32 },
+    CheaperLater { percent: u32, until: Timestamp },
+    CheaperAfterPaidTime { percent: u32 },
+    AwaitsReplacement { by: String },
+    Replacement { of: String },
+    RecentlyAbandoned { until: Timestamp },
+}
+
+/// Why a roll replaces a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outdated {
+    Requested,
+    Age,
+    Machine,
+    Image,
+    Settings,
+    Version,
 }
 
 /// What ties a pod to its node.
@@ -78,6 +108,8 @@ pub enum Anchor {
     EmptyDir,
     SystemPod,
     NotSafeToEvict,
+    NotSafeForAutoscaler,
+    DoNotDisrupt,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -103,6 +135,7 @@ pub enum PodCause {
 
     Untried,
     Gated,
+    Expendable,
     Nominated {
         on: String,
     },
@@ -147,8 +180,13 @@ pub enum PodCause {
     CostCap {
         cap: f64,
     },
+    ClusterCostCap {
+        cap: f64,
+        currency: String,
+    },
     PriceUnknown,
     NoFreeServer,
+    NoOffers,
     WaitingForCapacity,
     OneAtATime,
 }
@@ -167,7 +205,12 @@ pub enum Obstacle {
 impl NodeCause {
     pub fn goes(&self) -> bool {
         use NodeCause::*;
-        matches!(self, Unneeded { .. } | Draining { .. } | Drained | Surplus | Leaving)
+        self.evicts() || matches!(self, Drained | Surplus | Leaving | Interrupted)
+    }
+
+    pub(crate) fn evicts(&self) -> bool {
+        use NodeCause::*;
+        matches!(self, Unneeded { .. } | Draining { .. } | Outdated { .. } | Replaced { .. })
     }
 }
 
@@ -175,16 +218,21 @@ impl PodCause {
     /// Whether the pool would add a node for the pod, were it free to.
     pub fn is_limit(&self) -> bool {
         use PodCause::*;
-        matches!(
-            self,
-            PoolStopped { .. }
-                | AtMaximum { .. }
-                | CostCap { .. }
-                | PriceUnknown
-                | NoFreeServer
-                | WaitingForCapacity
-                | OneAtATime
-        )
+        self.is_ceiling()
+            || matches!(
+                self,
+                PoolStopped { .. }
+                    | PriceUnknown
+                    | NoFreeServer
+                    | NoOffers
+                    | WaitingForCapacity
+                    | OneAtATime
+            )
+    }
+
+    /// Whether it is a limit that removing a node would lift.
+    pub(crate) fn is_ceiling(&self) -> bool {
+        matches!(self, Self::AtMaximum { .. } | Self::CostCap { .. } | Self::ClusterCostCap { .. })
     }
 }
 

@@ -5,7 +5,8 @@ use std::fmt;
 use geass_model::Timestamp;
 use geass_resources::marks;
 
-use super::{Anchor, NodeCause, Obstacle, PodCause};
+use super::{Anchor, NodeCause, Obstacle, Outdated, PodCause};
+use crate::cluster::annotations::{AUTOSCALER_SAFE_TO_EVICT, DO_NOT_DISRUPT};
 
 /// `1 pod`, `2 pods`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -44,7 +45,7 @@ impl fmt::Display for NodeCause {
             Self::Anchored { by, anchor } => write!(f, "pod {by} {anchor}"),
             Self::NoRoomElsewhere { by } => write!(f, "pod {by} fits on no other node"),
             Self::Promised { to } => write!(f, "its room is kept for pod {to}"),
-            Self::ScaleDownDisabled => write!(f, "it is annotated {}", marks::SCALE_DOWN_DISABLED),
+            Self::ScaleDownDisabled { annotation } => write!(f, "it is annotated {annotation}"),
             Self::Cordoned => say("someone else cordoned it"),
             Self::TooYoung { until } => {
                 write!(
@@ -81,7 +82,65 @@ impl fmt::Display for NodeCause {
                 to_the_second(until)
             ),
             Self::OthersFirst => say("other nodes are being removed first"),
+            Self::NoDisruptionNow => say("the pool's disruption budget allows no node now"),
+            Self::OnDemandFloor { nodes } => {
+                write!(f, "the pool keeps {} on demand", counted(*nodes, "node"))
+            }
+            Self::DisruptionBudget { by, budget } => {
+                write!(f, "the PodDisruptionBudget {budget} allows no eviction of pod {by}")
+            }
+            Self::TwoBudgets { by } => {
+                write!(
+                    f,
+                    "pod {by} has two PodDisruptionBudgets, and Kubernetes evicts no such pod"
+                )
+            }
+            Self::WouldFailJob { by, job } => {
+                write!(f, "evicting pod {by} would fail the Job {job}, which has no retry left")
+            }
+            Self::Interrupted => say("the cloud is taking its spot machine back"),
+            Self::Outdated { why } => write!(f, "{why}, and its pods fit on other nodes"),
+            Self::Replaced { by } => write!(f, "it is replaced by {by}"),
+            Self::RolledOnRequest { why } => {
+                write!(f, "{why}, but it may hold data, so only `geass pools roll` replaces it")
+            }
+            Self::CannotReplace { why, limit } => {
+                write!(f, "{why}, but no replacement can be added: {limit}")
+            }
+            Self::BeingReplaced { why } => write!(f, "{why}, so a replacement is added first"),
+            Self::Cheaper { percent } => {
+                write!(f, "a replacement that saves {percent}% is added first")
+            }
+            Self::CheaperLater { percent, until } => write!(
+                f,
+                "replacing it would save {percent}%, which can begin at {} if that stays so",
+                to_the_second(until)
+            ),
+            Self::CheaperAfterPaidTime { percent } => write!(
+                f,
+                "replacing it would save {percent}%, too little to give up the time that is paid for"
+            ),
+            Self::AwaitsReplacement { by } => write!(f, "it goes once {by} is ready"),
+            Self::Replacement { of } => write!(f, "it replaces {of}"),
+            Self::RecentlyAbandoned { until } => write!(
+                f,
+                "the last replacement was bought in vain, so none is tried until {}",
+                to_the_second(until)
+            ),
         }
+    }
+}
+
+impl fmt::Display for Outdated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Requested => "a roll was asked for",
+            Self::Age => "it is older than maxNodeAgeHours",
+            Self::Machine => "the pool no longer buys such a machine",
+            Self::Image => "the pool's image has changed",
+            Self::Settings => "the pool's settings have changed",
+            Self::Version => "the cluster's Kubernetes version has changed",
+        })
     }
 }
 
@@ -93,6 +152,13 @@ impl fmt::Display for Anchor {
             Self::HostPath => "uses a host path",
             Self::EmptyDir => "keeps an emptyDir on disk",
             Self::SystemPod => "is a system pod",
+            Self::NotSafeForAutoscaler => {
+                return write!(
+                    f,
+                    "is not safe to evict, by its annotation {AUTOSCALER_SAFE_TO_EVICT}"
+                );
+            }
+            Self::DoNotDisrupt => return write!(f, "is annotated {DO_NOT_DISRUPT}"),
             Self::NotSafeToEvict => {
                 return write!(f, "is annotated {}=false", marks::SAFE_TO_EVICT);
             }
@@ -117,6 +183,9 @@ impl fmt::Display for PodCause {
                 write!(f, "it may not fit a node of pool {pool}, which tries one node first")
             }
             Self::Untried => say("the scheduler has not refused it"),
+            Self::Expendable => {
+                say("its priority is below -10, so it only uses room that is left over")
+            }
             Self::Gated => say("it has a scheduling gate"),
             Self::Nominated { on } => write!(f, "the scheduler is making room for it on node {on}"),
             Self::Blocked { obstacle } => write!(f, "{obstacle}, so no node is added for it"),
@@ -154,8 +223,15 @@ impl fmt::Display for PodCause {
             Self::CostCap { cap } => {
                 write!(f, "another machine would pass the maxHourlyCost of {cap}")
             }
+            Self::ClusterCostCap { cap, currency } => {
+                write!(
+                    f,
+                    "another machine would pass the cluster's cap of {cap} {currency} an hour"
+                )
+            }
+            Self::NoOffers => say("nothing that meets the pool's requirements is for sale now"),
             Self::PriceUnknown => {
-                say("maxHourlyCost is set, but the cloud states no price for the size")
+                say("a cost cap is set, but the cloud states no price for the size")
             }
             Self::NoFreeServer => say("no server of the inventory is free"),
             Self::WaitingForCapacity => say("the pool waits for capacity or quota at the cloud"),

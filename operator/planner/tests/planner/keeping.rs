@@ -52,7 +52,10 @@ fn daemon_static_and_finished_pods_go_with_the_node() {
 #[test]
 fn an_annotation_or_anothers_cordon_keeps_it() {
     let pinned = node("p-a").annotation("geass.dev/scale-down-disabled", "true");
-    assert_eq!(kept_by([pinned]), Some(NodeCause::ScaleDownDisabled));
+    assert_eq!(
+        kept_by([pinned]),
+        Some(NodeCause::ScaleDownDisabled { annotation: "geass.dev/scale-down-disabled" })
+    );
     let cordoned = node("p-a").spec("unschedulable: true");
     assert_eq!(kept_by([cordoned.clone()]), Some(NodeCause::Cordoned));
     assert!(changed([cordoned]).plan().put_back.is_empty());

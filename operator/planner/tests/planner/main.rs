@@ -1,16 +1,21 @@
 //! The planner, through its public interface.
 
 mod adding;
+mod choosing;
 mod constraints;
+mod economy;
 mod fixed;
 mod keeping;
 mod limits;
+mod model;
 mod objects;
 mod properties;
 mod quantities;
 mod removing;
+mod replacing;
 mod several_pools;
 mod toy_cluster;
+mod workloads;
 mod world;
 
 /// The same cases on every run, and no file of failures. `PROPTEST_CASES` and `PROPTEST_RNG_SEED`

@@ -93,6 +93,7 @@ pub struct Machine {
     pub pool: String,
     made: u64,
     cordoned: Option<u64>,
+    bought_for: String,
 }
 
 #[derive(Default)]
@@ -130,7 +131,8 @@ impl ToyCluster {
     pub fn observe(&self) -> World {
         let mut objects: Vec<_> = self.tasks.iter().map(Task::object).collect();
         for (name, machine) in &self.machines {
-            let made = json!({"metadata": {"creationTimestamp": ahead(machine.made)}});
+            let annotations = json!({"geass.dev/bought-for": machine.bought_for});
+            let made = json!({"metadata": {"creationTimestamp": ahead(machine.made), "annotations": annotations}});
             if self.second < machine.made + BOOT_SECONDS {
                 objects.push(coming(name).merged(made));
                 continue;
@@ -163,9 +165,11 @@ impl ToyCluster {
     }
 
     fn execute(&mut self, index: usize, plan: Plan) {
-        for _ in 0..plan.add {
+        for new in plan.machines.iter().filter(|it| it.now) {
+            let bought_for = if new.is_chosen { new.pods.join(",") } else { String::new() };
             self.bought += 1;
-            let machine = Machine { pool: plan.pool.clone(), made: self.second, cordoned: None };
+            let machine =
+                Machine { pool: plan.pool.clone(), made: self.second, cordoned: None, bought_for };
             self.machines.insert(format!("{}-{:04}", plan.pool, self.bought), machine);
         }
         for name in &plan.delete {

@@ -214,6 +214,11 @@ pub struct World {
     pub daemon_sets: Vec<DaemonSet>,
     pub volume_copies: BTreeSet<String>,
     pub volumes: Vec<geass_planner::Volume>,
+    pub clusters: Vec<geass_resources::GeassCluster>,
+    pub markets: Vec<geass_planner::Market>,
+    pub budgets: Vec<geass_planner::PodBudget>,
+    pub jobs: Vec<geass_planner::Job>,
+    pub attachment_limits: Vec<geass_planner::AttachmentLimits>,
 }
 
 impl World {
@@ -236,6 +241,17 @@ impl World {
                     put(&mut self.nodes, object.to_node(), |it| Some(it.name.as_str()) == name)
                 }
                 "Pod" => put(&mut self.pods, object.to_pod(), |it| Some(it.name.as_str()) == name),
+                "GeassCluster" => self.clusters = vec![object.typed()],
+                "PersistentVolume" => {
+                    self.volumes.push(geass_planner::Volume::from(&object.typed()))
+                }
+                "PodDisruptionBudget" => {
+                    self.budgets.push(geass_planner::PodBudget::from(&object.typed()))
+                }
+                "Job" => self.jobs.push(geass_planner::Job::from(&object.typed())),
+                "CSINode" => self
+                    .attachment_limits
+                    .push(geass_planner::AttachmentLimits::from(&object.typed())),
                 _ => self.daemon_sets.push((&object.typed::<apps::v1::DaemonSet>()).into()),
             }
         }
@@ -262,7 +278,13 @@ impl World {
 
     pub fn plans_at(&self, time: Timestamp) -> Vec<Plan> {
         let snapshot = Snapshot {
+            clusters: self.clusters.iter().collect(),
+            markets: self.markets.iter().collect(),
             pools: self.pools.iter().collect(),
+            budgets: self.budgets.iter().collect(),
+            jobs: self.jobs.iter().collect(),
+            volumes: self.volumes.iter().collect(),
+            attachment_limits: self.attachment_limits.iter().collect(),
             members: self.members.iter().collect(),
             nodes: self.nodes.iter().collect(),
             pods: self.pods.iter().collect(),

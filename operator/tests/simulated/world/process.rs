@@ -84,6 +84,9 @@ async fn feed(shared: &Shared, operator: &Operator) {
     operator.observe_all::<VolumeCopy>(BTreeMap::new());
     operator.observe_all(shared.cluster().volumes.clone());
     operator.observe_all::<geass_planner::DaemonSet>(BTreeMap::new());
+    operator.observe_all::<geass_planner::PodBudget>(BTreeMap::new());
+    operator.observe_all::<geass_planner::Job>(BTreeMap::new());
+    operator.observe_all::<geass_planner::AttachmentLimits>(BTreeMap::new());
     for kind in order {
         show(operator, kind, Shown::All(shared.api.all(kind)));
     }
