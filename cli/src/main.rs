@@ -135,8 +135,8 @@ mod tests {
             let examples: Vec<_> = help.lines().filter(|l| l.starts_with("  geass ")).collect();
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
-                let words =
-                    example.split_whitespace().take_while(|word| !["<", "|"].contains(word));
+                let words = shlex::split(example).unwrap().into_iter();
+                let words = words.take_while(|word| !["<", "|"].contains(&word.as_str()));
                 assert!(Cli::try_parse_from(words).is_ok(), "{example}");
             }
             commands.extend(command.get_subcommands().cloned());

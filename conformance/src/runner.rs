@@ -168,8 +168,9 @@ fn discover(url: &str, drivers: &[DriverFile], sockets: Sockets) -> Result<Remot
 fn unmet_requirements(drivers: &[DriverFile], layers: &[Layer], checks: &[Check]) -> Vec<Check> {
     let mut unmet = Vec::new();
     for (file, layer) in drivers.iter().flat_map(|file| layers.iter().map(move |it| (file, *it))) {
-        // A service of the user's own has no vendor.
-        if layer == Layer::Vendor && is_webhook(file.manifest()) {
+        // A service of the user's own has no vendor, and nor has a cloud whose login names its hosts.
+        let manifest = file.manifest();
+        if layer == Layer::Vendor && (is_webhook(manifest) || !manifest.discovered.is_empty()) {
             continue;
         }
         let driver = &file.manifest().id;

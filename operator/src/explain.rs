@@ -1,14 +1,13 @@
 //! Tells each pending pod, in an Event, what is being bought for it or why nothing is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
-use geass_model::Timestamp;
 use geass_planner::{Plan, PodCause, Reason};
 use geass_resources::MachineChoice;
 use serde_json::json;
 
-use crate::operator::Outcome;
+use crate::operator::{Explanation, Outcome};
 use crate::queue::Key;
 use crate::{Operator, locked};
 
@@ -18,17 +17,6 @@ const NOT_BUYING: &str = "NotAddingNode";
 const REPEAT_AFTER: Duration = Duration::from_secs(1800);
 /// In one second, so that a burst of thousands does not load the API server.
 const MOST_AT_ONCE: usize = 50;
-
-/// By the pod's `namespace/name`.
-pub(crate) type Explanations = BTreeMap<String, Explanation>;
-
-#[derive(Clone)]
-pub(crate) struct Explanation {
-    uid: Option<String>,
-    reason: &'static str,
-    message: String,
-    told_at: Option<Timestamp>,
-}
 
 fn describe(machine: &MachineChoice) -> String {
     let place = machine.connection_ref.iter().chain(&machine.region).map(String::as_str);

@@ -212,3 +212,23 @@ fn a_credential_command_takes_the_place_of_a_stored_secret() {
     assert!(update("").exits(1).out.contains("needs token"));
     user.run("sizes --connection work").ok();
 }
+
+#[test]
+fn an_origin_that_was_not_pinned_gets_no_request_until_it_is_approved() {
+    let cloud = Cloud::start("openstack");
+    let user = User::of(&cloud);
+    let path = user.home().join("connections/work.json");
+    let mut saved: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let pinned = user.json("connections show work")["origins"].clone();
+    assert_eq!(pinned, saved["origins"]["pinned"]);
+    // As if the catalogue had named another when the connection was added.
+    saved["origins"]["pinned"] = serde_json::json!(["https://earlier.example"]);
+    std::fs::write(&path, saved.to_string()).unwrap();
+
+    assert_eq!(user.error("sizes --connection work").0, "denied");
+    user.run("connections verify work").says(pinned[0].as_str().unwrap());
+    user.run("connections approve work").exits(2);
+    user.run("connections approve work --yes").ok();
+    user.run("sizes --connection work").ok();
+}

@@ -111,7 +111,7 @@ fn offers_are_read_as_people_save_them_and_wrong_ones_are_named() {
         assert_eq!(user.json(PLAN), expected);
     }
     for (content, words) in [
-        ("{}", "geass sizes --all"),
+        ("{}", "list of all sizes"),
         (r#"[{"connection": "north", "id": "a"}]"#, "cannot use --offers"),
         ("[]", "what the sources of pool any sell"),
     ] {

@@ -9,7 +9,6 @@ use geass_model::{Name, Offer, Offers};
 use geass_planner::Market;
 use geass_resources::GeassNodePool;
 
-use super::plan::File;
 use crate::connections::Store;
 use crate::connections::cluster::ClusterStore;
 use crate::{App, Error, Result};
@@ -17,11 +16,9 @@ use crate::{App, Error, Result};
 const MOST_OFFERS: usize = 200_000;
 
 /// A source that names no region may buy in all that the file has for its connection.
-pub(super) fn from_file(File { name, text }: &File) -> Result<Vec<Market>> {
+pub(super) fn from_file(name: &str, text: &str) -> Result<Vec<Market>> {
     let unusable = |why: String| {
-        Error::invalid(format!(
-            "cannot use {name}: {why}; give what `geass sizes --all -o json` prints"
-        ))
+        Error::invalid(format!("cannot use {name}: {why}; give the JSON list of all sizes"))
     };
     if text.bytes().filter(|byte| *byte == b'{').count() > MOST_OFFERS {
         return Err(unusable(format!("it is over the limit of {MOST_OFFERS} offers")));

@@ -45,6 +45,9 @@ pub const SCALE_DOWN_DISABLED: &str = "geass.dev/scale-down-disabled";
 pub const CORDONED_AT: &str = "geass.dev/cordoned-at";
 /// On a pool's `GeassNode`: the list price of its size when it was made.
 pub const HOURLY_PRICE: &str = "geass.dev/hourly-price";
+/// Other autoscalers' annotations, which keep a pod where it is.
+pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// On a pool's `GeassNode`: the currency of that price.
 pub const CURRENCY: &str = "geass.dev/currency";
 /// On a pool's `GeassNode`: the pods that its size was chosen for, between commas.

@@ -20,7 +20,7 @@ pub(crate) use self::objects::{
 pub(crate) use self::secrets::SecretData;
 use crate::cache::{View, Watched};
 use crate::cloud::{Cloud, MachineListing, SetUp, Unowned};
-use crate::explain::Explanations;
+
 use crate::firewall_state::Firewalls;
 use crate::queue::{Key, Queue};
 use crate::ssh::Ssh;
@@ -29,6 +29,15 @@ use crate::{Drivers, Metrics, locked};
 
 /// When to look again, unless a watch says so sooner.
 pub(crate) type Outcome = store::Result<Option<Duration>>;
+
+/// What a pending pod is told.
+#[derive(Clone)]
+pub(crate) struct Explanation {
+    pub uid: Option<String>,
+    pub reason: &'static str,
+    pub message: String,
+    pub told_at: Option<geass_model::Timestamp>,
+}
 
 /// All that the operator touches the world through.
 pub struct Parts {
@@ -53,7 +62,8 @@ pub struct Operator {
     /// By connection.
     pub(crate) listings: Mutex<BTreeMap<String, MachineListing>>,
     pub(crate) firewalls: Mutex<Firewalls>,
-    pub(crate) explanations: Mutex<Explanations>,
+    /// By the pod's `namespace/name`.
+    pub(crate) explanations: Mutex<BTreeMap<String, Explanation>>,
     /// By connection; `None` before the first plan.
     pub(crate) running: Mutex<Option<BTreeMap<String, geass_resources::Running>>>,
     /// The nodes whose machine a listing left out or showed changed.

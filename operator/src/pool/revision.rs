@@ -28,6 +28,8 @@ pub(super) fn follow(operator: &Operator, work: &mut Work, cluster: &GeassCluste
     let hash = digest(&SHA256, fields.to_string().as_bytes());
     let hash: String = hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
     let inherited = earlier.is_none() && !work.members.is_empty();
-    let new = Revision { hash, since: operator.now(), version, inherited };
+    // In whole seconds, as the nodes' creation times are.
+    let since = geass_model::Timestamp::from_millis(operator.now().as_millis() / 1000 * 1000);
+    let new = Revision { hash, since, version, inherited };
     work.status.revision = Some(earlier.filter(|it| it.hash == new.hash).unwrap_or(new));
 }

@@ -178,3 +178,21 @@ async fn a_machine_with_neither_node_nor_pool_is_named_until_it_is_gone() {
     world.cloud.control("reclaim", json!({"name": "single"}));
     world.until("end of the warning", minutes(3), |it| !named(it)).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_origin_that_was_not_pinned_gets_no_request_until_it_is_approved() {
+    let mut world = World::new("openstack", 1).await;
+    let pinned = world.connection()["origins"]["pinned"].clone();
+    assert!(!pinned.as_array().unwrap().is_empty());
+    // As if the catalogue had named another when the connection was added.
+    world.kill();
+    let earlier = json!({"origins": {"pinned": ["https://earlier.example"]}});
+    world.api.patch(Kind::Connection, "cloud", json!({"status": earlier}));
+    world.start();
+    world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1}));
+    world.pass(minutes(5)).await;
+    let awaited = world.connection()["origins"]["awaitingApproval"].clone();
+    assert!(awaited.is_array() && world.cloud.billing().is_empty(), "{}", world.connection());
+    world.api.patch(Kind::Connection, "cloud", json!({"spec": {"approvedOrigins": pinned}}));
+    world.until_nodes("web", 1, minutes(10)).await;
+}

@@ -254,7 +254,8 @@ async fn a_pool_that_moves_to_another_connection_holds_the_old_one_only_while_it
     world.api.create(Kind::Connection, object("GeassCloudConnection", "new", spec));
     world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1}));
     world.until_nodes("web", 1, minutes(5)).await;
-    world.api.patch(Kind::Pool, "web", json!({"spec": {"connectionRef": "new"}}));
+    let moved = json!({"connectionRef": "new", "disruption": {"rollOnChange": false}});
+    world.api.patch(Kind::Pool, "web", json!({"spec": moved}));
     world.pass(minutes(5)).await;
     assert_eq!(world.connection()["usedBy"], json!(["pool/web"]));
     world.api.delete(Kind::Member, &world.members()[0]);

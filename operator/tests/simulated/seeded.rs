@@ -9,7 +9,7 @@ use geass_operator::store::Kind;
 use geass_resources::marks;
 use serde_json::json;
 
-use crate::world::{GEASS_KINDS, IDENTITY, Room, World, minutes};
+use crate::world::{GEASS_KINDS, IDENTITY, Room, World, minutes, object};
 
 const MAX_NODES: usize = 6;
 
@@ -83,14 +83,22 @@ async fn simulate(seed: u64, days: u64) {
     world.cloud.control("plant", json!({"cluster": IDENTITY, "name": "web-bcdfg", "count": 2}));
     let foreign = world.cloud.ledger()["foreign"].take();
     world.cloud.faults().maximum = Some(MAX_NODES);
-    let spec = json!({
-        "maxNodes": MAX_NODES,
-        "minNodes": random.usize(..2),
-        "fallbackSizes": [world.cloud.info["otherSize"]],
-        "orphanPolicy": "Delete",
-        "autoscaling": {"enabled": true, "spareNodes": random.usize(..2)},
-    });
-    world.add_pool("web", spec);
+    let mut spec = json!({
+    "maxNodes": MAX_NODES,
+           "minNodes": random.usize(..2),
+           "fallbackSizes": [world.cloud.info["otherSize"]],
+           "orphanPolicy": "Delete",
+           "autoscaling": {"enabled": true, "spareNodes": random.usize(..2)},
+       });
+    if seed % 4 >= 2 {
+        let info = &world.cloud.info;
+        spec["sources"] = json!([{"connectionRef": "cloud", "settings": info["settings"]}]);
+        spec["requirements"] = json!({"sizes": [info["size"], info["otherSize"]]});
+        spec["fallbackSizes"] = json!([]);
+        world.api.create(Kind::Pool, object("GeassNodePool", "web", spec));
+    } else {
+        world.add_pool("web", spec);
+    }
     let mut orphans = 0;
 
     // Each half day: eight rough hours, two to settle, and two in which nothing may happen.
@@ -98,6 +106,8 @@ async fn simulate(seed: u64, days: u64) {
         // What a lost node's refused create has left, such as an address, does become an orphan.
         let loses_nodes = half_day % 2 == 1;
         let (calm_at, snapshot) = (world.now().after(minutes(8 * 60)), world.api.snapshot());
+        let roll = json!({marks::ROLL_BEFORE: world.now().after(minutes(2 * 60))});
+        world.api.patch(Kind::Pool, "web", json!({"metadata": {"annotations": roll}}));
         while world.now() < calm_at {
             if random.u8(..4) == 0 {
                 world.set_load(random_load(&mut random));

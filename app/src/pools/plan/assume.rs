@@ -101,7 +101,7 @@ fn check_sources(pool: &GeassNodePool, markets: &[Market]) -> Result<Vec<String>
     let unsold = Vec::from_iter(all.iter().filter(is_unsold));
     if unsold.len() == all.len() {
         let message = format!(
-            "the files do not show what the sources of pool {name} sell; add `offers`, with what `geass sizes --all -o json` prints"
+            "the files do not show what the sources of pool {name} sell; add `offers`, the JSON list of all sizes"
         );
         return Err(Error::usage(message).fields(&["offers"]));
     }

@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use geass_model::Timestamp;
-use geass_resources::marks;
+use geass_resources::marks::{self, AUTOSCALER_SAFE_TO_EVICT, DO_NOT_DISRUPT};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::reason::Anchor;
 
-pub(crate) const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";

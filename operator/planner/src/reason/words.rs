@@ -3,10 +3,9 @@
 use std::fmt;
 
 use geass_model::Timestamp;
-use geass_resources::marks;
+use geass_resources::marks::{self, AUTOSCALER_SAFE_TO_EVICT, DO_NOT_DISRUPT};
 
 use super::{Anchor, NodeCause, Obstacle, Outdated, PodCause};
-use crate::cluster::annotations::{AUTOSCALER_SAFE_TO_EVICT, DO_NOT_DISRUPT};
 
 /// `1 pod`, `2 pods`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {

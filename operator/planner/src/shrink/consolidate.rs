@@ -25,8 +25,6 @@ const OVERLAP: Duration = minutes(10);
 const PAYBACK_HOURS: f64 = 3.0;
 /// A mix of sizes is seldom this many times cheaper than the best size cut to fit.
 const HOPE: f64 = 1.05;
-/// How often more machines are added for pods that the scheduler would leave out.
-const REPAIRS: usize = 2;
 
 struct Candidate {
     member: usize,
@@ -217,20 +215,12 @@ fn propose<'a>(
 
     let buy = |pods: &[PodId], layout: &mut _| buyer.propose(pods, &on_demand, layout, EFFORT);
     // Most sets are hopeless, and a rough price shows that sooner than a search.
-    let mut orders = mover.without(&slots, |pods, layout| {
+    let orders = mover.without(&slots, |pods, layout| {
         let requests = layout.sum(pods.iter().map(|id| layout.pod(*id)));
         (pods.is_empty() || buyer.lowest_price(&requests, layout) <= most * HOPE)
             .then(|| buy(pods, layout))
     })?;
-    for repairs in 0.. {
-        let new = Vec::from_iter(orders.iter().map(|it| blank(it).slot));
-        let left_out = (price(&orders) <= most).then(|| mover.rehearse(&slots, &new))?;
-        if left_out.is_empty() {
-            break;
-        }
-        let more = (repairs < REPAIRS).then(|| buy(&left_out, mover.layout))?;
-        orders.extend(more);
-    }
+    let orders = replace::rehearse((pools, mover), &slots, orders, buy, |it| price(it) <= most)?;
     let own = || orders.iter().filter(|it| it.pool == index);
     let keeps_floors = pool.staying() + own().count() >= pool.min_nodes() + set.len()
         && own().filter(|it| !blank(it).machine.spot).count() >= on_demand[index];

@@ -112,7 +112,25 @@ pub(crate) fn shrink<'a>(
             consolidate::consolidate(pools, pool, facts, &mut mover, clock);
         }
     }
+    spare_jobs(pools, facts, layout);
     shield_spares(pools, layout);
+}
+
+/// Drains that each leave a Job a retry may together take its last. Those that have begun go on.
+fn spare_jobs(pools: &mut [Pool<'_>], facts: &Facts<'_>, layout: &Layout<'_>) {
+    let members = pools.iter_mut().flat_map(|pool| &mut pool.members);
+    let mut evicting =
+        Vec::from_iter(members.filter(|it| it.cause.as_ref().is_some_and(NodeCause::evicts)));
+    evicting.sort_by_key(|it| it.node.is_none_or(|(_, node)| !node.cordoned));
+    let mut evicted = Vec::new();
+    for member in evicting {
+        let before = evicted.len();
+        evicted.extend(member.node.iter().flat_map(|(slot, _)| layout.leaving(*slot)));
+        if let Some(cause) = facts.evictions.would_fail_job(&evicted) {
+            evicted.truncate(before);
+            member.put_back(cause);
+        }
+    }
 }
 
 /// The pods that a drain still has to see off.

@@ -13,9 +13,12 @@ use super::{is_late, remaining};
 use crate::clock::Clock;
 use crate::facts::Facts;
 use crate::grow::Order;
-use crate::layout::Layout;
+use crate::layout::{Layout, PodId, SlotId};
 use crate::pool::{Pool, State};
 use crate::reason::NodeCause;
+
+/// How often more machines are added for pods that the scheduler would leave out.
+const REPAIRS: usize = 2;
 
 /// A member of a pool, by their positions.
 pub(crate) type Position = (usize, usize);
@@ -106,14 +109,19 @@ impl Replacement {
             is_evicting |= cause.goes();
             pools[index].members[position].cause = Some(cause);
         }
+        let mut new =
+            self.new.iter().filter_map(|(pool, member)| pools[*pool].members[*member].node);
+        let were_used = self.has_progressed || new.any(|(slot, _)| !mover.layout.is_empty(slot));
         for &(index, position) in &self.old {
             let Pool { members, plan, .. } = &mut pools[index];
             let member = &mut members[position];
-            plan.abandoned |= is_abandoned && !self.has_progressed;
+            let lacks_room = matches!(member.cause, Some(NodeCause::NoRoomElsewhere { .. }));
+            plan.abandoned |= is_abandoned
+                && member.cause.is_some()
+                && !member.goes()
+                && !(were_used && lacks_room);
             // Nothing was bought in vain, and no pod was left without room. The rest is planned anew.
-            if self.has_progressed
-                && matches!(member.cause, Some(NodeCause::NoRoomElsewhere { .. }))
-            {
+            if were_used && lacks_room {
                 member.put_back(NodeCause::OthersFirst);
             }
             member.is_replaced &= !is_abandoned;
@@ -209,6 +217,26 @@ pub(super) fn begin<'a>(
     for (pool, member) in old {
         pools[*pool].members[*member].is_replaced = true;
     }
+}
+
+/// Adds machines for the pods that the scheduler would leave out. `None` if some are still left, or the
+/// machines are no longer `worthwhile`.
+pub(super) fn rehearse<'a>(
+    (pools, mover): (&[Pool<'a>], &mut Mover<'_, 'a>),
+    old: &[SlotId],
+    mut orders: Vec<Order>,
+    buy: impl Fn(&[PodId], &mut Layout<'a>) -> Vec<Order>,
+    worthwhile: impl Fn(&[Order]) -> bool,
+) -> Option<Vec<Order>> {
+    for _ in 0..=REPAIRS {
+        let new = Vec::from_iter(orders.iter().map(|it| pools[it.pool].blanks[it.blank].slot));
+        let left_out = worthwhile(&orders).then(|| mover.rehearse(old, &new))?;
+        if left_out.is_empty() {
+            return Some(orders);
+        }
+        orders.extend(buy(&left_out, mover.layout));
+    }
+    None
 }
 
 /// Whether the pools' limits allow all of the machines, beside those that they replace.

@@ -7,7 +7,7 @@ use super::replace::{self, back_off};
 use crate::clock::Clock;
 use crate::facts::Facts;
 use crate::grow::{Buyer, Order};
-use crate::layout::SlotId;
+use crate::layout::{PodId, SlotId};
 use crate::pool::{Member, Pool, State};
 use crate::reason::NodeCause;
 
@@ -134,7 +134,9 @@ fn orders<'a>(
         (at == index && !(on_demand && blank.machine.spot)).then(|| blank.weight.unwrap_or(1.0))
     });
     mover.layout.leave(slot);
-    let orders = buyer.propose(&pods, &vec![0; pools.len()], mover.layout, EFFORT);
+    let buy =
+        |pods: &[PodId], layout: &mut _| buyer.propose(pods, &vec![0; pools.len()], layout, EFFORT);
+    let orders = buy(&pods, mover.layout);
     mover.layout.enter(slot);
     let is_placed = |id| {
         orders.iter().any(|order| order.pods.contains(id))
@@ -143,6 +145,10 @@ fn orders<'a>(
     match pods.iter().find(|id| !is_placed(id)) {
         Some(id) => Err(NodeCause::NoRoomElsewhere { by: mover.layout.pod(*id).full_name() }),
         None if orders.is_empty() => Err(NodeCause::NoRoomElsewhere { by: String::new() }),
-        None => Ok(orders),
+        None => {
+            let is_affordable = |orders: &[Order]| replace::is_affordable(pools, orders);
+            Ok(replace::rehearse((pools, mover), &[slot], orders.clone(), buy, is_affordable)
+                .unwrap_or(orders))
+        }
     }
 }

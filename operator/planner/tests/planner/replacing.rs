@@ -131,8 +131,8 @@ fn a_replacement_that_cannot_finish_is_given_up_and_not_bought_again_at_once() {
     let ready = busy(new_image()).and([successor(member("p-n")), node("p-n")]);
     let filled = ready.clone().and([pod("late", "3", "1Gi").on("p-n")]).plan();
     assert_eq!(
-        (filled.abandoned, filled.add, &filled.release[..]),
-        (true, 0, &["p-n".to_owned()][..])
+        (filled.abandoned, filled.removes_nothing(), filled.release),
+        (false, true, vec!["p-n".to_owned()])
     );
     let held = ready.and([node("p-a").cordoned_by_geass(11 * MINUTE)]).plan();
     assert_eq!((held.abandoned, held.put_back), (true, vec!["p-a".to_owned()]));

@@ -105,6 +105,19 @@ fn no_drain_begins_that_a_budget_would_hold_or_that_would_fail_a_job() {
 }
 
 #[test]
+fn two_drains_do_not_share_a_jobs_last_retry() {
+    let pods = ["p-a", "p-b"].map(|node| pod(node, "100m", "100Mi").owned_by("Job").on(node));
+    let drained = |retries: u32| {
+        let job = object("Job", "owner").spec(&format!("backoffLimit: {retries}"));
+        let busy = pod("busy", "1", "1Gi").on("server");
+        let world =
+            World::of([pool("p").spec("disruption: {maxNodes: 2}"), node("server"), busy, job]);
+        world.joined(&["p-a", "p-b"]).and(pods.clone()).overdue().plan().drain.len()
+    };
+    assert_eq!((drained(1), drained(2)), (1, 2));
+}
+
+#[test]
 fn any_resource_makes_a_node_busy_and_its_own_agents_do_not() {
     let with_gpu = node("p-a").status("allocatable: {nvidia.com/gpu: '1'}");
     let training =

@@ -106,6 +106,18 @@ enum Shown {
     One(String, Option<Value>),
 }
 
+impl Shown {
+    fn in_namespace(self, namespace: &str) -> Self {
+        let key = |name| format!("{namespace}/{name}");
+        match self {
+            Self::All(all) => {
+                Self::All(all.into_iter().map(|(name, it)| (key(name), it)).collect())
+            }
+            Self::One(name, object) => Self::One(key(name), object),
+        }
+    }
+}
+
 fn show(operator: &Operator, kind: Kind, shown: Shown) {
     fn read<T: DeserializeOwned>(value: Value) -> T {
         serde_json::from_value(value).unwrap()
@@ -127,7 +139,9 @@ fn show(operator: &Operator, kind: Kind, shown: Shown) {
             SecretHead::from(read::<ObjectMeta>(it["metadata"].take()))
         }),
         Kind::Node => to(operator, shown, |it| geass_planner::Node::from(&read::<Node>(it))),
-        Kind::Pod => to(operator, shown, |it| geass_planner::Pod::from(&read::<Pod>(it))),
+        Kind::Pod => to(operator, shown.in_namespace("default"), |it| {
+            geass_planner::Pod::from(&read::<Pod>(it))
+        }),
         Kind::LonghornNode
         | Kind::Event
         | Kind::Namespace
