@@ -1,11 +1,11 @@
 # The operator's image: podman build --tag geass:1.0.0 .
-FROM rust:1.96-bookworm AS build
+FROM docker.io/library/rust:1.96-bookworm AS build
 RUN rustup target add wasm32-unknown-unknown
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release --package geass
 
-FROM debian:bookworm-slim
+FROM docker.io/library/debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /source/target/release/geass /usr/local/bin/
 # One heap for all threads, so that what compiling a driver frees is used again.

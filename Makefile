@@ -43,7 +43,8 @@ recordings:
 	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) conformance --only scenarios --record conformance/recordings
 
 docs:
-	@$(TOOLCHAIN) && GEASS_UPDATE_DOCS=1 cargo test --locked --workspace --test suite
+	@$(TOOLCHAIN) && GEASS_UPDATE_DOCS=1 cargo test --locked --workspace --test cli the_chart_renders && \
+		GEASS_UPDATE_DOCS=1 cargo test --locked --workspace --test suite
 
 keep-release:
 	@$(TOOLCHAIN) && cargo test --locked --workspace --test cli --test simulated keep_this_release -- --ignored

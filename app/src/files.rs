@@ -1,4 +1,4 @@
-//! Text files that a user names.
+//! Files that a user names.
 
 use std::fs::File;
 use std::io::Read;
@@ -19,13 +19,21 @@ pub fn decode(source: impl Read, max_bytes: u64) -> Result<String, String> {
     not_empty(decode_any(source, max_bytes)?)
 }
 
+pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>, String> {
+    limited(File::open(expand_home(path)).map_err(|error| error.to_string())?, max_bytes)
+}
+
 fn decode_any(source: impl Read, max_bytes: u64) -> Result<String, String> {
+    decode_text(&limited(source, max_bytes)?).map_err(|error| error.message)
+}
+
+fn limited(source: impl Read, max_bytes: u64) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     source.take(max_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
     if bytes.len() as u64 > max_bytes {
         return Err(format!("it is over the limit of {max_bytes} bytes; is it the right file?"));
     }
-    decode_text(&bytes).map_err(|error| error.message)
+    Ok(bytes)
 }
 
 fn not_empty(text: String) -> Result<String, String> {

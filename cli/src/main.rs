@@ -107,9 +107,10 @@ mod tests {
     fn every_command_that_writes_takes_dry_run() {
         const READ_ONLY: &str = "providers, sizes, regions, images, completions, connections list, connections show, \
             machines get, machines list, drivers inspect, drivers list, operator manifests, \
-            pools list, pools show, pools plan, nodes list, nodes show";
+            pools list, pools show, pools plan, pools spending, doctor, nodes list, nodes show";
         // They serve, test or generate files until they end, and ask for no change to preview.
-        const TOOLS: &str = "serve, operator run, sim serve, demo, conformance, drivers build, man";
+        const TOOLS: &str =
+            "serve, operator run, sim serve, demo, conformance, drivers build, man, operator image";
         let mut without = Vec::new();
         let mut commands = vec![(String::new(), Cli::command())];
         while let Some((path, command)) = commands.pop() {

@@ -35,7 +35,7 @@ pub use network::{Refusal, check_network};
 pub use operator::{Operator, Parts};
 
 /// Of its Deployment, service account, lease and field manager.
-const NAME: &str = "geass-operator";
+pub const NAME: &str = "geass-operator";
 
 /// No update here leaves its data half changed, so a panic elsewhere need not spread.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

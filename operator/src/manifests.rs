@@ -35,7 +35,17 @@ impl Installation<'_> {
         objects.extend(self.role("Role", &for_tokens, vec![token_rule]));
         let rules = cluster_rules().into_iter().chain([uninstall_guard::rights(self.namespace)]);
         objects.extend(self.role("ClusterRole", &outside, rules.collect()));
-        objects.push(self.deployment());
+        objects.extend([
+            self.deployment(),
+            json!({
+                "apiVersion": "v1", "kind": "Service", "metadata": inside,
+                "spec": {"selector": labels(), "ports": [{"name": "http", "port": PORT, "targetPort": "http"}]},
+            }),
+            json!({
+                "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": inside,
+                "spec": {"selector": {"matchLabels": labels()}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
+            }),
+        ]);
         objects.extend(uninstall_guard::policies(self.namespace, &objects));
         objects
     }
@@ -66,10 +76,15 @@ impl Installation<'_> {
         // Machines let SSH in only from the control plane's addresses.
         let on_control_plane = json!({"key": marks::CONTROL_PLANE, "operator": "Exists"});
         let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [on_control_plane]}]});
+        // Only a preference, so that a new version can start beside the old on a single server.
+        let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels()}});
         let pod = json!({
             "serviceAccountName": NAME,
             "priorityClassName": "system-cluster-critical",
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms},
+                "podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]},
+            },
             "tolerations": [on_control_plane, {"key": "CriticalAddonsOnly", "operator": "Exists"}],
             "securityContext": {
                 "runAsNonRoot": true,

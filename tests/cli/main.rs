@@ -6,6 +6,7 @@ mod cloud;
 mod conformance;
 mod connections;
 mod crashes;
+mod deploy;
 #[path = "../released/documented.rs"]
 mod documented;
 mod drivers;

@@ -175,3 +175,20 @@ fn a_login_can_come_from_dockers_credential_helper() {
     let mut push = user.command(&format!("drivers push acme.wasm {}/acme", registry.address));
     finish(push.env("PATH", helper.parent().unwrap()).spawn().unwrap()).ok();
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_image_is_pushed_with_the_digest_of_its_archive() {
+    let Some(registry) = Registry::start() else { return };
+    let user = User::new();
+    registry.log_in(&user, PASSWORD);
+    let build = "operator image --binary /bin/true";
+    let pushed = user.json(&format!("{build} --push {}/geass:1", registry.address));
+    let digest = user.json(&format!("{build} --file image.tar"))["digest"].take();
+    let manifest = registry.json(digest.as_str().unwrap());
+    assert_eq!(
+        pushed["image"],
+        format!("{}/geass:1@{}", registry.address, digest.as_str().unwrap())
+    );
+    assert_eq!(registry.json(manifest["config"]["digest"].as_str().unwrap())["os"], "linux");
+}

@@ -1,9 +1,7 @@
 //! A pool follows the load, with the real scheduler and the real eviction API.
 
-use geass_test_cluster::{
-    CONTROL_PLANE, Cloud, TestCluster, holds_for, kind, text, wait_for, wait_until,
-};
-use serde_json::{Value, json};
+use geass_test_cluster::{CONTROL_PLANE, Cloud, Geass, TestCluster, holds_for, kind, wait_until};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -47,7 +45,7 @@ fn a_pool_follows_the_load() {
 
         a_pod_that_no_node_would_help_buys_none(cluster, &cloud);
         let nodes = six_pods_add_exactly_two_nodes(cluster, &cloud);
-        a_budget_holds_the_removal_of_a_spare_node(cluster, &cloud, &nodes);
+        a_budget_holds_the_removal_of_a_spare_node(cluster, geass, &cloud, &nodes);
 
         delete_and_wait(cluster, kind::POOL, "peak");
         assert_eq!(cloud.billing(), [""; 0]);
@@ -65,6 +63,13 @@ fn a_pod_that_no_node_would_help_buys_none(cluster: &TestCluster, cloud: &Cloud)
         "peak",
         "2 pods need more than a node of pool peak offers",
     );
+    wait_until("the pods to be told why", || {
+        let events = cluster
+            .api
+            .kubectl(&["get", "events", "--field-selector=reason=NotAddingNode"], "")
+            .unwrap();
+        events.contains("pod/intolerant") && events.contains("it is too large")
+    });
     holds_for(2, "no machine is bought", || cloud.ever_made().is_empty());
 }
 
@@ -92,6 +97,7 @@ fn six_pods_add_exactly_two_nodes(cluster: &TestCluster, cloud: &Cloud) -> Vec<S
 
 fn a_budget_holds_the_removal_of_a_spare_node(
     cluster: &TestCluster,
+    geass: &Geass,
     cloud: &Cloud,
     nodes: &[String],
 ) {
@@ -106,22 +112,18 @@ fn a_budget_holds_the_removal_of_a_spare_node(
     }
     assert_eq!(wait_for_pods(cluster, "web", 2), nodes);
 
-    let is_cordoned = |node: &Value| node["spec"]["unschedulable"] == true;
-    let leaving = wait_for("a node to be cordoned", || {
-        cluster.api.list(kind::NODE).into_iter().find(is_cordoned)
+    wait_until("the budget to be the reason", || {
+        geass.run("pools show peak").ok().matches("PodDisruptionBudget web allows no").count() == 2
     });
-    wait_until("the budget to refuse two evictions", || {
-        let is_refused = |event: &&Value| {
-            event["objectRef"]["subresource"] == "eviction"
-                && event["responseStatus"]["code"] == 429
-        };
-        cluster.audit().iter().filter(is_refused).count() >= 2
+    // Longer than both of the pool's waits.
+    holds_for(65, "no drain begins", || {
+        cluster.api.list(kind::NODE).iter().all(|node| node["spec"]["unschedulable"] != true)
     });
     assert_eq!(wait_for_pods(cluster, "web", 2), nodes);
     assert_eq!(cloud.billing(), nodes);
 
     cluster.api.delete(kind::BUDGET, "web");
-    cluster.api.wait_until_gone(kind::GEASS_NODE, text(&leaving, "/metadata/name"));
+
     wait_for_ready_nodes(cluster, "peak", 1);
     let staying = cloud.billing();
     assert_eq!(wait_for_pods(cluster, "web", 2), [staying[0].clone(), staying[0].clone()]);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::install::Install;
 pub use self::installed::{List, ListedDriver, Remove, Trust};
+pub(crate) use self::package::login;
 pub use self::package::{Component, Package, Pull, Push};
 use crate::{App, Operation, Result};
 

@@ -120,6 +120,6 @@ impl Operation for Push {
 }
 
 /// A public driver needs no login, so a broken Docker set-up is only a warning.
-fn login(app: &App, reference: &Reference) -> Option<Login> {
+pub(crate) fn login(app: &App, reference: &Reference) -> Option<Login> {
     Login::from_docker(reference.registry()).map_err(|error| app.warn(error.message)).ok()?
 }

@@ -3,6 +3,7 @@
 mod conformance;
 mod connections;
 mod demo;
+mod doctor;
 mod drivers;
 mod images;
 mod machines;
@@ -33,6 +34,7 @@ pub enum Command {
     Operator(Box<operator::Group>),
     Pools(Box<pools::Group>),
     Nodes(Box<nodes::Group>),
+    Doctor(doctor::Doctor),
     Conformance(Box<conformance::Conformance>),
     Drivers(drivers::Group),
     Serve(serve::Serve),
@@ -54,6 +56,7 @@ impl Command {
             Self::Operator(group) => group.run(context).await,
             Self::Pools(group) => group.run(context).await,
             Self::Nodes(group) => group.run(context).await,
+            Self::Doctor(command) => command.run(context).await,
             Self::Conformance(command) => command.run(context).await,
             Self::Drivers(group) => group.run(context).await,
             Self::Serve(command) => command.run(context).await,

@@ -14,7 +14,8 @@ use self::session::Session;
 use crate::transport::Transport;
 use crate::{Clock, DriverFile, Signature, SystemClock, sha256};
 
-const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+#[doc(hidden)]
+pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
 /// The layout allows one layer, so the signature is an annotation of the manifest.
@@ -32,8 +33,14 @@ pub struct Pulled {
     pub pinned: Reference,
 }
 
-fn digest(bytes: &[u8]) -> String {
+#[doc(hidden)]
+pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(sha256(bytes)))
+}
+
+#[doc(hidden)]
+pub fn descriptor(media_type: &str, bytes: &[u8]) -> Value {
+    json!({ "mediaType": media_type, "digest": digest(bytes), "size": bytes.len() })
 }
 
 /// Fetches a driver. Registries on loopback are spoken to in plain HTTP, and all others in HTTPS.
@@ -92,11 +99,6 @@ pub async fn push(
     file: &DriverFile,
     signature: Option<&Signature>,
 ) -> Result<Reference> {
-    let mut session = Session::new(transport, login, reference, "pull,push")?;
-    if reference.digest.is_some() {
-        return Err(session
-            .error(ErrorKind::Invalid, "push to a tag; the digest follows from what is pushed"));
-    }
     let config = json!({
         "created": SystemClock.now(),
         "architecture": "wasm",
@@ -104,12 +106,12 @@ pub async fn push(
         "layerDigests": [file.digest()],
         "component": { "imports": file.imports(), "exports": file.exports() },
     });
-    let driver = file.manifest();
+    let (config, driver) = (config.to_string(), file.manifest());
     let mut manifest = json!({
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
-        "config": upload(&mut session, CONFIG_TYPE, config.to_string().as_bytes()).await?,
-        "layers": [upload(&mut session, LAYER_TYPE, file.bytes()).await?],
+        "config": descriptor(CONFIG_TYPE, config.as_bytes()),
+        "layers": [descriptor(LAYER_TYPE, file.bytes())],
         "annotations": {
             "org.opencontainers.image.title": driver.id,
             "org.opencontainers.image.description": driver.description,
@@ -119,15 +121,36 @@ pub async fn push(
     if let Some(signature) = signature {
         manifest["annotations"][SIGNATURE_ANNOTATION] = signature.to_base64().into();
     }
+    let blobs = [config.as_bytes(), file.bytes()];
+    publish(transport, reference, login, manifest.to_string().as_bytes(), &blobs).await
+}
+
+/// Uploads the blobs, and then the manifest that names them.
+#[doc(hidden)]
+pub async fn publish(
+    transport: &dyn Transport,
+    reference: &Reference,
+    login: Option<&Login>,
+    manifest: &[u8],
+    blobs: &[&[u8]],
+) -> Result<Reference> {
+    let mut session = Session::new(transport, login, reference, "pull,push")?;
+    if reference.digest.is_some() {
+        return Err(session
+            .error(ErrorKind::Invalid, "push to a tag; the digest follows from what is pushed"));
+    }
+    for blob in blobs {
+        upload(&mut session, blob).await?;
+    }
     let mut request = session.request("PUT", &format!("manifests/{}", reference.version()))?;
     request.headers.push(("content-type".into(), MANIFEST_TYPE.into()));
-    request.body = manifest.to_string().into_bytes();
+    request.body = manifest.to_vec();
     let pinned = Reference { digest: Some(digest(&request.body)), ..reference.clone() };
     session.send(request).await.map(|_| pinned)
 }
 
-/// Uploads a blob in one piece, and gives its descriptor.
-async fn upload(session: &mut Session<'_>, media_type: &str, bytes: &[u8]) -> Result<Value> {
+/// Uploads a blob in one piece.
+async fn upload(session: &mut Session<'_>, bytes: &[u8]) -> Result<()> {
     let started = session.send(session.request("POST", "blobs/uploads/")?).await?;
     let location = started
         .header("location")
@@ -136,6 +159,5 @@ async fn upload(session: &mut Session<'_>, media_type: &str, bytes: &[u8]) -> Re
     let mut request = session.request("PUT", &format!("{location}{joint}digest={digest}"))?;
     request.headers.push(("content-type".into(), "application/octet-stream".into()));
     request.body = bytes.to_vec();
-    session.send(request).await?;
-    Ok(json!({ "mediaType": media_type, "digest": digest, "size": bytes.len() }))
+    session.send(request).await.map(drop)
 }

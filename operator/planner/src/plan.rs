@@ -47,6 +47,8 @@ pub struct Plan {
     pub node_offers: BTreeMap<String, String>,
     pub desired_nodes: u32,
     pub pending_pods: u32,
+    /// The pods that one of its limits holds, and those too large for it that no pool helps.
+    pub unservable_pods: u32,
 
     /// For the pool's message: what holds pods back, such as the maximum. They do not change from
     /// one second to the next.

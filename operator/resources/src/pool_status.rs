@@ -127,6 +127,11 @@ pub const CAN_REMOVE_NODES: &str = "CanRemoveNodes";
 pub const NETWORK_READY: &str = "NetworkReady";
 
 impl PoolStatus {
+    /// Of its costs and its cap.
+    pub fn cost_currency(&self) -> Option<&str> {
+        self.currency.as_deref().or_else(|| self.machine.as_ref()?.currency.as_deref())
+    }
+
     /// A status without conditions, as in a file, goes by its phase.
     pub fn can(&self, condition: &str) -> bool {
         let by_phase = || match self.phase {

@@ -73,7 +73,7 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
     if was_usable.as_ref().map(Arc::as_ptr) != is_usable.as_ref().map(Arc::as_ptr) {
         wake_users(operator, name);
     }
-    operator.metrics.set_available(name, status.available);
+    operator.metrics.set_connection(name, &status);
     let first = connection.status.is_none();
     if let Err(error) = operator.set_status(&mut connection, &status).await {
         // The result was not stored, so the next pass must get it again.

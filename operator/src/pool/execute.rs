@@ -7,6 +7,7 @@ use serde_json::json;
 use super::members::{for_host, for_machine};
 use super::{Work, leftovers};
 use crate::Operator;
+use crate::metrics::PoolFacts;
 use crate::node::drain;
 use crate::store::{self, Kind, Request, found};
 
@@ -22,7 +23,12 @@ pub(super) async fn execute(operator: &Operator, work: &mut Work) -> store::Resu
     // This write fails if the plan was made from an old pool, or if another operator has acted.
     let before = work.pool.status.clone().unwrap_or_default();
     operator.set_status(&mut work.pool, &work.status).await?;
-    operator.metrics.set_pool(&work.pool.name_any(), &work.status);
+    let facts = PoolFacts {
+        spec: &work.pool.spec,
+        status: &work.status,
+        unservable_pods: work.plan.unservable_pods,
+    };
+    operator.metrics.set_pool(&work.pool.name_any(), &facts);
     operator.take_annotation(&mut work.pool, marks::RESUME).await?;
     announce(operator, work, &before).await;
 

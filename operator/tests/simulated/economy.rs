@@ -157,3 +157,35 @@ async fn spending_outlasts_a_restart_and_the_pool() {
         "{hours}: {spent}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_metrics_have_all_that_the_alerts_and_the_dashboard_read_and_go_with_the_pool() {
+    let mut world = World::hetzner().await;
+    add_sourced(&world, json!({"minNodes": 1, "maxHourlyCost": 2.5}));
+    world.set_load([(64_000, 500)]);
+    world.until_nodes("any", 1, minutes(5)).await;
+    let metrics = |it: &World| it.process.as_ref().unwrap().operator.metrics.render();
+    let text = metrics(&world);
+    let cost = world.pool("any")["estimatedHourlyCost"].clone();
+    for line in [
+        r#"geass_pool_phase{pool="any",phase="Ready"} 1"#,
+        r#"geass_pool_phase{pool="any",phase="Scaling"} 0"#,
+        r#"geass_pool_unservable_pods{pool="any"} 1"#,
+        r#"geass_pool_max_hourly_cost{pool="any",currency="USD"} 2.5"#,
+        &format!(r#"geass_pool_hourly_cost{{pool="any",currency="USD"}} {cost}"#),
+    ] {
+        assert!(text.lines().any(|it| it == line), "{line}\n{text}");
+    }
+    let read = concat!(
+        include_str!("../../../chart/files/alerts.yaml"),
+        include_str!("../../../chart/files/dashboard.json")
+    );
+    let words = read.split(|it: char| !it.is_ascii_lowercase() && it != '_');
+    let source = include_str!("../../src/metrics.rs");
+    for name in words.filter_map(|it| it.strip_prefix("geass_")) {
+        assert!(source.contains(&format!("\"{}\"", name.trim_end_matches("_total"))), "{name}");
+    }
+    world.delete_leaving_nothing(Kind::Pool, "any").await;
+    world.pass(minutes(1)).await;
+    assert!(!metrics(&world).contains("pool=\"any\""));
+}

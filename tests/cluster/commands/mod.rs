@@ -1,7 +1,9 @@
 //! The commands that talk to Kubernetes. A control plane is dear, so scenarios share one.
 
 mod connections;
+mod doctor;
 mod dry_runs;
+mod helm;
 mod nodes;
 mod pools;
 mod removals;

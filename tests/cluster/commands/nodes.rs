@@ -36,10 +36,10 @@ pub fn add_checks_before_it_writes(user: &User) {
     user.ok("nodes add single -c hetzner --size cx23 --storage none");
     let listed = user.ok("nodes list");
     let words: Vec<_> = listed.split_whitespace().collect();
-    let expected = "NAME ROLE PHASE KUBERNETES POOL EPHEMERAL ADDRESS REGION TAGS \
-        brought Worker Pending - - no 198.51.100.20 - disk (reserved) \
-        control-plane-1 ControlPlane - Ready - no 192.0.2.1 - - \
-        single Worker Pending - - yes - - -";
+    let expected = "NAME ROLE PHASE KUBERNETES POOL EPHEMERAL ADDRESS REGION TAGS VERSION IMAGE \
+        brought Worker Pending - - no 198.51.100.20 - disk (reserved) - - \
+        control-plane-1 ControlPlane - Ready - no 192.0.2.1 - - v1.34.3+k3s1 - \
+        single Worker Pending - - yes - - - - default";
     assert_eq!(words.join(" "), expected);
     user.fails("nodes retry single", "conflict", "is Pending");
     user.fails(&format!("nodes remove {CONTROL_PLANE} --yes"), "invalid", "Geass did not add");

@@ -36,6 +36,7 @@ fn a_user_goes_from_an_empty_cluster_to_nodes_and_back() {
         );
         assert_eq!(pool["warnings"], json!([]));
         user.fails("connections remove work --kube", "conflict", "pool/fixed");
+        super::doctor::it_finds_what_is_broken_and_nothing_else(&user);
 
         let server = cluster.server("198.51.100.20", 22);
         let add = "nodes add brought --address 198.51.100.20 --ssh-key-file id_ed25519 --ssh-user guest --wait";

@@ -3,7 +3,7 @@
 use geass_test_cluster::{Distribution, IMAGE, TestCluster, kind, text, wait_until};
 use serde_json::{Value, json};
 
-use super::set_up::{Pool, with_operator};
+use super::set_up::{Pool, with_commands};
 use crate::support::*;
 
 const REPLICAS: usize = 4;
@@ -54,9 +54,9 @@ fn wait_until_replaced(cluster: &TestCluster, old: &[String]) {
 
 #[test]
 fn a_service_answers_every_request_through_a_roll_and_a_consolidation() {
-    with_operator(Distribution::K3S_WIREGUARD, |nodes| {
+    with_commands(Distribution::K3S_WIREGUARD, |nodes, geass| {
         let (cluster, cloud) = (&nodes.cluster, nodes.cloud("hetzner"));
-        let (geass, clients) = (geass(cluster), Pool::add(nodes, &cloud, "client", 1, json!({})));
+        let clients = Pool::add(nodes, &cloud, "client", 1, json!({}));
         geass.run(
             "pools create any --source hetzner --allow-size cx33 --max 5 --autoscale --scale-up-delay-seconds 5 \
              --scale-down-after-minutes 1 --scale-down-delay-after-add-minutes 1",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use geass_test_cluster::{
-    Cloud, Distribution, IMAGE, Machine, RealNodes, TestCluster, is_ready, kind,
+    Cloud, Distribution, Geass, IMAGE, Machine, RealNodes, TestCluster, is_ready, kind,
     test_with_real_nodes, text, wait_for, wait_until,
 };
 use serde_json::{Value, json};
@@ -12,12 +12,16 @@ use crate::support::*;
 
 /// The GeassCluster has an empty spec, so the operator reads everything from the cluster.
 pub fn with_operator(distribution: Distribution, scenario: impl FnOnce(&RealNodes)) {
+    with_commands(distribution, |nodes, _| scenario(nodes));
+}
+
+pub fn with_commands(distribution: Distribution, scenario: impl FnOnce(&RealNodes, &Geass)) {
     test_with_real_nodes(distribution, |nodes| {
         let geass = geass(&nodes.cluster);
         geass.install();
         nodes.cluster.api.apply(&resource("GeassCluster", "default", json!({}))).unwrap();
         let _operator = geass.operator("");
-        scenario(nodes);
+        scenario(nodes, &geass);
         assert_all_is_in_order(&nodes.cluster);
     });
 }

@@ -65,6 +65,11 @@ impl Geass {
     pub fn install(&self) {
         let manifests = run(&mut self.command("operator manifests"));
         self.api.apply(&manifests).expect("manifests that apply");
+        self.log_operator_in();
+    }
+
+    /// The second half of that, for an installation that something else has made.
+    pub fn log_operator_in(&self) {
         let wait = ["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"];
         self.api.kubectl(&wait, "").expect("the definitions");
         self.api.wait(

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::context::Context;
 
+pub const DEFAULT_IMAGE: &str = concat!("geass:", env!("CARGO_PKG_VERSION"));
+
 /// Print the CRDs, the namespace, the operator's rights and its Deployment
 ///
 /// No cluster is asked. The output is YAML, or with `-o json` a List.
@@ -12,8 +14,8 @@ use crate::context::Context;
   geass operator manifests --image registry.example.com/geass:1.0.0 | kubectl apply --server-side -f -
   geass operator manifests --image geass:1.0.0 -- --trusted-key /etc/geass/drivers/acme.pub")]
 pub struct Manifests {
-    /// The operator's image, built from the Containerfile
-    #[arg(long, value_name = "REFERENCE", default_value = concat!("geass:", env!("CARGO_PKG_VERSION")))]
+    /// The operator's image, from `geass operator image`
+    #[arg(long, value_name = "REFERENCE", default_value = DEFAULT_IMAGE)]
     image: String,
     /// How many replicas run; one of them leads
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(0..=9))]

@@ -1,3 +1,4 @@
+mod image;
 mod init;
 mod manifests;
 mod run;
@@ -19,6 +20,7 @@ pub struct Group {
 #[derive(clap::Subcommand)]
 enum Command {
     Manifests(manifests::Manifests),
+    Image(image::Image),
     Init(init::Init),
     Run(run::Run),
 }
@@ -27,6 +29,7 @@ impl Group {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self.command {
             Command::Manifests(command) => command.run(context),
+            Command::Image(command) => command.run(context).await,
             Command::Init(command) => command.run(context).await,
             Command::Run(command) => command.run(context).await,
         }

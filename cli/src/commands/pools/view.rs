@@ -55,8 +55,7 @@ fn phase(pool: &Pool) -> String {
 }
 
 fn money(pool: &Pool, sum: Option<f64>) -> String {
-    let currency = pool.status.machine.as_ref().and_then(|it| it.currency.as_ref());
-    spending::money(sum, pool.status.currency.as_ref().or(currency).map(String::as_str))
+    spending::money(sum, pool.status.cost_currency())
 }
 
 fn row(pool: &Pool) -> [String; 10] {

@@ -57,6 +57,7 @@ impl Pool<'_> {
             node_offers: if is_known { self.room.written() } else { Default::default() },
             desired_nodes: saturated(desired.max(self.min_nodes())),
             pending_pods: saturated(self.demand.served + self.demand.held),
+            unservable_pods: saturated(self.demand.held + self.demand.too_large),
             notices: self.notices(),
             cost: self.cost(facts),
             reasons,

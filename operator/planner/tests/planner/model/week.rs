@@ -22,7 +22,7 @@ pub fn hours(seed: u64, count: usize, spot: bool) -> Vec<Hour> {
     let (mut offers, services) = (offers(&mut random, spot), services(&mut random, 16));
     let mut sold_out = Vec::new();
     let hour = |number: usize| {
-        if number % 6 == 0 {
+        if number.is_multiple_of(6) {
             sold_out = Vec::from_iter((0..offers.len()).filter(|_| random.f64() < 0.1));
             // A spot price moves four times a day, and a list price about once in a month.
             for offer in offers.iter_mut().filter(|_| number > 0) {

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: geass
+description: Autoscaling node pools at any cloud, through sandboxed drivers
+type: application
+version: 1.0.0
+appVersion: 1.0.0
+kubeVersion: ">= 1.30.0-0"
