@@ -2070,7 +2070,7 @@ spec:
                 minimum: 0.0
                 type: integer
               revision:
-                description: What the pool's new nodes are made from, and since when.
+                description: What the pool's new nodes are made from.
                 nullable: true
                 properties:
                   hash:
@@ -2081,15 +2081,16 @@ spec:
                       The pool had nodes before it had a revision. Those that differ stay until the
                       next change.
                     type: boolean
-                  since:
-                    type: string
                   version:
                     description: The Kubernetes version that new nodes get.
                     nullable: true
                     type: string
+                  versionSince:
+                    description: "Only older nodes are replaced for their version: a newer one has the best that it can get."
+                    type: string
                 required:
                 - hash
-                - since
+                - versionSince
                 type: object
               setAside:
                 description: Offers that the cloud lately refused or took back.

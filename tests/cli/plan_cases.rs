@@ -103,7 +103,7 @@ fn offers_are_read_as_people_save_them_and_wrong_ones_are_named() {
     let user = with_examples();
     let (expected, clean) =
         (user.json(PLAN), std::fs::read_to_string(format!("{EXAMPLES}/offers.json")).unwrap());
-    let marked = format!("\u{feff}{clean}").replace('\n', "\r\n");
+    let marked = format!("\u{feff}{clean}").replace('\n', "\r\n").replace("4096", "4096.0");
     for content in
         [marked.clone().into_bytes(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()]
     {

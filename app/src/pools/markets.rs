@@ -1,51 +1,17 @@
-//! What the planner chooses among: offers from a file, or from the pools' clouds.
+//! What the pools' clouds sell, for the planner to choose among.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use geass_host::ReadPrices;
-use geass_model::{Name, Offer, Offers};
+use geass_model::Name;
 use geass_planner::Market;
 use geass_resources::GeassNodePool;
 
 use crate::connections::Store;
 use crate::connections::cluster::ClusterStore;
-use crate::{App, Error, Result};
-
-const MOST_OFFERS: usize = 200_000;
-
-/// A source that names no region may buy in all that the file has for its connection.
-pub(super) fn from_file(name: &str, text: &str) -> Result<Vec<Market>> {
-    let unusable = |why: String| {
-        Error::invalid(format!("cannot use {name}: {why}; give the JSON list of all sizes"))
-    };
-    if text.bytes().filter(|byte| *byte == b'{').count() > MOST_OFFERS {
-        return Err(unusable(format!("it is over the limit of {MOST_OFFERS} offers")));
-    }
-    let offers: Vec<Offer> =
-        serde_json::from_str(text).map_err(|error| unusable(error.to_string()))?;
-    let mut places = BTreeMap::<_, Offers>::new();
-    for (offer, number) in offers.into_iter().zip(1..) {
-        let size = &offer.size;
-        if size.id.is_empty() || size.vcpus == 0 || size.memory_mib == 0 {
-            return Err(unusable(format!("offer {number} needs an id, vcpus and memoryMiB")));
-        }
-        if size.full_hourly_price().is_some_and(|price| price < 0.0) {
-            return Err(unusable(format!("the price of {} is negative", size.id)));
-        }
-        places
-            .entry((offer.connection.clone(), offer.region.clone()))
-            .or_default()
-            .offers
-            .push(offer);
-    }
-    let market = |((connection, region), offers)| Market {
-        is_default: true,
-        ..Market::new(connection, region, None, Arc::new(offers))
-    };
-    Ok(places.into_iter().map(market).collect())
-}
+use crate::{App, Result};
 
 /// For the pools with sources. A cloud that cannot be asked from here gives a warning.
 pub(super) async fn from_clouds(app: &App, pools: &[GeassNodePool]) -> Vec<Market> {

@@ -188,14 +188,15 @@ impl SetAside {
     }
 }
 
-/// What the pool's new nodes are made from, and since when.
+/// What the pool's new nodes are made from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     /// Of the fields that a roll follows, and the version.
     pub hash: String,
+    /// Only older nodes are replaced for their version: a newer one has the best that it can get.
     #[schemars(with = "String")]
-    pub since: Timestamp,
+    pub version_since: Timestamp,
     /// The Kubernetes version that new nodes get.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

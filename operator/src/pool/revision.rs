@@ -29,7 +29,9 @@ pub(super) fn follow(operator: &Operator, work: &mut Work, cluster: &GeassCluste
     let hash: String = hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
     let inherited = earlier.is_none() && !work.members.is_empty();
     // In whole seconds, as the nodes' creation times are.
-    let since = geass_model::Timestamp::from_millis(operator.now().as_millis() / 1000 * 1000);
-    let new = Revision { hash, since, version, inherited };
+    let now = geass_model::Timestamp::from_millis(operator.now().as_millis() / 1000 * 1000);
+    let same_version = earlier.as_ref().filter(|it| it.version == version);
+    let version_since = same_version.map_or(now, |it| it.version_since);
+    let new = Revision { hash, version_since, version, inherited };
     work.status.revision = Some(earlier.filter(|it| it.hash == new.hash).unwrap_or(new));
 }

@@ -47,7 +47,7 @@ async fn a_sold_out_size_gives_way_at_once_and_returns_by_consolidation() {
     let is_cheap = |it: &World| specs(it, "size") == [size.clone()];
     world
         .until("a cheaper node", minutes(150), |it| {
-            it.check(it.pool("any")["pendingPods"] == 0, "a pod waits for a machine");
+            it.check(it.waiting_pods() == 0, "a pod waits for a machine");
             is_cheap(it)
         })
         .await;
@@ -114,6 +114,21 @@ async fn nodes_from_before_revisions_stay_until_the_next_change() {
     assert_eq!(world.members(), old);
     world.api.patch(Kind::Pool, "web", json!({"spec": {"kubelet": {"max-pods": "60"}}}));
     world.until("a new node", minutes(15), |it| specs(it, "size") == [other.clone()]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_version_rolls_a_node_once_even_if_the_new_one_lags_too() {
+    let mut world = World::hetzner().await;
+    world.add_pool("web", json!({"minNodes": 1, "maxNodes": 2}));
+    world.until_nodes("web", 1, minutes(5)).await;
+    let (old, newer) = (world.members(), json!({"nodeInfo": {"kubeletVersion": "v1.35.0+k3s1"}}));
+    world.api.patch(Kind::Node, crate::world::overlay::CONTROL_PLANE, json!({"status": newer}));
+    world.pass(minutes(20)).await;
+    assert_eq!(world.members(), old, "the upgrade may still be under way");
+    world.until("a new node", minutes(30), |it| !it.members().contains(&old[0])).await;
+    world.api.patch(Kind::Pool, "web", json!({"spec": {"fallbackRegions": ["hel1"]}}));
+    world.pass(minutes(90)).await;
+    assert_eq!((world.members().len(), world.api.count_events("Machine")), (1, 2));
 }
 
 #[tokio::test(start_paused = true)]

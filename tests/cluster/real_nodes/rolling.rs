@@ -79,6 +79,10 @@ fn a_service_answers_every_request_through_a_roll_and_a_consolidation() {
         wait_until_replaced(cluster, &first);
         let rolled = names(&members(cluster));
         geass.run("pools update any --allow-size cx23,cx33").ok();
+        assert_eq!(
+            serde_json::from_str::<Value>(&geass.run("pools show any -o json").ok()).unwrap()["outdated"],
+            json!({})
+        );
         wait_until_replaced(cluster, &rolled);
         wait_for_ready_nodes(cluster, "any", 2);
         assert!(members(cluster).iter().all(|node| node["spec"]["cloud"]["size"] == "cx23"));
@@ -89,6 +93,7 @@ fn a_service_answers_every_request_through_a_roll_and_a_consolidation() {
         assert!(pods.len() >= 3 * REPLICAS - 1, "{pods:?}");
         println!("{} requests, answered by {} pods", answers.lines().count(), pods.len());
         assert_has(&geass.run("pools spending").ok(), "This is an estimate");
+        cluster.api.delete(kind::BUDGET, "shop");
         delete_and_wait(cluster, kind::POOL, "any");
         clients.delete_and_assert_nothing_is_left();
     });

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-const MAX_VALUES: usize = 4_000_000;
+pub(super) const MAX_VALUES: usize = 4_000_000;
 const MAX_DEPTH: usize = 64;
 
 pub fn objects(text: &str) -> Result<Vec<Value>, String> {

@@ -218,7 +218,7 @@ impl Files {
     }
 }
 
-fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
+pub(super) fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
     normalise(&mut object);
     serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
 }

@@ -3,6 +3,7 @@
 mod assume;
 mod documents;
 mod files;
+mod offers;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -145,8 +146,7 @@ impl Operation for Plan {
 
     async fn run(self, app: &App) -> Result<Report> {
         let now = self.at.unwrap_or_else(|| SystemClock.now());
-        let given =
-            self.offers.as_ref().map(|it| markets::from_file(&it.name, &it.text)).transpose()?;
+        let given = self.offers.as_ref().map(offers::read).transpose()?;
         let (objects, assumptions) = if self.files.is_empty() {
             let mut objects = app.kubernetes().await?.snapshot().await?;
             objects.markets = match given {

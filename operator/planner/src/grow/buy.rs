@@ -137,7 +137,7 @@ impl<'p, 'a> Buyer<'p, 'a> {
         });
         let problem = Problem { items, types: types.collect(), limits: self.limits() };
         let mut bins = mix::solve(&problem, effort);
-        self.keep_on_demand(&problem, &mut bins, on_demand.to_vec());
+        self.keep_on_demand(&problem, &mut bins, on_demand);
 
         let mut waiting = Vec::from_iter(members.into_iter().map(Vec::into_iter));
         let order = |bin: mix::Bin| {
@@ -173,31 +173,25 @@ impl<'p, 'a> Buyer<'p, 'a> {
         Limits { machines: self.pools.iter().map(Pool::machines_left).collect(), money }
     }
 
-    /// Turns spot machines into the cheapest on-demand ones that hold their pods.
-    fn keep_on_demand(&self, problem: &Problem, bins: &mut [mix::Bin], mut missing: Vec<usize>) {
-        bins.iter()
-            .map(|bin| &self.choices[bin.machine])
-            .filter(|it| !it.blank.machine.spot)
-            .for_each(|it| {
-                missing[it.pool] = missing[it.pool].saturating_sub(1);
-            });
-        for bin in bins {
-            let chosen = &self.choices[bin.machine];
-            if !chosen.blank.machine.spot || missing[chosen.pool] == 0 {
-                continue;
-            }
-            let stands_in = |at: &usize| {
-                let other = &self.choices[*at];
-                other.place == chosen.place
-                    && !other.blank.machine.spot
-                    && problem.holds(*at, &bin.load)
-            };
-            let others = (0..self.choices.len()).filter(stands_in);
-            if let Some(other) =
-                others.min_by(|a, b| self.choices[*a].weight.total_cmp(&self.choices[*b].weight))
-            {
-                missing[chosen.pool] -= 1;
-                bin.machine = other;
+    /// Turns spot machines into on-demand ones that hold their pods, where that adds least.
+    fn keep_on_demand(&self, problem: &Problem, bins: &mut [mix::Bin], on_demand: &[usize]) {
+        let is = |at: usize, pool: usize, spot: bool| {
+            self.choices[at].pool == pool && self.choices[at].blank.machine.spot == spot
+        };
+        for (pool, wanted) in on_demand.iter().enumerate() {
+            for _ in bins.iter().filter(|bin| is(bin.machine, pool, false)).count()..*wanted {
+                let spot = bins.iter().enumerate().filter(|(_, bin)| is(bin.machine, pool, true));
+                let changes = spot.flat_map(|(number, bin)| {
+                    let others = (0..self.choices.len())
+                        .filter(|at| is(*at, pool, false) && problem.holds(*at, &bin.load));
+                    others.map(move |at| {
+                        (self.choices[at].weight - self.choices[bin.machine].weight, number, at)
+                    })
+                });
+                let Some((_, number, machine)) = changes.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+                    break;
+                };
+                bins[number].machine = machine;
             }
         }
     }

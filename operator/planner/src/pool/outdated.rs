@@ -60,10 +60,10 @@ fn changed(
             != (&wanted.settings, wanted.address_type, &wanted.user_data_secret_ref)
             || (&own.kubelet, &own.agent, &own.registries_secret_ref)
                 != (&options.kubelet, &options.agent, &options.registries_secret_ref);
-    // A node that was made since has the newest version that it can get.
+
     let has_other_version = revision.zip(member.node).is_some_and(|(revision, (_, node))| {
         revision.version.as_ref().is_some_and(|it| *it != node.version && !node.version.is_empty())
-            && member.created_at() < Some(revision.since)
+            && member.created_at() < Some(revision.version_since)
     });
     [
         (!may_buy(spec, machine, markets), Outdated::Machine),

@@ -138,6 +138,9 @@ fn spot_falls_back_to_on_demand_and_keeps_a_floor() {
     let buys = |pool: Object| bought(&shop(pool.spec("spot: true"), &spot).and(web(6)).plan());
     assert_eq!(buys(sourced("p")), ["medium/spot", "medium/spot"]);
     assert_eq!(buys(sourced("p").spec("minOnDemandNodes: 1")), ["medium", "medium/spot"]);
+    let mut floored = shop(sourced("p").spec("spot: true, minOnDemandNodes: 1"), &spot).and(web(6));
+    floored.markets.push(market("cloud/two", &[("other", 4, 8, 0.05, json!({}))]));
+    assert_eq!(bought(&floored.plan()), ["medium/spot", "other"]);
     let set_aside = |until| {
         sourced("p").merged(json!({"status": {"setAside": [{"connectionRef": "cloud", "spot": true, "until": until, "message": ""}]}}))
     };

@@ -29,7 +29,7 @@ fn successor(member: Object) -> Object {
 
 #[test]
 fn each_change_outdates_a_node_and_other_changes_do_not() {
-    let revision = |version: &str, inherited: bool| json!({"status": {"revision": {"hash": "", "since": ago(MINUTE), "version": version, "inherited": inherited}}});
+    let revision = |version: &str, inherited: bool| json!({"status": {"revision": {"hash": "", "versionSince": ago(MINUTE), "version": version, "inherited": inherited}}});
     for (pool, why) in [
         (new_image(), Some(Outdated::Image)),
         (pool("p").spec("size: large"), Some(Outdated::Machine)),

@@ -1,0 +1,43 @@
+//! Offers from a file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use geass_model::{Offer, Offers};
+use geass_planner::Market;
+
+use super::documents::MAX_VALUES;
+use super::files::{File, typed};
+use crate::{Error, Result};
+
+/// A source that names no region may buy in all that the file has for its connection.
+pub(super) fn read(File { name, text }: &File) -> Result<Vec<Market>> {
+    let unusable = |why: String| {
+        Error::invalid(format!("cannot use {name}: {why}; give the JSON list of all sizes"))
+    };
+    if text.bytes().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
+        return Err(unusable(format!("it is over the limit of {MAX_VALUES} values")));
+    }
+    let list = serde_json::from_str(text).map_err(|error| error.to_string());
+    let offers: Vec<Offer> = list.and_then(typed).map_err(unusable)?;
+    let mut places = BTreeMap::<_, Offers>::new();
+    for (offer, number) in offers.into_iter().zip(1..) {
+        let size = &offer.size;
+        if size.id.is_empty() || size.vcpus == 0 || size.memory_mib == 0 {
+            return Err(unusable(format!("offer {number} needs an id, vcpus and memoryMiB")));
+        }
+        if size.full_hourly_price().is_some_and(|price| price < 0.0) {
+            return Err(unusable(format!("the price of {} is negative", size.id)));
+        }
+        places
+            .entry((offer.connection.clone(), offer.region.clone()))
+            .or_default()
+            .offers
+            .push(offer);
+    }
+    let market = |((connection, region), offers)| Market {
+        is_default: true,
+        ..Market::new(connection, region, None, Arc::new(offers))
+    };
+    Ok(places.into_iter().map(market).collect())
+}
