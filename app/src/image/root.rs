@@ -81,7 +81,7 @@ fn libraries(loader: &str, binary: &Path) -> Result<Vec<(String, Vec<u8>)>, Stri
     let listed =
         listed.map_err(|error| format!("cannot run its loader {loader}: {error}; {cure}"))?;
     if !listed.status.success() {
-        return Err(format!("{}; {cure}", String::from_utf8_lossy(&listed.stderr).trim()));
+        return Err(format!("its loader cannot list its libraries ({}); {cure}", listed.status));
     }
     let mut all = vec![(loader.to_owned(), read(Path::new(loader))?)];
     for line in String::from_utf8_lossy(&listed.stdout).lines() {

@@ -49,17 +49,19 @@ fn burst(seed: u64) -> (Vec<Value>, usize) {
     let load = services(&mut Rng::with_seed(seed), 6);
     for (number, ((cpu, memory), most)) in load.iter().enumerate() {
         let labels = json!({"app": format!("{name}-{number}")});
-        let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+        // Halved, or the largest would each have a machine, and leave room for any placement.
+        let requests =
+            json!({"cpu": format!("{}m", cpu / 2), "memory": format!("{}Mi", memory / 2)});
         let pod = json!({
             "nodeSelector": {"geass.dev/pool": name}, "tolerations": [{"key": "geass.dev/ephemeral", "operator": "Exists"}],
             "containers": [{"name": "app", "image": "app.invalid/app", "resources": {"requests": requests}}],
         });
         objects.push(json!({
             "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": labels["app"]},
-            "spec": {"replicas": most.div_ceil(2), "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+            "spec": {"replicas": most, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
         }));
     }
-    (objects, load.iter().map(|(_, most)| most.div_ceil(2)).sum())
+    (objects, load.iter().map(|(_, most)| most).sum())
 }
 
 pub fn settle_bursts() -> Result<()> {
@@ -68,7 +70,10 @@ pub fn settle_bursts() -> Result<()> {
     api.apply(&cloud.connection("cloud"))?;
     let _operator = geass.operator("");
     geass.run("connections store kubernetes").ok();
-    cluster.write("offers.json", &geass.run("sizes --all --region hel1 -o json").ok());
+    cluster.write(
+        "offers.json",
+        &geass.run("sizes --all --connection cloud --region hel1 -o json").ok(),
+    );
     let (objects, counts): (Vec<_>, Vec<_>) = (0..BURSTS).map(burst).unzip();
     let manifests = Vec::from_iter(objects.concat().iter().map(Value::to_string)).join("\n");
     cluster.write("bursts.json", &manifests);
