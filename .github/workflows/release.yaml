@@ -41,8 +41,8 @@ jobs:
           image="ghcr.io/${GITHUB_REPOSITORY,,}" version="${GITHUB_REF_NAME#v}"
           echo "$GH_TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
           docker buildx imagetools create --tag "$image:$version" "$image:$version-amd64" "$image:$version-arm64"
-          sed -i "s|^  repository: geass$|  repository: $image|" chart/values.yaml
-          helm package chart --destination dist
+          sed -i "s|^  repository: geass$|  repository: $image|" charts/geass/values.yaml
+          helm package charts/geass --destination dist
           helm push "dist/geass-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
       - run: |
           (cd dist && sha256sum -- * >../SHA256SUMS)

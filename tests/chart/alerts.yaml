@@ -1,5 +1,5 @@
 # For `promtool test rules`: each alert fires for the one series that is wrong.
-rule_files: [../../chart/files/alerts.yaml]
+rule_files: [../../charts/geass/files/alerts.yaml]
 evaluation_interval: 5m
 tests:
   - interval: 1m

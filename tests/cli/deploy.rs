@@ -45,7 +45,7 @@ fn rendered(namespace: &str, values: Value) -> Option<Result<BTreeMap<String, Va
     let arguments = [
         "template",
         "geass",
-        "chart",
+        "charts/geass",
         "--namespace",
         namespace,
         "--values",
@@ -62,7 +62,7 @@ fn the_chart_renders_what_the_manifests_command_prints() {
         !["Namespace", "Deployment"].iter().any(|kind| it.contains(&format!("\nkind: {kind}\n")))
     };
     let base = Vec::from_iter(printed.split("---\n").filter(is_fixed)).join("---\n");
-    let path = format!("{ROOT}/chart/files/base.yaml");
+    let path = format!("{ROOT}/charts/geass/files/base.yaml");
     if std::env::var_os("GEASS_UPDATE_DOCS").is_some() {
         fs::write(&path, &base).unwrap();
     }
@@ -117,7 +117,7 @@ fn each_alert_fires_for_what_it_names_and_the_dashboards_queries_parse() {
     };
     tested.unwrap();
     let dashboard: Value =
-        serde_json::from_slice(&fs::read(format!("{ROOT}/chart/files/dashboard.json")).unwrap())
+        serde_json::from_slice(&fs::read(format!("{ROOT}/charts/geass/files/dashboard.json")).unwrap())
             .unwrap();
     let targets = dashboard["panels"]
         .as_array()

@@ -64,9 +64,38 @@ pub(crate) const ALL: [(Sweep, &str, &str); 6] = [
 /// One fault, and what the caller does about it.
 #[derive(Clone, Copy)]
 struct Case {
-    fault: Option<(usize, Fault)>,
+    fault: Option<(Aim, Fault)>,
     reaction: Reaction,
 }
+
+/// The request that a fault strikes.
+#[derive(Clone, Copy)]
+enum Aim {
+    AfterRequests(usize),
+    /// At a shared account, the number of reads before a write depends on what else is there.
+    AfterWrites(usize),
+}
+
+impl Aim {
+    fn at(place: usize, sent: &[Access]) -> Self {
+        let is_write = |access: &&Access| **access == Access::Write;
+        match sent.get(place).filter(is_write) {
+            Some(_) => Self::AfterWrites(sent.iter().take(place).filter(is_write).count()),
+            None => Self::AfterRequests(place),
+        }
+    }
+}
+
+impl Case {
+    fn plan(self, harness: &Harness) {
+        match self.fault {
+            None => harness.wire.plan([]),
+            Some((Aim::AfterRequests(count), fault)) => harness.wire.plan([(count, fault)]),
+            Some((Aim::AfterWrites(count), fault)) => harness.wire.plan_write(count, fault),
+        }
+    }
+}
+
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reaction {
@@ -125,7 +154,7 @@ impl Sweep {
             chosen,
             CASE_MACHINES,
             |setup, (place, fault, (reaction, words))| {
-                let case = Case { fault: Some((place, fault)), reaction };
+                let case = Case { fault: Some((Aim::at(place, &sent), fault)), reaction };
                 let mut run = setup.run(async |harness| script(harness, case).await);
                 let case = format!("request {} is {fault}, and the caller {words}", place + 1);
                 run.verdict = in_case(run.verdict, case);
@@ -157,7 +186,7 @@ async fn until_the_fault(harness: &Harness, node: &Node, goal: Goal<'_>) -> Verd
 
 async fn create(harness: &Harness, case: Case, requests: &Mutex<Vec<Access>>) -> Verdict {
     let node = harness.node("web")?;
-    harness.wire.plan(case.fault);
+    case.plan(harness);
     if case.reaction == Reaction::GivesUp {
         until_the_fault(harness, &node, Goal::Exist(&node.request)).await?;
     } else {
@@ -184,7 +213,7 @@ async fn create(harness: &Harness, case: Case, requests: &Mutex<Vec<Access>>) ->
 async fn delete(harness: &Harness, case: Case, requests: &Mutex<Vec<Access>>) -> Verdict {
     let node = harness.node("web")?;
     harness.bring_up(&node).await?;
-    harness.wire.plan(case.fault);
+    case.plan(harness);
     if case.reaction == Reaction::GivesUp {
         // The harness then cleans up by `list` and `delete` alone, and audits.
         let place = Place::from(&node.request);

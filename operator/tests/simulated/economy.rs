@@ -192,8 +192,8 @@ async fn the_metrics_have_all_that_the_alerts_and_the_dashboard_read_and_go_with
         assert!(text.lines().any(|it| it == line), "{line}\n{text}");
     }
     let read = concat!(
-        include_str!("../../../chart/files/alerts.yaml"),
-        include_str!("../../../chart/files/dashboard.json")
+        include_str!("../../../charts/geass/files/alerts.yaml"),
+        include_str!("../../../charts/geass/files/dashboard.json")
     );
     let words = read.split(|it: char| !it.is_ascii_lowercase() && it != '_');
     let source = include_str!("../../src/metrics.rs");

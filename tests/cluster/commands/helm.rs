@@ -25,7 +25,7 @@ fn helm_installs_and_upgrades_and_uninstalls_only_once_nothing_bills() {
         let get = |line: &str| api.kubectl(&Vec::from_iter(line.split(' ')), "");
         let replicas =
             || get("get deployment geass-operator -n geass-system -o jsonpath={.spec.replicas}");
-        helm("install geass chart --create-namespace").unwrap();
+        helm("install geass charts/geass --create-namespace").unwrap();
         user.geass.log_operator_in();
         let _operator = user.geass.operator("");
         user.init();
@@ -33,7 +33,7 @@ fn helm_installs_and_upgrades_and_uninstalls_only_once_nothing_bills() {
         user.ok("pools create fixed -c work --size cx23 --min 1 --max 1");
         api.wait(kind::POOL, "fixed", |pool| pool["status"]["readyNodes"] == 1);
 
-        helm("upgrade geass chart --set replicas=2 --set drivers.pullSecret=a --set cloudTokens[0].name=a,cloudTokens[0].audience=b --set monitoring.dashboard=true").unwrap();
+        helm("upgrade geass charts/geass --set replicas=2 --set drivers.pullSecret=a --set cloudTokens[0].name=a,cloudTokens[0].audience=b --set monitoring.dashboard=true").unwrap();
         assert_eq!(replicas().unwrap(), "2");
         helm("uninstall geass").unwrap_err();
         assert_eq!((replicas().unwrap().as_str(), cloud.billing().len()), ("2", 1));
