@@ -45,6 +45,19 @@ impl App {
         Self { home: Some(home), ..self.clone() }
     }
 
+    /// The same, for another cluster.
+    pub(crate) fn with_target(&self, target: kubernetes::Target) -> Self {
+        Self { target, kubernetes: Arc::default(), ..self.clone() }
+    }
+
+    /// The same, with the local connections.
+    pub(crate) fn local(&self) -> Self {
+        self.with_target(kubernetes::Target {
+            store: Some(ConnectionStore::Local),
+            ..Default::default()
+        })
+    }
+
     pub fn home(&self) -> Result<Home> {
         let home = self.home.clone().map_or_else(Home::from_environment, Ok)?;
         Ok(home.with_changes(self.changes.clone()))

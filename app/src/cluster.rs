@@ -68,6 +68,25 @@ impl Operation for Init {
 }
 
 impl Init {
+    /// A request that changes nothing.
+    pub(crate) fn named(name: Name) -> Self {
+        Self {
+            name,
+            server_url: None,
+            token: None,
+            distribution: None,
+            join_script: None,
+            leave_script: None,
+            version: None,
+            allow_unencrypted: None,
+            multi_site: None,
+            firewall_connection: None,
+            firewall_target: None,
+            firewall_region: None,
+            identity: None,
+        }
+    }
+
     async fn create(&self, kubernetes: &Kubernetes) -> Result<GeassCluster> {
         let mut cluster = GeassCluster::new(self.name.as_str(), ClusterSpec::default());
         self.apply(&mut cluster.spec)?;

@@ -27,6 +27,12 @@ pub enum Code {
     /// The subject is the operator's namespace.
     OperatorTimeout(String),
     UnknownCluster,
+    ClusterExists(String),
+    /// That operation on the cluster, sent again, goes on with it.
+    ClusterUnfinished {
+        cluster: String,
+        operation: &'static str,
+    },
 
     UnknownConnection,
     ConnectionExists(String),

@@ -1,5 +1,6 @@
 //! What an operation is about to do, for a person to agree to.
 
+use geass_model::Size;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -31,6 +32,24 @@ pub enum Effect {
     DeleteMachine {
         machine: String,
     },
+    CreateCluster(Box<ClusterPlan>),
+    UpgradeCluster {
+        name: String,
+        from: String,
+        to: String,
+        /// The operator's.
+        image: String,
+        /// Those that are replaced.
+        nodes: Vec<Departure>,
+    },
+    DeleteCluster {
+        name: String,
+        machines: Vec<String>,
+        /// The address of the user's server, from which K3s and its data are removed.
+        own_server: Option<String>,
+        /// Those of storage drivers, whose disks Geass did not make and does not delete.
+        volumes: Vec<String>,
+    },
     UpdatePool {
         name: String,
         cluster: String,
@@ -58,6 +77,39 @@ pub enum Effect {
         teardown: Teardown,
         ignore_disruption_budgets: bool,
     },
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterPlan {
+    pub name: String,
+    pub cloud: String,
+    pub region: Option<String>,
+    /// `None` is the stable release of K3s.
+    pub version: Option<String>,
+    pub servers: u8,
+    pub server_size: Option<Size>,
+    /// Or the address of the user's own.
+    pub own_server: Option<String>,
+    /// What the servers let in from outside, as `PORT/PROTOCOL=CIDR`.
+    pub open: Vec<String>,
+    pub pool: String,
+    pub min_nodes: u32,
+    pub max_nodes: u32,
+    /// `None` where Geass chooses.
+    pub pool_size: Option<String>,
+    /// `None` where the cloud states no prices.
+    pub monthly: Option<MonthlyCost>,
+}
+
+/// List prices for 730 hours, with addresses and disks, and without tax or traffic.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MonthlyCost {
+    pub at_first: f64,
+    /// With the pool full of its dearest size.
+    pub at_most: f64,
+    pub currency: String,
 }
 
 /// A node that goes.

@@ -5,6 +5,7 @@ mod app;
 pub mod catalogue;
 pub mod changes;
 pub mod cluster;
+pub mod clusters;
 mod code;
 pub mod connections;
 pub mod consent;
@@ -25,6 +26,7 @@ pub mod offers;
 mod operation;
 pub mod placement;
 pub mod pools;
+pub mod rotation;
 pub mod ssh;
 pub mod store;
 

@@ -51,6 +51,16 @@ impl Advisor {
                 format!("Is the operator running? See `kubectl -n {namespace} get pods`.")
             }
             Code::UnknownCluster => "`geass operator init` makes the cluster.".into(),
+            Code::ClusterExists(it) => format!(
+                "Change it with `geass clusters upgrade {it}` or `geass pools update`, or choose another name."
+            ),
+            Code::ClusterUnfinished { cluster, operation: "create" } => format!(
+                "Its machines may bill. Go on with `geass clusters create {cluster}`, or give up with \
+                 `geass clusters delete {cluster}`."
+            ),
+            Code::ClusterUnfinished { cluster, operation } => {
+                format!("Go on with `geass clusters {operation} {cluster}`.")
+            }
             Code::UnknownConnection => format!("Add one with {}.", connections("add", "NAME")),
             Code::ConnectionExists(it) => {
                 format!("Change it with {}, or choose another name.", connections("update", it))

@@ -1,15 +1,15 @@
 //! Shows what an operation is about to do, and asks.
 
 use geass_app::Result;
-use geass_app::consent::{Departure, Effect, Teardown, Upgrade};
+use geass_app::consent::{ClusterPlan, Departure, Effect, Teardown, Upgrade};
 
 use crate::input;
-use crate::output::{joined, note, optional, printable, table};
+use crate::output::{details, joined, note, optional, printable, table};
 
 /// Goes on only with `--yes`, or a yes at the keyboard.
 pub async fn ask(effect: &Effect, yes: bool) -> Result<()> {
-    let (details, question) = describe(effect);
-    details.into_iter().for_each(note);
+    let (lines, question) = describe(effect);
+    lines.into_iter().for_each(note);
     input::require_consent(yes, &question).await
 }
 
@@ -45,6 +45,36 @@ pub fn describe(effect: &Effect) -> (Vec<String>, String) {
         Effect::DeleteMachine { machine } => {
             format!("Delete {machine} with its disk? This cannot be undone.")
         }
+        Effect::CreateCluster(plan) => {
+            lines.push(describe_plan(plan));
+            format!("Create the cluster {}?", plan.name)
+        }
+        Effect::UpgradeCluster { name, from, to, image, .. } if from == to => {
+            format!("Upgrade the operator of {name} to {image}?")
+        }
+        Effect::UpgradeCluster { name, from, to, image, nodes } => {
+            lines.extend(nodes_table(nodes));
+            format!(
+                "Upgrade {name} from {from} to {to}, with the operator {image}? The servers restart one \
+                 at a time. Then the pools' nodes ({}) are replaced, each deleted with its disk, unless a \
+                 volume or a pod keeps it.",
+                nodes.len()
+            )
+        }
+        Effect::DeleteCluster { name, machines, own_server, volumes } => {
+            lines.extend(list('-', machines));
+            lines.extend(
+                own_server.iter().map(|it| format!("K3s and all its data are removed from {it}.")),
+            );
+            if !volumes.is_empty() {
+                lines.push("These volumes are a storage driver's. A disk at a cloud stays and bills, unless you delete its claim first:".into());
+                lines.extend(list('!', volumes));
+            }
+            format!(
+                "Delete the cluster {name}, with its machines ({}) and their disks? This cannot be undone.",
+                machines.len()
+            )
+        }
         Effect::UpdatePool { name, cluster, count, nodes, teardown } => {
             lines.extend(nodes_table(nodes));
             format!(
@@ -72,6 +102,38 @@ pub fn describe(effect: &Effect) -> (Vec<String>, String) {
         }
     };
     (lines, printable(&question))
+}
+
+fn describe_plan(plan: &ClusterPlan) -> String {
+    let bought = plan.server_size.as_ref().map(|size| match size.memory_mib {
+        0 => format!("{} of {}", plan.servers, size.id),
+        mib => format!(
+            "{} of {} ({} vCPUs, {:.0} GiB)",
+            plan.servers,
+            size.id,
+            size.vcpus,
+            mib as f64 / 1024.0
+        ),
+    });
+    let size = plan.pool_size.as_deref().unwrap_or("the cheapest sizes for the pods");
+    let price = plan.monthly.as_ref().map(|it| {
+        let (first, most, currency) = (it.at_first, it.at_most, &it.currency);
+        format!("about {first:.2} {currency} at first, and at most {most:.2} {currency}, at list prices without tax or traffic")
+    });
+    details([
+        ("Cloud", joined([&plan.cloud].into_iter().chain(&plan.region))),
+        ("K3s", plan.version.clone().unwrap_or_else(|| "its stable release".into())),
+        (
+            "Servers",
+            bought.unwrap_or_else(|| format!("your own, {}", optional(plan.own_server.as_ref()))),
+        ),
+        ("Open there", joined(plan.open.iter().map(|it| it.replace('=', " from ")))),
+        (
+            "Pool",
+            format!("{}, {} to {} nodes of {size}", plan.pool, plan.min_nodes, plan.max_nodes),
+        ),
+        ("Each month", price.unwrap_or_else(|| "not known: the cloud states no prices".into())),
+    ])
 }
 
 fn list(sign: char, permissions: &[String]) -> impl Iterator<Item = String> {

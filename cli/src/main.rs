@@ -32,6 +32,7 @@ use crate::output::{Format, Output};
 #[command(after_help = "Examples:
   geass demo
   geass connections add work --provider hetzner --credential-file token=./token.txt
+  geass clusters create prod --connection work
   geass machines create web-1 --connection work --size cx23 --wait
 
 Local state is in GEASS_HOME, or else in the XDG folders.")]
@@ -107,7 +108,8 @@ mod tests {
     fn every_command_that_writes_takes_dry_run() {
         const READ_ONLY: &str = "providers, sizes, regions, images, completions, connections list, connections show, \
             machines get, machines list, drivers inspect, drivers list, operator manifests, \
-            pools list, pools show, pools plan, pools spending, doctor, nodes list, nodes show";
+            pools list, pools show, pools plan, pools spending, doctor, clusters list, clusters show, \
+            clusters kubeconfig, nodes list, nodes show";
         // They serve, test or generate files until they end, and ask for no change to preview.
         const TOOLS: &str =
             "serve, operator run, sim serve, demo, conformance, drivers build, man, operator image";

@@ -32,6 +32,7 @@ pub use cluster::default_identity;
 pub use drivers::{Drivers, OutsideDrivers};
 pub use metrics::Metrics;
 pub use network::{Refusal, check_network};
+pub use node::only_joins_agents;
 pub use operator::{Operator, Parts};
 
 /// Of its Deployment, service account, lease and field manager.

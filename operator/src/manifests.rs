@@ -9,7 +9,7 @@ const GROUP: &str = "geass.geass.dev";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const PORT: u16 = 8080;
 /// The ConfigMap of outside drivers' references and trusted keys. It need not exist.
-const DRIVERS: &str = "geass-drivers";
+pub const DRIVERS: &str = "geass-drivers";
 
 pub struct Installation<'a> {
     pub namespace: &'a str,
@@ -20,6 +20,11 @@ pub struct Installation<'a> {
 }
 
 impl Installation<'_> {
+    /// The arguments for a driver in the ConfigMap that may have a built-in one's id.
+    pub fn flags_for_driver(id: &str) -> [String; 2] {
+        ["--replace-built-in".to_owned(), id.to_owned()]
+    }
+
     /// In an order in which they can be applied.
     pub fn objects(&self) -> Vec<Value> {
         let mut objects: Vec<_> = definitions().iter().map(|it| json!(it)).collect();

@@ -116,9 +116,10 @@ fn each_alert_fires_for_what_it_names_and_the_dashboards_queries_parse() {
         return;
     };
     tested.unwrap();
-    let dashboard: Value =
-        serde_json::from_slice(&fs::read(format!("{ROOT}/charts/geass/files/dashboard.json")).unwrap())
-            .unwrap();
+    let dashboard: Value = serde_json::from_slice(
+        &fs::read(format!("{ROOT}/charts/geass/files/dashboard.json")).unwrap(),
+    )
+    .unwrap();
     let targets = dashboard["panels"]
         .as_array()
         .unwrap()

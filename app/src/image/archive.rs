@@ -87,9 +87,16 @@ impl Image {
         Ok(Self { layer, config, manifest: manifest.to_string().into_bytes() })
     }
 
-    /// In OCI's layout and in Docker's at once, as `docker save` writes it. A file that is there is
-    /// replaced only by a whole one.
+    /// A file that is there is replaced only by a whole one.
     pub fn save(&self, name: &str, path: &Path) -> io::Result<()> {
+        let folder =
+            path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let draft = self.write(name, tempfile::NamedTempFile::new_in(folder)?)?;
+        draft.persist(path).map(drop).map_err(|it| it.error)
+    }
+
+    /// In OCI's layout and in Docker's at once, as `docker save` writes it.
+    pub fn write<W: Write>(&self, name: &str, to: W) -> io::Result<W> {
         let blobs = [&self.manifest, &self.config, &self.layer];
         let paths = blobs.map(|blob| format!("blobs/{}", registry::digest(blob).replace(':', "/")));
         let mut entry = descriptor(MANIFEST_TYPE, &self.manifest);
@@ -107,11 +114,6 @@ impl Image {
         let files = lists.iter().map(|(path, content)| (*path, content.as_bytes()));
         let files =
             files.chain(paths.iter().zip(blobs).map(|(path, blob)| (path.as_str(), &blob[..])));
-        let folder =
-            path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        pack(tempfile::NamedTempFile::new_in(folder)?, files)?
-            .persist(path)
-            .map(drop)
-            .map_err(|it| it.error)
+        pack(to, files)
     }
 }

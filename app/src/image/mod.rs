@@ -3,10 +3,12 @@
 mod archive;
 mod root;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use geass_host::registry::{self, Reference};
 use geass_host::transport::HttpTransport;
+use geass_model::Arch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +37,35 @@ pub struct Built {
     pub image: String,
     /// Of the manifest.
     pub digest: String,
-    pub architecture: &'static str,
+    pub architecture: Arch,
     pub file: Option<PathBuf>,
+}
+
+fn failed(error: std::io::Error) -> Error {
+    Error::new(Kind::System, format!("cannot write the image: {error}"))
+}
+
+fn build(binary: &Path) -> Result<(Image, Arch)> {
+    let unusable = |why| Error::invalid(format!("cannot use {}: {why}", binary.display()));
+    let root = root::Root::of(binary).map_err(unusable)?;
+    Ok((Image::new(&root).map_err(failed)?, root.architecture))
+}
+
+/// An archive for a server to import.
+pub(crate) struct Packed {
+    /// It changes with the content, and leads to no registry.
+    pub name: String,
+    pub arch: Arch,
+    pub archive: Arc<[u8]>,
+}
+
+impl Packed {
+    pub fn of(binary: &Path) -> Result<Self> {
+        let (image, arch) = build(binary)?;
+        let digest = registry::digest(&image.manifest).replace("sha256:", "");
+        let name = format!("localhost/geass:{digest:.12}");
+        Ok(Self { archive: image.write(&name, Vec::new()).map_err(failed)?.into(), name, arch })
+    }
 }
 
 impl Operation for Build {
@@ -45,11 +74,7 @@ impl Operation for Build {
     async fn run(self, app: &App) -> Result<Built> {
         let name = archive::full_name(&self.name)?;
         let target = self.push.as_deref().map(str::parse::<Reference>).transpose()?;
-        let root = root::Root::of(&self.binary).map_err(|why| {
-            Error::invalid(format!("cannot use {}: {why}", self.binary.display()))
-        })?;
-        let failed = |error| Error::new(Kind::System, format!("cannot write the image: {error}"));
-        let image = Image::new(&root).map_err(failed)?;
+        let (image, architecture) = build(&self.binary)?;
         if let Some(path) = &self.file {
             image.save(&name, path).map_err(failed)?;
         }
@@ -66,7 +91,7 @@ impl Operation for Build {
         Ok(Built {
             image: pushed.map_or(self.name, |it| it.to_string()),
             digest: registry::digest(&image.manifest),
-            architecture: root.architecture,
+            architecture,
             file: self.file,
         })
     }

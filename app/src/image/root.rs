@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use geass_host::pem::Pem;
+use geass_model::Arch;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, Endianness, Object};
 
@@ -17,7 +18,7 @@ pub(super) const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const MAX_PROGRAM_BYTES: u64 = 1 << 30;
 
 pub(super) struct Root {
-    pub architecture: &'static str,
+    pub architecture: Arch,
     /// By absolute path.
     pub files: BTreeMap<String, Vec<u8>>,
 }
@@ -33,8 +34,8 @@ impl Root {
             "it is no 64-bit Linux program; give a `geass` that was built for the nodes";
         let elf = ElfFile64::<Endianness>::parse(&*program).map_err(|_| not_linux)?;
         let architecture = match elf.architecture() {
-            Architecture::X86_64 => "amd64",
-            Architecture::Aarch64 => "arm64",
+            Architecture::X86_64 => Arch::Amd64,
+            Architecture::Aarch64 => Arch::Arm64,
             other => return Err(format!("it is for {other:?}, and nodes are amd64 or arm64")),
         };
         let mut headers = elf.elf_program_headers().iter();

@@ -4,8 +4,12 @@ use std::fmt::Debug;
 
 use geass_model::{ErrorKind, unknown_name};
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
-use k8s_openapi::api::core::v1::{Node, Secret};
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, Secret};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+    PostParams, Preconditions,
+};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,6 +51,8 @@ namespaced! {
     GeassCluster: "cluster",
     GeassNode: "node",
     GeassNodePool: "pool",
+    Deployment: "Deployment",
+    Pod: "pod",
     Secret: "Secret",
 }
 
@@ -58,7 +64,30 @@ impl Object for Node {
     }
 }
 
+impl Object for PersistentVolume {
+    const NOUN: &'static str = "volume";
+
+    fn api(kubernetes: &Kubernetes) -> Api<Self> {
+        Api::all(kubernetes.client.clone())
+    }
+}
+
 impl Kubernetes {
+    /// A server-side apply of one of Geass's own manifests.
+    pub(crate) async fn apply(&self, object: &Value) -> Result<()> {
+        self.changes.end_dry_run()?;
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let (group, version) =
+            text("/apiVersion").rsplit_once('/').unwrap_or(("", text("/apiVersion")));
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
+        let api: Api<DynamicObject> = match text("/metadata/namespace") {
+            "" => Api::all_with(self.client.clone(), &kind),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &kind),
+        };
+        let how = PatchParams::apply(FIELD_MANAGER).force();
+        self.call(api.patch(text("/metadata/name"), &how, &Patch::Apply(object))).await.map(drop)
+    }
+
     pub async fn list<K: Object>(&self) -> Result<Vec<K>> {
         self.list_as(&K::api(self), |object| object).await
     }

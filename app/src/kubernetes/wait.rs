@@ -74,7 +74,7 @@ impl Kubernetes {
     }
 
     /// `None` once the object is gone, even if a later one has its name.
-    async fn follow<K: Object>(
+    pub(crate) async fn follow<K: Object>(
         &self,
         object: &K,
         default_limit: Duration,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use geass_machines::Wait;
-use geass_model::ErrorKind;
+use geass_model::{Error, ErrorKind};
 use tokio::time::{Instant, sleep};
 
 use crate::{Observer, Result};
@@ -31,9 +31,30 @@ impl Backoff {
 
     /// Pauses before the next step, or gives back the error that is not worth one.
     pub async fn retry(&mut self, wait: Wait, name: &str, observer: &dyn Observer) -> Result<()> {
-        let pause = wait.pause(self.next);
+        let error = if let Wait::Error(_, error) = &wait { Some(error) } else { None };
+        self.pause(wait.pause(self.next), error, &format!("{name}: {wait}"), observer).await
+    }
+
+    /// The same for a call that is no step of a machine.
+    pub async fn retry_call(
+        &mut self,
+        error: &Error,
+        what: &str,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let pause = self.next.max(error.retry_after.unwrap_or_default());
+        self.pause(pause, Some(error), &format!("{what}: {error}"), observer).await
+    }
+
+    async fn pause(
+        &mut self,
+        pause: Duration,
+        error: Option<&Error>,
+        reason: &str,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         self.next = next_pause(self.next);
-        if let Wait::Error(_, error) = &wait {
+        if let Some(error) = error {
             let will_pass = error.kind == ErrorKind::Throttled
                 || (error.kind == ErrorKind::OutcomeUnknown && error.retry_after.is_some());
             self.failures += u32::from(!will_pass);
@@ -44,7 +65,7 @@ impl Backoff {
         } else {
             self.failures = 0;
         }
-        observer.waiting(&format!("{name}: {wait}"));
+        observer.waiting(reason);
         sleep(pause).await;
         Ok(())
     }
@@ -53,7 +74,6 @@ impl Backoff {
 #[cfg(test)]
 mod tests {
     use geass_machines::Call;
-    use geass_model::Error;
 
     use super::*;
 

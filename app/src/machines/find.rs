@@ -18,7 +18,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn of(entry: &Entry) -> Self {
+    pub(crate) fn of(entry: &Entry) -> Self {
         let (place, record) = (Place::from(&entry.request), entry.record.clone());
         Self { place, record, twins: Twins::Delete, is_journaled: true }
     }

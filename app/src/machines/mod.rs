@@ -21,9 +21,10 @@ pub use self::find::Target;
 pub use self::firewalls::FIREWALL_PATIENCE;
 pub use self::operations::{Create, Created, Delete, Get, List, Scope};
 pub use self::order::{OpenPort, Order};
-use crate::store::{Journal, Slot};
+use crate::store::{Journal, SavedConnection, Slot};
 use crate::{App, Code, Error, Observer, Result};
 
+const RETRY_LIMIT: Duration = Duration::from_secs(600);
 const LOCK_POLL: Duration = Duration::from_millis(25);
 
 pub struct Machines {
@@ -41,8 +42,12 @@ pub struct Machines {
 
 impl Machines {
     pub fn open(app: &App, name: &Name) -> Result<Self> {
-        let saved = app.home()?.connections().get(name)?;
-        let connection = app.connect(name, &saved)?;
+        Self::of(app, name, &app.home()?.connections().get(name)?)
+    }
+
+    /// For a connection that need not be in the store. `name` is that of its journal.
+    pub(crate) fn of(app: &App, name: &Name, saved: &SavedConnection) -> Result<Self> {
+        let connection = app.connect(name, saved)?;
         Ok(Self {
             name: name.clone(),
             journal: app.home()?.journal(&connection.manifest().id, name),
@@ -52,6 +57,27 @@ impl Machines {
             by_id: Mutex::default(),
             finishing: Mutex::default(),
         })
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Repeats a call that is safe to repeat, while its failure is temporary.
+    pub(crate) async fn patiently<T, F: Future<Output = geass_model::Result<T>>>(
+        &self,
+        what: &str,
+        call: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut backoff = backoff::Backoff::new(RETRY_LIMIT);
+        loop {
+            match call().await {
+                Err(error) if error.kind.is_temporary() => {
+                    backoff.retry_call(&error, what, &*self.observer).await?
+                }
+                ended => return Ok(ended?),
+            }
+        }
     }
 
     /// Fails if the credentials have changed, and see none of the journal's machines.
@@ -101,7 +127,7 @@ impl Machines {
         Ok(machines)
     }
 
-    fn regions(&self, cluster: &Name) -> Result<Vec<String>> {
+    pub(crate) fn regions(&self, cluster: &Name) -> Result<Vec<String>> {
         let default = self.connection.default_region().map(str::to_owned);
         Ok(self.journal.regions(cluster)?.into_iter().chain(default).collect())
     }

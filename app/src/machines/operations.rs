@@ -218,13 +218,8 @@ impl Create {
         }
         // The journal is JSON, which cannot hold a path that is not text.
         let identity_file = identity_file.filter(|path| path.to_str().is_some());
-        Ok(Order {
-            request,
-            open_ports: self.open_ports,
-            own_user_data: self.user_data,
-            identity_file,
-            caller_labels: None,
-        })
+        let (open_ports, own_user_data) = (self.open_ports, self.user_data);
+        Ok(Order { open_ports, own_user_data, identity_file, ..Order::new(request) })
     }
 }
 

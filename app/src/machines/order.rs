@@ -11,15 +11,15 @@ use geass_model::firewall::{Firewall, PortRange, Rule, Source};
 use geass_model::{Cidr, CreateRequest, Manifest};
 use ring::digest::{SHA256, digest};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::ssh::new_key_pair;
 use crate::store::Entry;
 use crate::{Error, Result};
 
 /// Ports to let in, written as `PORT[/PROTOCOL][=CIDR]`. With no network, they are open to anywhere.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
 #[schemars(with = "String")]
 pub struct OpenPort(pub(crate) Rule);
 
@@ -40,6 +40,15 @@ impl TryFrom<String> for OpenPort {
     }
 }
 
+impl From<OpenPort> for String {
+    fn from(OpenPort(Rule { ports, source }): OpenPort) -> Self {
+        match source {
+            Source::Network(network) => format!("{ports}={network}"),
+            Source::Cluster => format!("{ports}=cluster"),
+        }
+    }
+}
+
 /// The machine that a user wants.
 pub struct Order {
     /// Its user data is written here, around a new host key.
@@ -50,9 +59,22 @@ pub struct Order {
     pub identity_file: Option<PathBuf>,
     /// Set for a caller that has written the request's user data itself, with the labels that it sent.
     pub caller_labels: Option<BTreeMap<String, String>>,
+    /// Set for a Kubernetes node, which filters for itself whatever its cloud does not.
+    pub node_firewall: Option<Firewall>,
 }
 
 impl Order {
+    pub fn new(request: CreateRequest) -> Self {
+        Self {
+            request,
+            open_ports: Vec::new(),
+            own_user_data: None,
+            identity_file: None,
+            caller_labels: None,
+            node_firewall: None,
+        }
+    }
+
     /// With its region and settings fixed, so that later defaults cannot change a repeat.
     pub(super) fn entry(&self, connection: &Connection) -> Result<Entry> {
         let (manifest, mut request) = (connection.manifest(), self.request.clone());
@@ -61,7 +83,13 @@ impl Order {
         let mut boot = FirstBoot::new(request.name.clone());
         boot.authorized_keys.clone_from(&request.authorized_keys);
         boot.host_key = host_key.as_ref().map(|key| HostKey::new(&key.private, &key.public));
-        let cloud = manifest.user_data_for(&request);
+        let cloud = match &self.node_firewall {
+            Some(Firewall { rules, .. }) => {
+                let filter = manifest.node_filter(&request.settings, request.private_address);
+                manifest.user_data_with(filter, rules, request.private_address)
+            }
+            None => manifest.user_data_for(&request),
+        };
         request.user_data = match &self.own_user_data {
             _ if self.caller_labels.is_some() => {
                 with_first_boot_commands(&cloud, &request.user_data)?
@@ -88,6 +116,9 @@ impl Order {
 
     /// A firewall that is named after its rules, so that no create changes who reaches another machine.
     fn firewall(&self, manifest: &Manifest) -> Result<Option<Firewall>> {
+        if self.node_firewall.is_some() {
+            return Ok(self.node_firewall.clone());
+        }
         let is_users = manifest.leaves_firewall_to_user(&self.request.settings);
         let takes_rules = !is_users && (manifest.firewall.is_some() || manifest.user_data.firewall);
         if !takes_rules && !self.open_ports.is_empty() {
@@ -102,10 +133,7 @@ impl Order {
             return Ok(None);
         }
         let rules = rules(&self.request, &self.open_ports);
-        let lines = rules.iter().map(|Rule { ports, source }| match source {
-            Source::Network(network) => format!("{ports}={network}\n"),
-            Source::Cluster => format!("{ports}=cluster\n"),
-        });
+        let lines = rules.iter().map(|rule| String::from(OpenPort(*rule)) + "\n");
         let hash = hex::encode(digest(&SHA256, lines.collect::<String>().as_bytes()));
         let name = format!("rules-{hash:.12}").parse()?;
         Ok(Some(Firewall { name: Some(name), rules: rules.into_iter().collect() }))

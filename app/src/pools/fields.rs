@@ -2,8 +2,8 @@
 
 use geass_model::Name;
 use geass_resources::{
-    Autoscaling, BudgetWindow, CloudSpec, Disruption, NodeCount, OrphanPolicy, PoolSpec, Schedule,
-    Source, Storage,
+    Autoscaling, BudgetWindow, CloudSpec, Disruption, GeassNodePool, NodeCount, OrphanPolicy,
+    PoolSpec, Schedule, Source, Storage,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -124,6 +124,14 @@ impl PoolEdit {
 
     pub(super) fn concerns_an_inventory(&self) -> bool {
         self.inventory.is_some() || !self.login.is_empty()
+    }
+
+    /// The spec that it gives a new pool at a cloud, if that is valid.
+    pub(crate) fn check_new(&self, name: &str) -> Result<PoolSpec> {
+        let mut pool = GeassNodePool::new(name.parse::<Name>()?.as_str(), PoolSpec::new(0));
+        self.apply(&mut pool.spec)?;
+        pool.check().map_err(|why| Error::invalid(format!("the pool: {why}")))?;
+        Ok(pool.spec)
     }
 
     /// All but the inventory.

@@ -21,6 +21,7 @@ pub use self::choosing::RequirementsEdit;
 pub use self::delete::Delete;
 pub use self::edit::{Create, Update};
 pub use self::fields::{AutoscalingEdit, DisruptionEdit, PoolEdit};
+pub(crate) use self::roll::roll_agreed;
 pub use self::roll::{Roll, Rolling};
 pub use self::spending::{Estimate, SetCap, Spending, SpendingRow};
 pub use self::view::{List, Pool, PoolDetails, Show};

@@ -102,6 +102,18 @@ impl Operation for Roll {
     }
 }
 
+/// Marks those of the nodes that are still there, for a caller who has the user's consent.
+pub(crate) async fn roll_agreed(app: &App, names: &[Name]) -> Result<()> {
+    let kubernetes = app.kubernetes().await?;
+    for name in names {
+        if let Some(node) = kubernetes.find::<GeassNode>(name.as_str()).await? {
+            let time = after_all_of(&[&node]).to_string();
+            kubernetes.annotate::<GeassNode>(name.as_str(), marks::ROLL_BEFORE, &time).await?;
+        }
+    }
+    Ok(())
+}
+
 /// In whole seconds, as creation times are, and right even if this computer's clock is behind.
 fn after_all_of(members: &[&GeassNode]) -> Timestamp {
     let now = Timestamp::from_millis(SystemClock.now().as_millis() / 1000 * 1000);

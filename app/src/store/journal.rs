@@ -141,6 +141,14 @@ impl Journal {
         self.change(|places| places.clusters.entry(cluster.clone()).or_default().extend(region))
     }
 
+    /// Only once nothing of it is left at the cloud.
+    pub fn forget_cluster(&self, cluster: &Name) -> Result<()> {
+        if !self.places()?.clusters.contains_key(cluster) {
+            return Ok(());
+        }
+        self.change(|places| drop(places.clusters.remove(cluster)))
+    }
+
     pub fn credentials(&self) -> Option<String> {
         self.places().ok()?.credentials
     }
@@ -168,6 +176,16 @@ impl Journal {
 
     pub fn unused_firewalls(&self) -> Vec<UnusedFirewall> {
         self.places().unwrap_or_default().firewalls
+    }
+
+    pub fn note_unused_firewall(&self, firewall: &UnusedFirewall) -> Result<()> {
+        if self.unused_firewalls().contains(firewall) {
+            return Ok(());
+        }
+        self.change(|places| {
+            places.firewalls.retain(|it| !it.is_same(firewall));
+            places.firewalls.push(firewall.clone());
+        })
     }
 
     /// Forgets the firewall, or keeps it as one whose removal has been waited for.
@@ -242,12 +260,8 @@ impl Slot {
         if entry.record.written || entry.record.machine.is_some() {
             self.journal.remember(&self.cluster, entry.request.region.clone())?;
         }
-        let firewall = UnusedFirewall::of(&entry.request);
-        if entry.record.may_bill() && !self.journal.unused_firewalls().contains(&firewall) {
-            self.journal.change(|places| {
-                places.firewalls.retain(|it| !it.is_same(&firewall));
-                places.firewalls.push(firewall);
-            })?;
+        if entry.record.may_bill() {
+            self.journal.note_unused_firewall(&UnusedFirewall::of(&entry.request))?;
         }
         let id = entry.record.id().unwrap_or_default();
         self.journal.note_gone(&self.cluster, [self.name.to_string(), id.to_owned()])?;

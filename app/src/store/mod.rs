@@ -1,5 +1,6 @@
 //! The local store. `docs/command-line.md` gives its layout and formats.
 
+mod clusters;
 mod connections;
 mod drivers;
 mod file;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 use geass_model::Name;
 
+pub use clusters::{ClusterFile, ClusterLock, Clusters};
 pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
 
@@ -53,6 +55,10 @@ impl Home {
 
     pub fn connections(&self) -> Connections {
         Connections::new(self.root.join("connections"), self.locks.under("connections"))
+    }
+
+    pub fn clusters(&self) -> Clusters {
+        Clusters::new(self.root.join("clusters"), self.locks.under("clusters"))
     }
 
     /// A name that is later given to a connection to another provider starts with an empty journal.

@@ -137,13 +137,7 @@ impl Tour<'_> {
         let mut request = CreateRequest::new("demo-1".parse()?, cluster.clone(), info.size);
         request.settings = info.settings;
         request.authorized_keys = vec![self.context.home()?.ssh_key()?.1];
-        let order = Order {
-            request,
-            open_ports: Vec::new(),
-            own_user_data: None,
-            identity_file: None,
-            caller_labels: None,
-        };
+        let order = Order::new(request);
         let create = |until| machines.create(&order, until, LIMIT, &|| true);
         self.say(&format!("\n3. Create demo-1, of size {}.", order.request.size));
         let first = create(Until::Created).await?;

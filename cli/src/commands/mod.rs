@@ -1,5 +1,6 @@
 //! One module for each command, or group of commands.
 
+mod clusters;
 mod conformance;
 mod connections;
 mod demo;
@@ -30,6 +31,7 @@ pub enum Command {
     Sizes(sizes::Sizes),
     Regions(regions::Regions),
     Images(images::Images),
+    Clusters(clusters::Group),
     Machines(machines::Group),
     Operator(Box<operator::Group>),
     Pools(Box<pools::Group>),
@@ -52,6 +54,7 @@ impl Command {
             Self::Sizes(command) => command.run(context).await,
             Self::Regions(command) => command.run(context).await,
             Self::Images(command) => command.run(context).await,
+            Self::Clusters(group) => group.run(context).await,
             Self::Machines(group) => group.run(context).await,
             Self::Operator(group) => group.run(context).await,
             Self::Pools(group) => group.run(context).await,

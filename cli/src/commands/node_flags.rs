@@ -61,7 +61,7 @@ fn open_port(text: &str) -> geass_model::Result<OpenPortOrNone> {
     (!text.trim().is_empty()).then(|| text.parse()).transpose()
 }
 
-fn address_type(text: &str) -> Result<AddressType, String> {
+pub fn address_type(text: &str) -> Result<AddressType, String> {
     input::one_of(text, [("public", AddressType::Public), ("private", AddressType::Private)])
 }
 

@@ -96,7 +96,6 @@ impl Case {
     }
 }
 
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reaction {
     Retries,

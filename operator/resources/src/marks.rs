@@ -58,6 +58,10 @@ pub const REPLACES: &str = "geass.dev/replaces";
 pub const ROLL_BEFORE: &str = "geass.dev/roll-before";
 /// On a pool's `GeassNode`: the id of its spot machine, which the cloud is taking back.
 pub const INTERRUPTED: &str = "geass.dev/interrupted";
+/// On a `GeassNode`: give its machine the new login key. The operator takes it off once it has.
+pub const ROTATE_SSH_KEY: &str = "geass.dev/rotate-ssh-key";
+/// The same for its cluster's agent token.
+pub const ROTATE_TOKEN: &str = "geass.dev/rotate-token";
 /// On a Kubernetes node that Geass labelled for K3s's ServiceLB.
 pub const SERVICE_LB: &str = "geass.dev/service-lb";
 /// On a Longhorn node whose scheduling Geass switched off.
@@ -69,6 +73,18 @@ pub const CLUSTER_FINALIZER: &str = "geass.geass.dev/cluster";
 pub const CONNECTION_FINALIZER: &str = "geass.geass.dev/connection";
 /// On the Secret of a connection.
 pub const CREDENTIALS_FINALIZER: &str = "geass.geass.dev/credentials";
+
+/// The Secret with the key that logs in to every machine.
+pub const LOGIN_SECRET: &str = "geass-nodepool-ssh";
+pub const PRIVATE_KEY: &str = "ssh-privatekey";
+pub const PUBLIC_KEY: &str = "ssh-publickey";
+/// In that Secret during a rotation.
+pub const PREVIOUS_KEY: &str = "previous-privatekey";
+
+/// The name of the firewall that a node's machine is made behind.
+pub fn firewall(pool: Option<&str>, node: &str) -> String {
+    pool.map_or_else(|| format!("node-{node}"), |pool| format!("pool-{pool}"))
+}
 
 /// The Secret with a machine's host key and its request.
 pub fn host_key_secret(node: &str) -> String {

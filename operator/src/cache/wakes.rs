@@ -184,6 +184,7 @@ fn description(node: &Node) -> impl PartialEq {
         &node.version,
         &node.external_addresses,
         &node.internal_addresses,
+        node.ready && node.labels.contains_key(geass_resources::marks::CONTROL_PLANE),
     )
 }
 

@@ -30,8 +30,10 @@ pub(super) async fn read(
     status: &mut ClusterStatus,
 ) -> store::Result<()> {
     let all = operator.view().nodes.all();
-    let servers: Vec<&Node> =
+    let mut servers: Vec<&Node> =
         all.iter().map(Arc::as_ref).filter(|it| is_control_plane(it)).collect();
+    // Nodes join at the first.
+    servers.sort_by_key(|it| !it.ready);
     // A worker can write its own annotations and version.
     let nodes =
         if servers.is_empty() { all.iter().map(Arc::as_ref).collect() } else { servers.clone() };

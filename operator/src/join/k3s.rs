@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -12,14 +12,14 @@ use crate::ssh::{Step, shell_quote};
 
 #[derive(Clone, Copy)]
 pub struct Rancher {
-    program: &'static str,
-    unit: &'static str,
+    pub(super) program: &'static str,
+    pub(super) unit: &'static str,
     /// Runs the saved installer for an agent, without starting it.
-    installer: &'static str,
+    pub(super) installer: &'static str,
     /// An installer chooses the folder by what it can write to.
-    uninstall_scripts: &'static str,
+    pub(super) uninstall_scripts: &'static str,
     /// RKE2's pod network is a DaemonSet, which its agent has no settings for.
-    runs_flannel: bool,
+    pub(super) runs_flannel: bool,
 }
 
 pub const K3S: Rancher = Rancher {
@@ -39,8 +39,9 @@ pub const RKE2: Rancher = Rancher {
 };
 
 /// The agent reads it after `config.yaml`, which is the user's.
-const DROP_IN: &str = "config.yaml.d/50-geass.yaml";
-const TOKEN_FILE: &str = "geass-token";
+pub(super) const DROP_IN: &str = "config.yaml.d/50-geass.yaml";
+pub(super) const TOKEN_FILE: &str = "geass-token";
+pub(super) const AGENT_TOKEN_FILE: &str = "geass-agent-token";
 const REGISTRIES_FILE: &str = "geass-registries.yaml";
 const DISK_THRESHOLDS: &str = "imagefs.available<5%,nodefs.available<5%";
 
@@ -63,7 +64,7 @@ impl Distribution for Rancher {
         let mut steps = vec![
             write("write-config", DROP_IN).reading(self.settings(join, facts)),
             Step::new("remove-old-config", 1, self.remove_old_settings()),
-            write("write-token", TOKEN_FILE).reading(join.token.expose_secret().trim()),
+            self.write_token(&join.token),
         ];
         steps.extend(
             join.registries
@@ -80,36 +81,13 @@ impl Distribution for Rancher {
         steps
     }
 
-    /// Geass's own files go in any case: a join may have failed after they were written. The agent's
-    /// uninstall script would stop a server too, and deletes the user's files.
+    fn replace_token(&self, token: &SecretString) -> Option<Step> {
+        Some(self.write_token(token))
+    }
+
+    /// The agent's uninstall script would stop a server too.
     fn uninstall(&self) -> Step {
-        let Self { program, unit, uninstall_scripts, .. } = self;
-        let (folder, backup) =
-            (format!("/etc/rancher/{program}"), format!("/etc/rancher/geass-{program}-backup"));
-        let ours =
-            [TOKEN_FILE, DROP_IN, REGISTRIES_FILE, "geass-new.*", "config.yaml.d/geass-new.*"];
-        let script = format!(
-            "{TAKE_TURN}
-rm -f {}
-{}
-status=0
-for script in {uninstall_scripts}; do
-  [ -e $script ] || continue
-  {REFUSE_CONTROL_PLANE}
-  rmdir {folder}/config.yaml.d {folder} 2>/dev/null || true
-  if [ -d {folder} ]; then cp -aT {folder} {backup}; fi
-  $script 9>&- || status=$?
-done
-if [ -d {backup} ]; then mkdir -p {folder}; cp -aT {backup} {folder}; rm -r {backup}; fi
-case $(systemctl is-active {unit}) in active | activating)
-  echo 'the {unit} service still runs: stop and remove it on the server' >&2
-  exit 1
-esac
-exit $status",
-            ours.map(|name| self.path(name)).join(" "),
-            self.remove_old_settings()
-        );
-        Step::new("uninstall", 5, script)
+        self.uninstall_unless(REFUSE_CONTROL_PLANE)
     }
 
     fn unit(&self) -> &'static str {
@@ -129,13 +107,59 @@ pub fn check_registries(yaml: &str) -> Result<(), String> {
     }
 }
 
+/// Each value is written as JSON, which is YAML that cannot be read as anything but text. A key that
+/// ends in `+` adds to the user's list.
+pub(super) fn yaml(settings: &[(&str, Value)]) -> String {
+    settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
+}
+
 impl Rancher {
-    fn path(&self, name: &str) -> String {
+    pub(super) fn path(&self, name: &str) -> String {
         format!("/etc/rancher/{}/{name}", self.program)
     }
 
-    /// Each value is written as JSON, which is YAML that cannot be read as anything but text. A key that
-    /// ends in `+` adds to the user's list.
+    fn write_token(&self, token: &SecretString) -> Step {
+        write_file("write-token", &self.path(TOKEN_FILE)).reading(token.expose_secret().trim())
+    }
+
+    /// Geass's own files go in any case: a join may have failed after they were written. The
+    /// uninstall script deletes the user's files, so they are put back.
+    pub(super) fn uninstall_unless(&self, refusal: &str) -> Step {
+        let Self { program, unit, uninstall_scripts, .. } = self;
+        let (folder, backup) =
+            (format!("/etc/rancher/{program}"), format!("/etc/rancher/geass-{program}-backup"));
+        let ours = [
+            TOKEN_FILE,
+            AGENT_TOKEN_FILE,
+            DROP_IN,
+            REGISTRIES_FILE,
+            "geass-new.*",
+            "config.yaml.d/geass-new.*",
+        ];
+        let script = format!(
+            "{TAKE_TURN}
+rm -f {}
+{}
+status=0
+for script in {uninstall_scripts}; do
+  [ -e $script ] || continue
+  {refusal}
+  rmdir {folder}/config.yaml.d {folder} 2>/dev/null || true
+  if [ -d {folder} ]; then cp -aT {folder} {backup}; fi
+  $script 9>&- || status=$?
+done
+if [ -d {backup} ]; then mkdir -p {folder}; cp -aT {backup} {folder}; rm -r {backup}; fi
+case $(systemctl is-active {unit}) in active | activating)
+  echo 'the {unit} service still runs: stop and remove it on the server' >&2
+  exit 1
+esac
+exit $status",
+            ours.map(|name| self.path(name)).join(" "),
+            self.remove_old_settings()
+        );
+        Step::new("uninstall", 5, script)
+    }
+
     fn settings(&self, join: &Join, facts: &Facts) -> String {
         let flags = kubelet::flags(join, facts, DISK_THRESHOLDS);
         let mut settings: Vec<(&str, Value)> = vec![
@@ -159,11 +183,11 @@ impl Rancher {
         });
         settings
             .extend(join.agent.iter().map(|(key, value)| (key.as_str(), value.as_str().into())));
-        settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
+        yaml(&settings)
     }
 
     /// The installer is saved first: piped into a shell, a failed download would be a success.
-    fn install_agent(&self, version: Option<&str>) -> Step {
+    pub(super) fn install_agent(&self, version: Option<&str>) -> Step {
         let Self { program, installer, .. } = self;
         let name = program.to_uppercase();
         let version = version.map(|it| format!("INSTALL_{name}_VERSION={} ", shell_quote(it)));

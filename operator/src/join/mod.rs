@@ -3,6 +3,7 @@
 mod facts;
 pub(crate) mod host_firewall;
 mod k3s;
+mod k3s_server;
 mod kubeadm;
 mod kubelet;
 pub(crate) mod overlay_check;
@@ -19,6 +20,7 @@ use secrecy::SecretString;
 pub use self::facts::Facts;
 pub use self::host_firewall::HostFirewall;
 pub use self::k3s::{K3S, RKE2, Rancher, check_registries};
+pub use self::k3s_server::{K3sServer, ServerSetUp};
 pub use self::kubeadm::Kubeadm;
 pub use self::release::Release;
 pub use self::script::Script;
@@ -43,6 +45,11 @@ pub trait Distribution: Send + Sync {
     }
 
     fn install(&self, join: &Join, facts: &Facts) -> Vec<Step>;
+
+    /// `None` where a node keeps no token.
+    fn replace_token(&self, _token: &SecretString) -> Option<Step> {
+        None
+    }
 
     /// A server that is no node is a success. The user's own settings stay.
     fn uninstall(&self) -> Step;

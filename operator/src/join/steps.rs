@@ -36,12 +36,12 @@ pub fn prepare(join: &Join, how: &dyn Distribution) -> Vec<Step> {
 }
 
 /// Optional, because cloud-init also fails for faults of the image that cost the node nothing.
-fn wait_for_cloud_init() -> Step {
+pub fn wait_for_cloud_init() -> Step {
     let script = "if command -v cloud-init >/dev/null; then cloud-init status --wait; fi";
     Step::new("wait-for-cloud-init", 5, script).optional()
 }
 
-fn check_curl() -> Step {
+pub fn check_curl() -> Step {
     let script = format!(
         "if command -v curl >/dev/null; then exit; fi
 if ! command -v apt-get >/dev/null; then echo 'install curl on the server' >&2; exit 1; fi
@@ -91,7 +91,7 @@ pub fn why_unreachable(server_url: &str, curl_status: u32, curl_said: &str) -> S
     format!("cannot reach the cluster API at {server_url} from this node: {why}")
 }
 
-fn check_wireguard() -> Step {
+pub fn check_wireguard() -> Step {
     let script = "modprobe wireguard 2>/dev/null || true
 ip link delete geass-wg-check 2>/dev/null || true
 if ! ip link add geass-wg-check type wireguard; then

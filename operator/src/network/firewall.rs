@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use geass_machines::Cloud as _;
 use geass_model::firewall::{Firewall, FirewallRequest, Rule};
-use geass_resources::{AddressType, GeassNode};
+use geass_resources::{AddressType, GeassNode, marks};
 use kube::ResourceExt;
 
 use super::rules::{Members, site_of};
@@ -49,8 +49,7 @@ pub(super) fn wanted(
 
 /// The firewall that a new machine is made behind.
 pub(crate) fn firewall_for(node: &GeassNode, rules: Vec<Rule>) -> Firewall {
-    let name =
-        node.pool().map_or_else(|| format!("node-{}", node.name_any()), |it| format!("pool-{it}"));
+    let name = marks::firewall(node.pool(), &node.name_any());
     Firewall { name: name.parse().ok(), rules }
 }
 

@@ -73,6 +73,10 @@ async fn install(
         Ok(session) => session,
         Err(failure) => return Ok(Err(failure)),
     };
+    // A token of an earlier try follows from the old login key.
+    if keys::previous_login(cx).await?.is_some() {
+        token::revoke(cx).await?;
+    }
     token::add(cx, cluster, &*how, &target.private_key, &mut join).await?;
 
     cx.status.install_started = true;

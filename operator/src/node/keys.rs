@@ -3,15 +3,14 @@
 use geass_model::CreateRequest;
 use geass_model::cloud_init::USER;
 use geass_resources::NodePhase;
-use geass_resources::marks::host_key_secret;
+use geass_resources::marks::{
+    LOGIN_SECRET, PREVIOUS_KEY, PRIVATE_KEY as PRIVATE, PUBLIC_KEY as PUBLIC, host_key_secret,
+};
 
 use super::context::{Context, Halt, Result};
 use crate::operator::SecretData;
-use crate::ssh::{Failure, HostKeyCheck, KeyPair, Session, Step, Target, fingerprint};
+use crate::ssh::{self, Failure, HostKeyCheck, KeyPair, Session, Target, fingerprint};
 
-const LOGIN_SECRET: &str = "geass-nodepool-ssh";
-const PRIVATE: &str = "ssh-privatekey";
-const PUBLIC: &str = "ssh-publickey";
 const REQUEST: &str = "request";
 const FORMAT: (&str, &str) = ("format", "1");
 const KEY_NAMES: [&str; 4] = ["ssh-privatekey", "id_rsa", "private-key", "key"];
@@ -66,13 +65,31 @@ pub(super) async fn store_request(
     Ok(cx.operator.write_secret(&host_key_secret(&cx.name), read, &values).await?)
 }
 
-/// The host key in a machine's user data, and the one that replaces it. The second is derived, so
-/// that an operator which dies during the change, or is restored from before it, still knows it.
-async fn host_keys(cx: &Context<'_>) -> Result<(KeyPair, KeyPair)> {
-    let first = existing_key(cx, &host_key_secret(&cx.name)).await?;
-    let login = existing_key(cx, LOGIN_SECRET).await?;
-    let second = login.derive(&format!("host key after {}", first.public));
-    Ok((first, second.map_err(|why| cx.hold(why))?))
+pub(super) struct MachineKeys {
+    pub login: KeyPair,
+    /// During a rotation, the one that a machine may still have.
+    pub previous_login: Option<KeyPair>,
+    /// The host key that the machine is to have.
+    pub host: KeyPair,
+    /// Those that it may have instead, unless the status says which.
+    earlier_hosts: Vec<String>,
+}
+
+pub(super) async fn of_machine(cx: &Context<'_>) -> Result<MachineKeys> {
+    let first = existing_key(cx, &host_key_secret(&cx.name)).await?.0.public;
+    let (login, previous_login) = existing_key(cx, LOGIN_SECRET).await?;
+    let host_key = |login: &KeyPair| login.host_key_after(&first).map_err(|why| cx.hold(why));
+    let (host, previous) = (host_key(&login)?, previous_login.as_ref().map(host_key).transpose()?);
+    let earlier_hosts = [first].into_iter().chain(previous.map(|it| it.public)).collect();
+    Ok(MachineKeys { login, previous_login, host, earlier_hosts })
+}
+
+/// The old login key of a rotation that is under way, for a machine.
+pub(super) async fn previous_login(cx: &Context<'_>) -> Result<Option<KeyPair>> {
+    match cx.node.spec.cloud {
+        Some(_) => Ok(existing_key(cx, LOGIN_SECRET).await?.1),
+        None => Ok(None),
+    }
 }
 
 /// Logs in to send secrets. Others can read a machine's user data, so the host key in that is replaced
@@ -81,20 +98,16 @@ pub(super) async fn log_in(
     cx: &mut Context<'_>,
     target: &Target,
 ) -> Result<Result<Box<dyn Session>, Failure>> {
-    let (ssh, is_first) = (&cx.operator.ssh, cx.status.host_key.is_none());
+    let (client, previous) = (&*cx.operator.ssh, previous_login(cx).await?);
     let replacement = match target.host_key {
-        HostKeyCheck::Pinned(_) if is_first => Some(host_keys(cx).await?.1),
+        HostKeyCheck::Pinned(_) if cx.status.host_key.is_none() => Some(of_machine(cx).await?.host),
         _ => None,
     };
     let login = async {
-        let session = ssh.connect(target).await?;
+        let session = ssh::with_either_key(client, target, previous.as_ref()).await?;
         match &replacement {
-            Some(key) if session.host_key().as_ref() != Some(&key.public) => {
-                session.run(&Step::replace_host_key(&key.private), &[]).await?;
-                let host_key = HostKeyCheck::Pinned(vec![key.public.clone()]);
-                ssh.connect(&Target { host_key, ..target.clone() }).await
-            }
-            _ => Ok(session),
+            Some(key) => ssh::with_host_key(client, session, target, previous.as_ref(), key).await,
+            None => Ok(session),
         }
     };
     let login = login.await;
@@ -125,8 +138,11 @@ pub(super) async fn log_in_again(cx: &Context<'_>) -> Result<Result<Box<dyn Sess
         Some(_) => Ok(machine_target(cx).await?),
         None => server_target(cx).await?,
     };
+    let (client, previous) = (&*cx.operator.ssh, previous_login(cx).await?);
     Ok(match target {
-        Ok(target) => cx.operator.ssh.connect(&target).await.map_err(|failure| failure.message),
+        Ok(it) => {
+            ssh::with_either_key(client, &it, previous.as_ref()).await.map_err(|it| it.message)
+        }
         Err(why) => Err(why),
     })
 }
@@ -134,21 +150,25 @@ pub(super) async fn log_in_again(cx: &Context<'_>) -> Result<Result<Box<dyn Sess
 /// There is no way to a machine that does not check its host key.
 pub(super) async fn machine_target(cx: &Context<'_>) -> Result<Target> {
     let host = cx.address().ok_or_else(|| cx.wait("waiting for the machine's address"))?;
-    let (first, second) = host_keys(cx).await?;
-    let pins =
-        cx.status.host_key.clone().map_or(vec![first.public, second.public], |key| vec![key]);
+    let keys = of_machine(cx).await?;
+    let mut pins = cx.status.host_key.clone().map_or(keys.earlier_hosts, |key| vec![key]);
+    pins.extend((!pins.contains(&keys.host.public)).then_some(keys.host.public));
     Ok(Target {
         host: host.to_owned(),
         port: SSH_PORT,
         user: USER.to_owned(),
-        private_key: existing_key(cx, LOGIN_SECRET).await?.private.into(),
+        private_key: keys.login.private.into(),
         host_key: HostKeyCheck::Pinned(pins),
     })
 }
 
-async fn existing_key(cx: &Context<'_>, name: &str) -> Result<KeyPair> {
+/// With the key that it is replacing.
+async fn existing_key(cx: &Context<'_>, name: &str) -> Result<(KeyPair, Option<KeyPair>)> {
     let secret = cx.operator.secret(name).await?;
-    let pair = secret.ok_or(format!("Secret {name} is missing")).and_then(|it| key_pair(&it));
+    let pair = secret.ok_or(format!("Secret {name} is missing")).and_then(|it| {
+        let previous = it.text(&[PREVIOUS_KEY]).ok().as_deref().and_then(KeyPair::from_private);
+        Ok((key_pair(&it)?, previous))
+    });
     pair.map_err(|why| cx.wait(format!("cannot log in with the host key checked: {why}")))
 }
 

@@ -21,6 +21,7 @@ mod pod_network;
 mod record;
 mod request;
 mod restore;
+mod rotation;
 pub(crate) mod server_rules;
 mod settings;
 mod termination;
@@ -35,6 +36,7 @@ use self::context::{AT_ONCE, Context, Halt, Next, Result};
 pub(crate) use self::keys::stored_request;
 pub(crate) use self::record::{record_of, recorded};
 pub(crate) use self::request::machine_labels;
+pub use self::token::only_joins_agents;
 use crate::operator::{Operator, Outcome, disown_patch, has_annotation};
 use crate::store;
 
@@ -122,10 +124,14 @@ async fn advance(cx: &mut Context<'_>) -> Result<Next> {
         }
         operator.take_annotation(&mut cx.node, marks::RETRY).await?;
     }
-    match cx.node.spec.cloud.clone() {
-        Some(spec) => advance_machine(cx, &spec).await,
-        None => advance_server(cx).await,
+    let next = match cx.node.spec.cloud.clone() {
+        Some(spec) => advance_machine(cx, &spec).await?,
+        None => advance_server(cx).await?,
+    };
+    if cx.status.phase == NodePhase::Ready && cx.node.spec.role == Role::Worker {
+        rotation::apply(cx).await?;
     }
+    Ok(next)
 }
 
 async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next> {

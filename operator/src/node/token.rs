@@ -25,21 +25,48 @@ pub(super) async fn add(
     key: &SecretString,
     join: &mut Join,
 ) -> Result {
-    let stored = cluster::join_token(cx.operator, cluster).await?.map_err(|why| cx.hold(why))?;
-    let stored = stored.as_ref().map_or("", ExposeSecret::expose_secret);
-    let (mut hash, credentials) = (split(stored).0.to_owned(), split(stored).1);
-    if hash.is_empty() || !cluster.distribution().is_some_and(|it| it.has_agent()) {
-        let ca = cluster::root_ca(cx.operator).await?;
-        let missing = "waiting for the ConfigMap kube-root-ca.crt, which holds the cluster's CA";
-        join.ca = ca.ok_or_else(|| cx.hold(missing))?;
-        hash = ca_hash(&join.ca).ok_or_else(|| cx.hold("kube-root-ca.crt holds no certificate"))?;
-    }
-    let credentials = match only_joins_agents(stored) {
-        true => credentials.to_owned(),
-        false => bootstrap_token(cx, &how.token_group(), key).await?,
+    let Stored { hash, ca, credentials } = Stored::read(cx, cluster).await?;
+    let credentials = match credentials {
+        Some(credentials) => credentials,
+        None => bootstrap_token(cx, &how.token_group(), key).await?,
     };
-    join.token = how.token(&credentials, &hash).into();
+    (join.token, join.ca) = (how.token(&credentials, &hash).into(), ca);
     Ok(())
+}
+
+/// The user's token as a node keeps it, if it may be sent to one.
+pub(super) async fn for_agents(
+    cx: &Context<'_>,
+    cluster: &GeassCluster,
+    how: &dyn Distribution,
+) -> Result<Option<SecretString>> {
+    let Stored { hash, credentials, .. } = Stored::read(cx, cluster).await?;
+    Ok(credentials.map(|it| how.token(&it, &hash).into()))
+}
+
+/// What the cluster has for every join.
+struct Stored {
+    hash: String,
+    /// Empty where the token has the hash.
+    ca: String,
+    /// `None` unless they only join agents.
+    credentials: Option<String>,
+}
+
+impl Stored {
+    async fn read(cx: &Context<'_>, cluster: &GeassCluster) -> Result<Self> {
+        let token = cluster::join_token(cx.operator, cluster).await?.map_err(|why| cx.hold(why))?;
+        let token = token.as_ref().map_or("", ExposeSecret::expose_secret);
+        let (mut hash, mut ca) = (split(token).0.to_owned(), String::new());
+        if hash.is_empty() || !cluster.distribution().is_some_and(|it| it.has_agent()) {
+            let missing =
+                "waiting for the ConfigMap kube-root-ca.crt, which holds the cluster's CA";
+            ca = cluster::root_ca(cx.operator).await?.ok_or_else(|| cx.hold(missing))?;
+            hash = ca_hash(&ca).ok_or_else(|| cx.hold("kube-root-ca.crt holds no certificate"))?;
+        }
+        let credentials = only_joins_agents(token).then(|| split(token).1.to_owned());
+        Ok(Self { hash, ca, credentials })
+    }
 }
 
 /// What a node's logs may hold; `None` if that cannot be read. A bootstrap token is revoked by then.
@@ -130,7 +157,7 @@ fn split(token: &str) -> (&str, &str) {
 }
 
 /// A bare password may be the server's.
-fn only_joins_agents(token: &str) -> bool {
+pub fn only_joins_agents(token: &str) -> bool {
     let (_, credentials) = split(token);
     let is_word = |word: &str, length| {
         word.len() == length

@@ -23,7 +23,7 @@ pub enum Exit {
 pub async fn run(
     channel: &mut Channel<Msg>,
     command: &str,
-    input: Option<&str>,
+    input: Option<&[u8]>,
     output: &mut Output,
 ) -> Result<Exit, russh::Error> {
     channel.exec(true, command).await?;
@@ -33,7 +33,7 @@ pub async fn run(
             ChannelMsg::Success => {
                 // A command that has ended already takes no input, and its exit says why.
                 if let Some(input) = input {
-                    channel.data(input.as_bytes()).await.ok();
+                    channel.data(input).await.ok();
                 }
                 channel.eof().await.ok();
             }

@@ -25,7 +25,7 @@ impl KeyPair {
     }
 
     /// The same key for the same `context`, which nobody can compute without this private key.
-    pub(crate) fn derive(&self, context: &str) -> Result<Self, String> {
+    pub(super) fn derive(&self, context: &str) -> Result<Self, String> {
         let key = hmac::Key::new(hmac::HMAC_SHA256, self.private.trim().as_bytes());
         let mut seed = [0; 32];
         seed.copy_from_slice(hmac::sign(&key, context.as_bytes()).as_ref());

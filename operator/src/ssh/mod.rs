@@ -6,6 +6,7 @@ mod keys;
 mod known_hosts;
 mod pins;
 mod redact;
+mod rekey;
 mod session;
 mod step;
 
@@ -13,6 +14,7 @@ pub use client::Russh;
 pub use keys::{KeyPair, check_private_key, fingerprint, parse_fingerprint};
 pub use known_hosts::{check_known_hosts, is_known_host};
 pub(crate) use redact::shown_end;
+pub use rekey::{replace_login_key, with_either_key, with_host_key};
 pub use step::{Step, StepFailure, shell_quote};
 
 use std::net::IpAddr;

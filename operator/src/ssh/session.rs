@@ -48,7 +48,8 @@ impl Login {
         tracing::debug!(address = %self.address, step = step.name, "running an SSH step");
         let sudo = if self.is_root { "" } else { "sudo -n " };
         let line = format!("{sudo}sh -c {}", shell_quote(&format!("set -e\n{}", step.script)));
-        let input = step.input.as_ref().map(ExposeSecret::expose_secret);
+        let input = step.input.as_ref().map(|it| it.expose_secret().as_bytes());
+        let input = input.or(step.upload.as_deref());
         let (mut channel, mut output) = (None, Output::default());
         let work = async {
             let channel = channel.insert(self.connection.channel_open_session().await?);

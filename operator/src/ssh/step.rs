@@ -1,5 +1,6 @@
 //! A script to run on a server, and how it ended.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -18,6 +19,8 @@ pub struct Step {
     pub script: String,
     /// Its standard input.
     pub input: Option<SecretString>,
+    /// Or a file that is no secret.
+    pub upload: Option<Arc<[u8]>>,
     pub limit: Duration,
     /// A join goes on if it fails.
     pub optional: bool,
@@ -26,7 +29,7 @@ pub struct Step {
 impl Step {
     pub fn new(name: &'static str, minutes: u64, script: impl Into<String>) -> Self {
         let limit = Duration::from_secs(60 * minutes);
-        Self { name, script: script.into(), input: None, limit, optional: false }
+        Self { name, script: script.into(), input: None, upload: None, limit, optional: false }
     }
 
     pub fn optional(self) -> Self {

@@ -63,12 +63,6 @@ impl Service {
             .collect::<Result<_, _>>()?;
         request.multi_site = body.multi_site.unwrap_or(false);
         request.private_address = body.private_address.unwrap_or(false);
-        Ok(Order {
-            request,
-            open_ports: Vec::new(),
-            own_user_data: None,
-            identity_file: None,
-            caller_labels: Some(sent),
-        })
+        Ok(Order { caller_labels: Some(sent), ..Order::new(request) })
     }
 }

@@ -9,9 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::https::{API_SERVER_NAME, IDENTITY};
+use crate::https::IDENTITY;
 use crate::isolation::installed;
-use crate::process::{Process, run, write};
+use crate::process::{Process, outcome, run, write};
 use crate::{Api, Distribution, lock, wait_until};
 
 const ADMIN_TOKEN: &str = "test-cluster-admin";
@@ -69,7 +69,7 @@ pub fn start(
         ("ca.crt", IDENTITY.authority_pem.clone()),
         ("ca.key", IDENTITY.authority.key().serialize_pem()),
         ("kubelet-client.pem", IDENTITY.client("kube-apiserver", "system:masters")),
-        ("tls.crt", IDENTITY.certificate.pem()),
+        ("tls.crt", IDENTITY.certificate().pem()),
         ("tls.key", IDENTITY.key.serialize_pem()),
         ("signing.pub", IDENTITY.key.public_key_pem()),
         ("tokens.csv", format!("{ADMIN_TOKEN},admin,1,system:masters\n")),
@@ -150,10 +150,10 @@ pub fn kubeconfig(token: &str) -> String {
 }
 
 /// For a program on a node, with a client certificate.
-pub fn node_kubeconfig(server: &str, user: &str, group: &str) -> String {
+pub fn certificate_kubeconfig(server: &str, user: &str, group: &str) -> String {
     let pem = STANDARD.encode(IDENTITY.client(user, group));
     kubeconfig_of(
-        json!({"server": server, "tls-server-name": API_SERVER_NAME}),
+        json!({"server": server}),
         json!({"client-certificate-data": pem, "client-key-data": pem}),
     )
 }
@@ -172,4 +172,22 @@ fn kubeconfig_of(mut cluster: Value, user: Value) -> String {
         "contexts": [{"name": "cluster", "context": {"cluster": "cluster", "user": "cluster"}}],
     });
     config.to_string()
+}
+
+/// Has the API server show a certificate that is for those names too.
+pub fn add_names(folder: &Path, names: &[String]) {
+    IDENTITY.add_names(names);
+    write(&folder.join("tls.crt"), &IDENTITY.certificate().pem());
+    for name in names {
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sS",
+            "--cacert",
+            "ca.crt",
+            "--connect-to",
+            &format!("::{API_SERVER_ADDRESS}"),
+        ]);
+        curl.arg(format!("https://{name}/readyz")).current_dir(folder);
+        wait_until("the API server's new certificate", || outcome(&mut curl, "").is_ok());
+    }
 }

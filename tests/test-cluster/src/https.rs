@@ -2,22 +2,23 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::{CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS};
+use crate::{CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS, lock};
 
 pub const INSTALLER_HOST: &str = "get.k3s.io";
-pub const API_SERVER_NAME: &str = "kubernetes.default";
+/// That of the Service `kubernetes`, by which pods reach the API.
+const SERVICE_ADDRESS: &str = "10.43.0.1";
 
 /// A process has one cluster.
 pub static IDENTITY: LazyLock<Identity> = LazyLock::new(|| {
     let addresses = ["127.0.0.1", CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS];
-    Identity::new(&[&addresses[..], &[INSTALLER_HOST, API_SERVER_NAME]].concat())
+    Identity::new(&[&addresses[..], &[INSTALLER_HOST, SERVICE_ADDRESS]].concat())
         .expect("certificates")
 });
 
@@ -25,7 +26,7 @@ pub static IDENTITY: LazyLock<Identity> = LazyLock::new(|| {
 pub struct Identity {
     pub authority: CertifiedIssuer<'static, KeyPair>,
     pub authority_pem: String,
-    pub certificate: rcgen::Certificate,
+    names: Mutex<Vec<String>>,
     pub key: KeyPair,
 }
 
@@ -43,9 +44,29 @@ impl Identity {
         params.distinguished_name.push(DnType::CommonName, "Geass test cluster");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
-        let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
-        Ok(Self { authority_pem: authority.pem(), authority, certificate, key })
+        let names = Mutex::new(names.iter().map(ToString::to_string).collect());
+        Ok(Self { authority_pem: authority.pem(), authority, names, key })
+    }
+
+    pub fn add_names(&self, names: &[String]) {
+        lock(&self.names).extend_from_slice(names);
+    }
+
+    pub fn certificate(&self) -> rcgen::Certificate {
+        let params = CertificateParams::new(lock(&self.names).clone());
+        params.and_then(|it| it.signed_by(&self.key, &self.authority)).expect("a certificate")
+    }
+
+    pub fn server_config(&self) -> Arc<ServerConfig> {
+        let key = PrivatePkcs8KeyDer::from(self.key.serialize_der());
+        #[expect(deprecated, reason = "ring is the only provider that the workspace builds")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .expect("TLS versions")
+            .with_no_client_auth()
+            .with_single_cert(vec![self.certificate().der().clone()], key.into());
+        Arc::new(config.expect("a TLS set-up"))
     }
 
     /// A Kubernetes user's certificate and then its key, as PEM.
@@ -73,23 +94,15 @@ impl Identity {
         divert: impl Fn(TcpStream) -> Option<TcpStream> + Send + Sync + 'static,
         answer: impl Fn(&mut Exchange) -> io::Result<()> + Send + Sync + 'static,
     ) {
-        let key = PrivatePkcs8KeyDer::from(self.key.serialize_der());
-        #[expect(deprecated, reason = "ring is the only provider that the workspace builds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .expect("TLS versions")
-            .with_no_client_auth()
-            .with_single_cert(vec![self.certificate.der().clone()], key.into());
-        let shared = Arc::new((Arc::new(config.expect("a TLS set-up")), divert, answer));
+        let shared = Arc::new((divert, answer));
         let listener = TcpListener::bind(address).expect("a free port in the cluster");
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let shared = shared.clone();
                 thread::spawn(move || {
-                    let (config, divert, answer) = &*shared;
+                    let (divert, answer) = &*shared;
                     let Some(socket) = divert(socket) else { return Ok(()) };
-                    let mut exchange = Exchange::read(socket, config.clone())?;
+                    let mut exchange = Exchange::read(socket, IDENTITY.server_config())?;
                     answer(&mut exchange)?;
                     exchange.stream.conn.send_close_notify();
                     exchange.stream.flush()
@@ -99,11 +112,13 @@ impl Identity {
     }
 }
 
-/// Whether the client's first message, which is left unread, asks for that host.
-pub fn asks_for(socket: &TcpStream, host: &str) -> bool {
+/// Whether the client's first message, which is left unread, is curl's. Of the clients here, only
+/// OpenSSL offers `encrypt_then_mac`, just before `extended_master_secret`.
+pub fn is_curl(socket: &TcpStream) -> bool {
+    const EXTENSIONS: [u8; 8] = [0, 22, 0, 0, 0, 23, 0, 0];
     let mut hello = [0; 2048];
     let length = socket.peek(&mut hello).unwrap_or(0);
-    hello[..length].windows(host.len()).any(|bytes| bytes == host.as_bytes())
+    hello[..length].windows(EXTENSIONS.len()).any(|bytes| bytes == EXTENSIONS)
 }
 
 /// Passes bytes both ways until the connection ends.

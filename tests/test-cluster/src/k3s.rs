@@ -7,15 +7,17 @@ use std::sync::{Arc, LazyLock, Mutex};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::control_plane::API_SERVER_ADDRESS;
-use crate::https::{API_SERVER_NAME, Exchange, IDENTITY, asks_for, forward};
+use crate::control_plane::{API_SERVER_ADDRESS, add_names};
+use crate::https::{Exchange, IDENTITY, forward, is_curl};
 use crate::isolation::add_address;
-use crate::k3s_config::Config;
+use crate::k3s_config::{Config, merge};
+use crate::k3s_servers::Servers;
 use crate::kubelet::{Hardware, Kubelet, Kubelets, Registration};
 use crate::{Api, CONTROL_PLANE, CONTROL_PLANE_ADDRESS, Distribution, kind, lock, text};
 
 pub const SERVER_URL: &str = "https://192.0.2.1:6443";
 const SERVER_LOGIN: &str = "server:FakeJoinSecretOfTheTestCluster";
+pub(crate) const ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub(crate) const INSTALLER_ADDRESS: &str = "192.0.2.2";
 
 /// How every join token starts: with the hash of the cluster's certificate authority.
@@ -45,6 +47,7 @@ pub struct K3s {
     /// By node name: its password, and the Node that it lasts as long as. A real kubelet makes its
     /// Node later, so there any Node of that name will do.
     passwords: Mutex<BTreeMap<String, (String, Option<String>)>>,
+    servers: Mutex<Servers>,
     refusals: Mutex<Vec<String>>,
     firewall: Hook<bool>,
     observer: Hook<()>,
@@ -65,6 +68,7 @@ impl K3s {
             real_agents: Mutex::default(),
             hardware: Mutex::default(),
             passwords: Mutex::default(),
+            servers: Mutex::default(),
             refusals: Mutex::default(),
             firewall: Mutex::default(),
             observer: Mutex::default(),
@@ -72,7 +76,7 @@ impl K3s {
         for address in BTreeSet::from([CONTROL_PLANE_ADDRESS, internal]) {
             // As with K3s, the supervisor and the API server share a port.
             let divert = move |socket| {
-                if distribution.is_k3s() && !asks_for(&socket, API_SERVER_NAME) {
+                if distribution.is_k3s() && is_curl(&socket) {
                     return Some(socket);
                 }
                 forward(&socket, API_SERVER_ADDRESS).ok();
@@ -93,6 +97,26 @@ impl K3s {
         let external = self.distribution.flag("node-external-ip").map(|_| address);
         let node = control_plane_node(name, self.distribution, address, external);
         lock(&self.control_planes).push(self.kubelets.start(node).expect("a Node"));
+    }
+
+    /// Takes away the stand-in Node, so that the cluster has only the servers that are installed later.
+    pub(crate) fn remove_control_plane(&self) {
+        lock(&self.control_planes).clear();
+        self.api.delete(kind::NODE, CONTROL_PLANE);
+    }
+
+    pub(crate) fn is_server(&self, node: &str) -> bool {
+        lock(&self.servers).versions.contains_key(node)
+    }
+
+    /// Each start of a server on a real node, as `NAME VERSION`.
+    pub fn server_starts(&self) -> Vec<String> {
+        lock(&self.servers).starts.clone()
+    }
+
+    /// The token that those servers have, and the one for agents.
+    pub fn server_tokens(&self) -> Option<[String; 2]> {
+        lock(&self.servers).tokens()
     }
 
     /// The settings with which the agent of a real node last started.
@@ -146,6 +170,15 @@ impl K3s {
                 }
                 Err(why) => self.refuse(exchange, &why),
             },
+            "/v1-k3s/etcd" => exchange.reply(200, lock(&self.servers).etcd_address()),
+            "/v1-k3s/server" => match lock(&self.servers).admit(&exchange.body) {
+                Ok(server) => {
+                    add_names(&self.api.kubeconfig.with_file_name(""), &server.names);
+                    lock(&self.real_agents).insert(server.node.node_name.clone(), server.node);
+                    exchange.reply(200, &server.answer)
+                }
+                Err(why) => self.refuse(exchange, &why),
+            },
             _ => exchange.reply(404, "not found"),
         }
     }
@@ -174,7 +207,7 @@ impl K3s {
         else {
             return Err("the agent has no token file or no config.yaml".to_owned());
         };
-        let config = Config::merge(config)?;
+        let config = Config::of(merge(config)?)?;
         let name = &config.node_name;
         let mut passwords = lock(&self.passwords);
         let node = self.api.get(kind::NODE, name);
@@ -219,7 +252,6 @@ fn control_plane_node(
     internal: &str,
     external: Option<&str>,
 ) -> Registration {
-    const ROLE: &str = "node-role.kubernetes.io/control-plane";
     let mut annotations = distribution.flannel_annotations(internal, external);
     if let Some(arguments) = distribution.node_args() {
         annotations["k3s.io/node-args"] = arguments.into();

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::control_plane::node_kubeconfig;
+use crate::control_plane::certificate_kubeconfig;
 use crate::shell::quote;
 
 pub const AGENT_FOLDER: &str = "/var/lib/rancher/k3s/agent";
@@ -37,25 +37,27 @@ pub struct Config {
     pub flannel_iface: Option<String>,
 }
 
-impl Config {
-    /// From `config.yaml` and its drop-ins. A later value wins, unless its key ends in `+`.
-    pub fn merge(files: &str) -> Result<Self, String> {
-        let mut merged = serde_json::Map::new();
-        for file in files.split_terminator("\n---\n") {
-            let settings: BTreeMap<String, Value> =
-                serde_saphyr::from_str(file).map_err(|error| error.to_string())?;
-            for (key, value) in settings {
-                let name = key.trim_end_matches('+');
-                match (merged.get_mut(name), value) {
-                    (Some(Value::Array(list)), Value::Array(more)) if name != key => {
-                        list.extend(more)
-                    }
-                    (_, value) => drop(merged.insert(name.to_owned(), value)),
-                }
+/// From `config.yaml` and its drop-ins. A later value wins, unless its key ends in `+`.
+pub fn merge(files: &str) -> Result<Map<String, Value>, String> {
+    let mut merged = Map::new();
+    for file in files.split_terminator("\n---\n") {
+        let settings: BTreeMap<String, Value> =
+            serde_saphyr::from_str(file).map_err(|error| error.to_string())?;
+        for (key, value) in settings {
+            let name = key.trim_end_matches('+');
+            match (merged.get_mut(name), value) {
+                (Some(Value::Array(list)), Value::Array(more)) if name != key => list.extend(more),
+                (_, value) => drop(merged.insert(name.to_owned(), value)),
             }
         }
-        merged.retain(|key, _| WITHOUT_EFFECT.split_whitespace().all(|known| known != key));
-        serde_json::from_value(merged.into()).map_err(|error| error.to_string())
+    }
+    Ok(merged)
+}
+
+impl Config {
+    pub fn of(mut settings: Map<String, Value>) -> Result<Self, String> {
+        settings.retain(|key, _| WITHOUT_EFFECT.split_whitespace().all(|known| known != key));
+        serde_json::from_value(settings.into()).map_err(|error| error.to_string())
     }
 
     pub fn labels(&self) -> BTreeMap<String, String> {
@@ -74,7 +76,8 @@ impl Config {
     /// The shell text that `scripts/real/k3s-agent` reads.
     pub fn for_real_agent(&self) -> String {
         let Self { server, node_name: name, .. } = self;
-        let kubelet = node_kubeconfig(server, &format!("system:node:{name}"), "system:nodes");
+        let kubelet =
+            certificate_kubeconfig(server, &format!("system:node:{name}"), "system:nodes");
         let mut flags = vec![
             format!("kubeconfig={AGENT_FOLDER}/kubelet.kubeconfig"),
             format!("client-ca-file={AGENT_FOLDER}/server-ca.crt"),
@@ -100,7 +103,7 @@ impl Config {
 
 /// Shell text that gives a machine's kube-proxy its credentials.
 pub fn kube_proxy_set_up(server: &str) -> String {
-    let config = quote(&node_kubeconfig(server, "system:kube-proxy", "kube-proxy"));
+    let config = quote(&certificate_kubeconfig(server, "system:kube-proxy", "kube-proxy"));
     format!("mkdir -p /var/lib/kube-proxy; echo {config} >/var/lib/kube-proxy/kubeconfig")
 }
 

@@ -22,6 +22,7 @@ mod https;
 mod isolation;
 mod k3s;
 mod k3s_config;
+mod k3s_servers;
 mod kubelet;
 mod machine;
 mod operator;

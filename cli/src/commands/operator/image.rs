@@ -48,7 +48,7 @@ impl Image {
 fn describe(built: &Built) -> String {
     details([
         ("Image", built.image.clone()),
-        ("Architecture", built.architecture.to_owned()),
+        ("Architecture", built.architecture.to_string()),
         ("Digest", built.digest.clone()),
         ("Archive", optional(built.file.as_ref().map(|path| path.display()))),
     ])

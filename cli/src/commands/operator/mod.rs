@@ -1,10 +1,12 @@
 mod image;
 mod init;
 mod manifests;
+mod rotate;
 mod run;
 
 use geass_app::Result;
 
+pub use self::rotate::describe_rotation;
 use crate::context::Context;
 
 /// Install and run the Kubernetes operator
@@ -22,6 +24,8 @@ enum Command {
     Manifests(manifests::Manifests),
     Image(image::Image),
     Init(init::Init),
+    RotateSshKey(rotate::RotateSshKey),
+    RotateToken(rotate::RotateToken),
     Run(run::Run),
 }
 
@@ -31,6 +35,8 @@ impl Group {
             Command::Manifests(command) => command.run(context),
             Command::Image(command) => command.run(context).await,
             Command::Init(command) => command.run(context).await,
+            Command::RotateSshKey(command) => command.run(context).await,
+            Command::RotateToken(command) => command.run(context).await,
             Command::Run(command) => command.run(context).await,
         }
     }

@@ -21,12 +21,15 @@ macro_rules! scripts {
     };
 }
 
-const FILES: [(&str, &str); 8] = scripts![
+const FILES: [(&str, &str); 11] = scripts![
     "." / "make-disk",
     "image/run" / "machine",
     "image/usr/local/bin" / "ip",
     "image/usr/local/bin" / "systemctl",
+    "image/usr/local/lib" / "k3s-command",
+    "image/usr/local/lib" / "k3s-node",
     "image/usr/local/lib/services" / "containerd",
+    "image/usr/local/lib/services" / "k3s",
     "image/usr/local/lib/services" / "k3s-agent",
     "image/usr/local/lib/services" / "kube-proxy",
     "image/usr/local/lib/services" / "kubelet"

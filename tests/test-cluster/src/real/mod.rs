@@ -10,6 +10,10 @@ mod packet_filter;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
 pub use computers::IMAGE;
 pub use packet_filter::Packet;
 
@@ -19,9 +23,11 @@ use self::node_services::NodeServices;
 use self::packet_filter::Filter;
 use crate::cluster::run_isolated;
 use crate::control_plane::FOR_REAL_NODES;
+use crate::https::IDENTITY;
 use crate::isolation::set_up_namespaces;
 use crate::k3s::INSTALLER_ADDRESS;
-use crate::process::last_lines;
+use crate::process::{last_lines, read};
+use crate::shell::quote;
 use crate::{
     CONTROL_PLANE, CONTROL_PLANE_ADDRESS, CONTROL_PLANE_PRIVATE_ADDRESS, Cloud, Distribution,
     Machine, Shell, TestCluster, lock,
@@ -75,6 +81,25 @@ impl RealNodes {
         Self { cluster, control_plane, home, hosts, sites: Mutex::default() }
     }
 
+    /// Leaves a cluster with no server, for `geass clusters create` to install its own. Gives an
+    /// address of the cloud's API that pods can reach too; `ca.crt` has signed its certificate.
+    pub fn await_servers(&self, cloud: &Cloud) -> String {
+        self.cluster.k3s.remove_control_plane();
+        let listener = self.cluster.block_on(TcpListener::bind((CONTROL_PLANE_ADDRESS, 443)));
+        let (listener, inside) = (listener.expect("a free port"), cloud.url.replace("http://", ""));
+        let acceptor = TlsAcceptor::from(IDENTITY.server_config());
+        self.cluster.runtime.spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let (client, server) =
+                    (acceptor.accept(socket), TcpStream::connect(inside.clone()));
+                tokio::spawn(async {
+                    copy_bidirectional(&mut client.await?, &mut server.await?).await
+                });
+            }
+        });
+        format!("https://{CONTROL_PLANE_ADDRESS}")
+    }
+
     /// A cloud with a private network of its own.
     pub fn cloud(&self, provider: &str) -> Arc<Cloud> {
         self.cloud_at(provider, self.hosts.network.add_site())
@@ -95,6 +120,14 @@ impl RealNodes {
     /// A host beside the control plane, with only a public address.
     pub fn home_host(&self, public: &str) -> Arc<Machine> {
         self.hosts.boot(BARE_HOST, unguarded(self.home, public, None))
+    }
+
+    /// The same, where the cluster's key logs in as root.
+    pub fn server(&self, public: &str) -> Arc<Machine> {
+        let key = read(&self.cluster.folder.join("id_ed25519.pub")).expect("the key");
+        let set_up =
+            format!("{BARE_HOST}\nhostname own\nadd_user root /bin/sh {}", quote(key.trim()));
+        self.hosts.boot(&set_up, unguarded(self.home, public, None))
     }
 
     /// Makes such a host a control plane Node, with its own end of the overlay.
@@ -140,7 +173,7 @@ impl Drop for RealNodes {
         }
         eprintln!("Node services that failed: {:?}", lock(&self.hosts.services.errors));
         for machine in lock(&self.hosts.booted).iter().filter_map(Weak::upgrade) {
-            for name in ["cloud-init-output", "k3s-agent", "kubelet"] {
+            for name in ["cloud-init-output", "k3s", "k3s-agent", "kubelet"] {
                 if let Some(log) = machine.file(&format!("/var/log/{name}.log")) {
                     eprintln!("--- {name} at {}\n{}", machine.address, last_lines(&log, 5));
                 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::flannel::Flannel;
+use crate::k3s::ROLE;
 use crate::k3s_config::{AGENT_FOLDER, Config, kube_proxy_set_up};
 use crate::wait::keep_doing;
 use crate::{Api, K3s, Shell, kind, lock, text};
@@ -112,6 +113,9 @@ impl NodeServices {
         let mut node = node.clone();
         if let Some(taints) = node["spec"]["taints"].as_array_mut() {
             taints.retain(|taint| taint["key"] != UNINITIALIZED);
+        }
+        if self.k3s.is_server(name) {
+            node["metadata"]["labels"][ROLE] = "true".into();
         }
         let set_if_absent = |value: &mut Value, default: String| {
             if value.is_null() {

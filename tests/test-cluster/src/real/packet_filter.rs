@@ -8,10 +8,11 @@ use serde_json::json;
 use crate::cloud::try_control;
 
 /// A simulation can only be asked about one packet at a time, so no other port passes a router.
-const PORTS: [(&str, u16); 8] = [
+const PORTS: [(&str, u16); 9] = [
     ("tcp", 22),
     ("tcp", 80),
     ("tcp", 443),
+    ("tcp", 2380),
     ("tcp", 6443),
     ("tcp", 10250),
     ("tcp", 30080),
