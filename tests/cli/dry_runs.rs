@@ -19,7 +19,7 @@ pub fn files(folder: &Path) -> BTreeMap<PathBuf, (SystemTime, Option<Vec<u8>>)> 
 
 /// Holds the store, the folder where commands run, and the cloud's ledger to what they were.
 #[track_caller]
-fn dry_run(user: &User, cloud: &Cloud, line: &str) -> Ran {
+pub fn dry_run(user: &User, cloud: &Cloud, line: &str) -> Ran {
     let state = || (files(user.home().parent().unwrap()), cloud.billing_and_writes());
     let before = state();
     let ran = user.run(&format!("{line} --dry-run -vv"));

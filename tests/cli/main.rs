@@ -3,6 +3,7 @@
 
 mod authors;
 mod cloud;
+mod clusters;
 mod conformance;
 mod connections;
 mod crashes;

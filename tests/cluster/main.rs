@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod autoscaling;
+mod clusters;
 mod commands;
 mod connections;
 mod crashes;
@@ -13,6 +14,8 @@ mod pools;
 mod real_nodes;
 mod replicas;
 mod restores;
+mod rotation;
 mod servers;
 mod ssh;
 mod support;
+mod user;

@@ -39,7 +39,8 @@ pub(super) struct Record {
     /// During a rotation, the key that a server may still have.
     pub previous_ssh_key: Option<KeyPair>,
     pub servers: Vec<Server>,
-    /// The release that every server is to run.
+    /// The release that every server is to run. In the file, `version` is the format's.
+    #[serde(rename = "k3sVersion")]
     pub version: Option<String>,
     /// Set before the operator is installed: from then on it may buy machines.
     pub operator: Option<InstalledOperator>,

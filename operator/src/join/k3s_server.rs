@@ -22,6 +22,7 @@ const SERVER: Rancher = Rancher {
 };
 /// Holds the cluster's identity, so that no other cluster's server is taken over or wiped.
 const OWNER: &str = "/etc/geass/cluster";
+const KUBECONFIG: &str = "k3s.yaml";
 /// K3s imports what is here at each start, and keeps it from the kubelet's garbage collection.
 const IMAGES: &str = "/var/lib/rancher/k3s/agent/images";
 /// The installer chooses the folder, and sudo's path may lack it.
@@ -172,7 +173,7 @@ mv -f \"$new\" {IMAGES}/geass.tar",
     /// The administrator's, which names loopback.
     pub async fn kubeconfig(&self) -> Result<String, Failure> {
         const MARK: &str = "# the kubeconfig";
-        let script = format!("echo '{MARK}'\ncat {}", SERVER.path("k3s.yaml"));
+        let script = format!("echo '{MARK}'\ncat {}", SERVER.path(KUBECONFIG));
         let printed = self.run(Step::new("read-kubeconfig", 1, script)).await?;
         // A login script may have printed other lines.
         Ok(printed.rsplit(MARK).next().unwrap_or_default().to_owned())
@@ -185,6 +186,8 @@ mv -f \"$new\" {IMAGES}/geass.tar",
             ..step
         };
         let steps = [
+            // Or it would be put back with the user's files.
+            Step::new("remove-kubeconfig", 1, format!("rm -f {}", SERVER.path(KUBECONFIG))),
             SERVER.uninstall_unless(""),
             HostFirewall::default().step().optional(),
             Step::new("release-server", 1, format!("rm -f {OWNER}")),

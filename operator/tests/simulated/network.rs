@@ -385,6 +385,19 @@ async fn a_restore_that_loses_every_status_closes_no_members_port() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_joins_at_a_server_that_is_ready() {
+    let mut world = World::hetzner().await;
+    world.api.patch(Kind::Cluster, "default", json!({"spec": {"serverURL": null}}));
+    world.api.create(Kind::Node, control_plane_node("second", "192.0.2.11"));
+    tokio::time::sleep(minutes(1)).await;
+    let down = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    world.api.patch(Kind::Node, CONTROL_PLANE, down);
+    world.add_machine("db", json!({}));
+    world.until("install", minutes(5), |it| it.cluster().settings.contains_key("db")).await;
+    assert_eq!(world.cluster().settings["db"]["server"], "https://192.0.2.11:6443");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_operator_follows_what_changed_while_none_ran() {
     let mut world = World::hetzner().await;
     world.add_machine("db", json!({}));

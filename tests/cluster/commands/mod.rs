@@ -12,87 +12,9 @@ mod sources;
 mod uninstall;
 mod with_operator;
 
-use geass_test_cluster::{Geass, Kind, SERVER_URL, TestCluster, join_token, test};
-use serde_json::{Value, json};
+use geass_test_cluster::test;
 
-use crate::support::{assert_has, geass};
-
-struct User<'a> {
-    cluster: &'a TestCluster,
-    geass: Geass,
-}
-
-impl<'a> User<'a> {
-    fn new(cluster: &'a TestCluster) -> Self {
-        Self { cluster, geass: geass(cluster) }
-    }
-
-    #[track_caller]
-    fn ok(&self, line: &str) -> String {
-        self.geass.run(line).ok()
-    }
-
-    /// What a command that must succeed says on standard error.
-    #[track_caller]
-    fn notes(&self, line: &str) -> String {
-        let ran = self.geass.run(line);
-        assert_eq!(ran.code, Some(0), "{ran:?}");
-        ran.err
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.ok(&format!("{line} -o json"))).unwrap()
-    }
-
-    /// The message of a command that must fail with that kind, and with `words` in it.
-    #[track_caller]
-    fn fails(&self, line: &str, kind: &str, words: &str) -> String {
-        let ran = self.geass.run(&format!("{line} -o json"));
-        assert_eq!(ran.code, Some(if kind == "usage" { 2 } else { 1 }), "{line}: {ran:?}");
-        let error = &serde_json::from_str::<Value>(&ran.out).unwrap()["error"];
-        let message = error["message"].as_str().unwrap();
-        assert_eq!(error["kind"], kind, "{line}: {message}");
-        assert_has(message, words);
-        message.to_owned()
-    }
-
-    fn init(&self) -> Value {
-        self.cluster.write("token", &format!("\u{feff}{}\r\n", join_token()));
-        self.json(&format!("operator init --server-url {SERVER_URL} --token-file token"))
-    }
-
-    /// The flags that add a connection to that simulation.
-    fn connection_flags(&self, cloud: &geass_test_cluster::Cloud) -> String {
-        let (info, provider, url) = (cloud.info(), &cloud.provider, &cloud.url);
-        let region = info["region"].as_str().unwrap();
-        let mut flags = format!("--provider {provider} --endpoint {url} --region {region}");
-        for (key, value) in info["credentials"].as_object().unwrap() {
-            self.cluster.write(&format!("{provider}-{key}"), value.as_str().unwrap());
-            flags += &format!(" --credential-file {key}={provider}-{key}");
-        }
-        flags
-    }
-
-    #[track_caller]
-    fn object(&self, kind: Kind, name: &str) -> Value {
-        self.cluster.api.get(kind, name).unwrap_or_else(|| panic!("there is no {name}"))
-    }
-
-    #[track_caller]
-    fn secret(&self, name: &str, key: &str) -> String {
-        use base64::Engine;
-        let secret = self.object(geass_test_cluster::kind::SECRET, name);
-        let bytes =
-            base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str().unwrap());
-        String::from_utf8(bytes.unwrap()).unwrap()
-    }
-
-    /// Writes a status, as the operator would.
-    fn set_status(&self, kind: Kind, name: &str, status: Value) {
-        self.cluster.api.patch(kind, &format!("{name}/status"), json!({"status": status}));
-    }
-}
+use crate::user::User;
 
 #[test]
 fn commands_check_their_input_and_write_what_was_asked() {

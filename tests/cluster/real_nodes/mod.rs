@@ -1,6 +1,6 @@
 //! Nodes with real kubelets and pods, behind the firewalls that the drivers made.
 
-mod checks;
+pub mod checks;
 mod kubeadm;
 mod private_network;
 mod public_vxlan;
