@@ -59,7 +59,12 @@ impl Operation for Create {
         for server in record.servers.iter().filter(|it| it.size.is_some() && it.machine.is_none()) {
             app.changes.note(Action::Create, "machine", &server.name, json!({"size": server.size}));
         }
-        app.changes.note(Action::Create, "cluster", &name, json!(record.spec));
+        app.changes.note(
+            Action::Create,
+            "cluster",
+            &name,
+            json!({"connection": record.spec.connection}),
+        );
         app.changes.end_dry_run()?;
         let mut cluster = Cluster { app: app.clone(), record, files };
         cluster.save()?;
