@@ -11,13 +11,14 @@ use geass_host::{
 use geass_model::Name;
 use tokio::sync::OnceCell;
 
+use crate::caller::Caller;
 use crate::catalogue;
 use crate::changes::Changes;
 use crate::code::Code;
 use crate::error::Result;
-use crate::kubernetes::{self, Kubernetes};
-
-use crate::observer::{Notice, Observer};
+use crate::kubernetes::{self, ClusterState, Kubernetes};
+use crate::observer::{Log, Notice, Observer};
+use crate::resident::Resident;
 use crate::store::{ConnectionStore, Home, SavedConnection};
 
 #[derive(Clone)]
@@ -26,6 +27,11 @@ pub struct App {
     /// Limits a wait for the operator. By default that is a minute, or 45 for a machine.
     pub timeout: Option<Duration>,
     pub changes: Changes,
+    /// Set where a server runs the operation for somebody.
+    pub caller: Option<Caller>,
+    pub(crate) resident: Option<Arc<Resident>>,
+    /// What is read instead of the API server.
+    pub(crate) state: Option<Arc<ClusterState>>,
     pub(crate) observer: Arc<dyn Observer>,
     home: Option<Home>,
     /// A kubeconfig may be a pipe, which can be read only once.
@@ -36,8 +42,35 @@ pub struct App {
 
 impl App {
     pub fn new(target: kubernetes::Target, observer: Arc<dyn Observer>) -> Self {
-        let (changes, kubernetes, commands) = Default::default();
-        Self { target, timeout: None, changes, observer, home: None, kubernetes, commands }
+        let (changes, kubernetes, commands, caller, resident, state) = Default::default();
+        Self {
+            target,
+            timeout: None,
+            changes,
+            caller,
+            resident,
+            state,
+            observer,
+            home: None,
+            kubernetes,
+            commands,
+        }
+    }
+
+    /// For a server of that cluster. A pod has no store, and nothing is written to `home`.
+    pub fn resident(kubernetes: Kubernetes, resident: Resident, home: Option<Home>) -> Self {
+        let target =
+            kubernetes::Target { store: Some(ConnectionStore::Kubernetes), ..Default::default() };
+        Self {
+            resident: Some(Arc::new(resident)),
+            kubernetes: Arc::new(kubernetes.into()),
+            home: home.or_else(|| Some(Home::at("/nonexistent".into()))),
+            ..Self::new(target, Arc::new(Log))
+        }
+    }
+
+    pub(crate) fn forget_answers(&self, connection: &Name) {
+        self.resident.iter().for_each(|it| it.forget(connection));
     }
 
     /// The same, with another store than the user's.
@@ -67,7 +100,7 @@ impl App {
         let mut kubernetes =
             self.kubernetes.get_or_try_init(|| self.target.connect()).await?.clone();
         (kubernetes.observer, kubernetes.timeout) = (Arc::clone(&self.observer), self.timeout);
-        kubernetes.changes = self.changes.clone();
+        (kubernetes.changes, kubernetes.state) = (self.changes.clone(), self.state.clone());
         Ok(kubernetes)
     }
 
@@ -78,6 +111,9 @@ impl App {
 
     /// Every driver. An installed one that cannot be used is left out, with a warning.
     pub fn catalogue(&self) -> Result<Catalogue> {
+        if let Some(resident) = &self.resident {
+            return Ok(resident.drivers.all());
+        }
         let mut catalogue = catalogue::built_in()?;
         let Ok(installed) = self.home().map(|home| home.drivers()) else { return Ok(catalogue) };
         for id in installed.ids()? {
@@ -91,6 +127,9 @@ impl App {
 
     /// The driver with that id or display name. Given an id, it reads no other driver.
     pub fn driver(&self, name: &str) -> Result<CatalogueEntry> {
+        if let Some(resident) = &self.resident {
+            return Ok(resident.drivers.all().entry(name)?);
+        }
         let only = |id: &str| -> Result<Catalogue> {
             let built_in = geass_builtin::component(id).map(DriverFile::parse).transpose()?;
             let mut catalogue = Catalogue::from_iter(built_in);
@@ -134,19 +173,24 @@ impl App {
 
     /// Loads the driver and checks the form of all that the connection holds. Nothing is sent.
     pub fn connect(&self, name: &Name, saved: &SavedConnection) -> Result<Connection> {
-        self.connect_in(&self.host()?, name, saved)
+        self.connect_in(None, name, saved)
     }
 
     /// The same, for connections that share a host.
     pub(crate) fn connect_in(
         &self,
-        host: &Host,
+        host: Option<&Host>,
         name: &Name,
         saved: &SavedConnection,
     ) -> Result<Connection> {
         let driver = self.driver(&saved.provider)?;
         let config = self.config(name, saved, driver.approved(saved.approved.clone()))?;
-        Ok(host.load(&driver.file)?.connect(config)?)
+        let loaded = match (&self.resident, host) {
+            (Some(resident), _) => resident.drivers.load(&driver.file),
+            (None, Some(host)) => host.load(&driver.file),
+            (None, None) => self.host()?.load(&driver.file),
+        };
+        Ok(loaded?.connect(config)?)
     }
 
     /// With no `approved`, the driver may do all that it declares.
@@ -156,15 +200,19 @@ impl App {
         saved: &SavedConnection,
         approved: Option<BTreeSet<String>>,
     ) -> Result<ConnectionConfig> {
-        // Two connections may lead to one account, so all of a provider's share their locks.
-        let locks = self.home()?.driver_locks(&saved.provider);
-        let mut config = ConnectionConfig::new().name(name.as_str()).lock_directory(locks);
-        config = config.price_cache(self.home()?.price_cache());
-        config = config.token_files(if saved.in_cluster {
-            TokenFiles::Elsewhere
-        } else {
-            TokenFiles::Any
-        });
+        let mut config = match &self.resident {
+            Some(resident) => resident.connection_defaults.clone(),
+            // Two connections may lead to one account, so all of a provider's share their locks.
+            None => ConnectionConfig::new()
+                .lock_directory(self.home()?.driver_locks(&saved.provider))
+                .price_cache(self.home()?.price_cache())
+                .token_files(if saved.in_cluster {
+                    TokenFiles::Elsewhere
+                } else {
+                    TokenFiles::Any
+                }),
+        };
+        config = config.name(name.as_str());
         for (key, value) in &saved.credentials {
             config = config.credential(key, value);
         }

@@ -4,14 +4,14 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::code::Code;
 use crate::consent::{Effect, Proposal};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Default, Serialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     /// Always true: nothing was changed.
@@ -19,19 +19,25 @@ pub struct Preview {
     pub changes: Vec<Change>,
     /// What the real request would need consent to.
     pub effect: Option<Effect>,
+    /// The effect in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// Given as the real request's `consent`, it agrees to that effect and no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consent: Option<String>,
 }
 
-#[derive(Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub action: Action,
     /// Such as `file`, `machine` or `pool`.
-    pub kind: &'static str,
+    pub kind: String,
     pub name: String,
     /// The fields that would be set, or null. Of a Secret, only the keys.
     pub fields: Value,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Create,
@@ -62,7 +68,7 @@ impl Changes {
 
     pub fn note(&self, action: Action, kind: &'static str, name: impl Display, fields: Value) {
         self.with(|Preview { changes, .. }| {
-            let change = Change { action, kind, name: name.to_string(), fields };
+            let change = Change { action, kind: kind.to_owned(), name: name.to_string(), fields };
             changes.extend((!changes.contains(&change)).then_some(change));
         });
     }
@@ -80,7 +86,11 @@ impl Changes {
         token: String,
         effect: Effect,
     ) -> Result<()> {
-        let noted = self.with(|preview| preview.effect = Some(effect.clone()));
+        let noted = self.with(|preview| {
+            let words = effect.preface().into_iter().chain([effect.question()]);
+            preview.question = Some(Vec::from_iter(words).join("\n"));
+            (preview.effect, preview.consent) = (Some(effect.clone()), Some(token.clone()));
+        });
         if noted.is_some() || consent == Some(&token) {
             return Ok(());
         }

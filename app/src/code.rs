@@ -1,25 +1,29 @@
 use geass_model::Name;
 use geass_model::manifest::Credential;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::consent::Proposal;
 
 /// What an error or a warning is about, so that each front end can offer the fix in its own terms.
 /// The names are stable. A subject that is text is the name of the resource concerned.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "code", content = "subject", rename_all = "kebab-case")]
 pub enum Code {
     /// The message says all that there is to do.
     General,
     /// The message names these fields of the request, each between backticks.
-    Fields(&'static [&'static str]),
+    Fields(Vec<String>),
     ConsentRequired(Box<Proposal>),
     NothingToChange,
+    /// Nothing has the name that was given.
+    NotFound,
     /// Only `DryRun` sees this.
     #[serde(skip)]
     DryRunEnded,
 
+    /// There is no token for a server, or it is not accepted.
+    NotSignedIn,
     KubernetesUnreachable,
     KubernetesForbidden,
     OperatorNotInstalled,
@@ -31,7 +35,7 @@ pub enum Code {
     /// That operation on the cluster, sent again, goes on with it.
     ClusterUnfinished {
         cluster: String,
-        operation: &'static str,
+        operation: String,
     },
 
     UnknownConnection,
@@ -39,6 +43,7 @@ pub enum Code {
     ConnectionOnlyLocal(String),
     ConnectionHasMachines,
     ConnectionInUse,
+    #[serde(skip_deserializing)]
     CredentialsMissing(Vec<Credential>),
     /// They were not saved, or they expire soon.
     CredentialsNeeded(String),

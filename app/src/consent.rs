@@ -2,17 +2,17 @@
 
 use geass_model::Size;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// To consent, send the request again with `token` as its `consent`. The token names the very object
 /// or version that the effect describes, so it is no consent to a later one.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     pub effect: Effect,
     pub token: String,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Effect {
     InstallDriver {
@@ -79,7 +79,7 @@ pub enum Effect {
     },
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterPlan {
     pub name: String,
@@ -103,7 +103,7 @@ pub struct ClusterPlan {
 }
 
 /// List prices for 730 hours, with addresses and disks, and without tax or traffic.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MonthlyCost {
     pub at_first: f64,
@@ -113,7 +113,7 @@ pub struct MonthlyCost {
 }
 
 /// A node that goes.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Departure {
     pub name: String,
@@ -128,7 +128,7 @@ pub struct Departure {
 }
 
 /// How a driver's permissions differ from those of the version in use.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Upgrade {
     pub from: String,
     pub added: Vec<String>,
@@ -136,7 +136,7 @@ pub struct Upgrade {
 }
 
 /// What becomes of a node's machine.
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Teardown {
     Untouched,

@@ -76,7 +76,7 @@ impl Error {
 
     /// Declares the fields of the request that the message names.
     pub fn fields(self, fields: &'static [&'static str]) -> Self {
-        self.code(Code::Fields(fields))
+        self.code(Code::Fields(fields.iter().map(ToString::to_string).collect()))
     }
 
     /// Makes the message the reason why that field's value cannot be used.

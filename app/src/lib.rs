@@ -1,7 +1,9 @@
 //! The operations that a user can ask for, each an [`Operation`] with a typed response. Nothing here
 //! prints or prompts, and no message names a flag or a command: see [`Code`].
 
+pub mod access;
 mod app;
+mod caller;
 pub mod catalogue;
 pub mod changes;
 pub mod cluster;
@@ -19,19 +21,28 @@ pub mod kubernetes;
 pub mod login;
 pub mod machine_spec;
 pub mod machines;
+mod markets;
 pub mod node_options;
 pub mod nodes;
 mod observer;
 pub mod offers;
 mod operation;
+pub mod overview;
 pub mod placement;
 pub mod pools;
+mod question;
+mod resident;
 pub mod rotation;
 pub mod ssh;
+mod state;
 pub mod store;
+mod version;
 
 pub use app::App;
+pub use caller::{Caller, Role};
 pub use code::Code;
 pub use error::{Error, Kind, Result};
 pub use observer::{Log, Notice, Observer};
 pub use operation::{DryRun, Operation, Reply};
+pub use resident::Resident;
+pub use state::Live;

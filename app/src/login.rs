@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use geass_model::clean_text;
 use geass_operator::ssh::{check_known_hosts, check_private_key, is_known_host};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{App, Code, Error, Result};
 
@@ -14,7 +14,7 @@ const KEY: &str = "ssh-privatekey";
 const KNOWN_HOSTS: &str = "known_hosts";
 
 /// The content of a Secret.
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Login {
     /// A private key without a passphrase.
@@ -77,7 +77,7 @@ impl Login {
         if self.known_hosts.is_none() && !self.is_empty() {
             let text = "a server joins only once you approve its host key, as its node's message \
                         says; `knownHosts` gives the key in advance";
-            app.warn_of(Code::Fields(&["knownHosts"]), text);
+            app.warn_of(Code::Fields(vec!["knownHosts".into()]), text);
         }
     }
 }

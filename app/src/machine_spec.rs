@@ -9,7 +9,7 @@ use geass_operator::check_network;
 use geass_resources::{AddressType, CloudSpec, GeassCloudConnection, GeassCluster};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::catalogue::require_ability;
 use crate::connections::cluster::ClusterStore;
@@ -17,7 +17,7 @@ use crate::edit::{set_text, unless_empty};
 use crate::machines::OpenPort;
 use crate::{App, Code, Error, Result};
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct MachineEdit {
     pub connection: Option<Name>,

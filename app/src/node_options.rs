@@ -7,14 +7,14 @@ use geass_operator::join::check_registries;
 use geass_resources::{NodeOptions, Reference, Taint};
 use k8s_openapi::api::core::v1::Secret;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::edit::unless_empty;
 use crate::kubernetes::{Kubernetes, secrets};
 use crate::machine_spec::Cloud;
 use crate::{Error, Result};
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct OptionsEdit {
     pub label: BTreeMap<String, String>,

@@ -3,12 +3,12 @@
 use geass_host::Connection;
 use geass_model::Name;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 
 /// Something to tell the user that does not stop the operation.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
     /// Otherwise it only informs.
     pub warning: bool,

@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::observer::{Notice, Observer};
 
 /// A request. It may be dropped at any await, and sent again.
-pub trait Operation: DeserializeOwned + JsonSchema + Send {
-    type Response: Serialize + JsonSchema;
+pub trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
+    type Response: Serialize + JsonSchema + 'static;
 
     fn run(self, app: &App) -> impl Future<Output = Result<Self::Response>> + Send;
 

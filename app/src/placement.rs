@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use geass_model::Name;
+use geass_planner::Node;
 use geass_resources::{Placement, Tag, marks};
-use k8s_openapi::api::core::v1::Node;
-use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::edit::set_text;
 use crate::{Error, Result};
@@ -15,7 +14,7 @@ use crate::{Error, Result};
 const MAX_LENGTH: usize = 40;
 const MAX_TAGS: usize = 16;
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct PlacementEdit {
     pub region: Option<String>,
@@ -76,12 +75,12 @@ impl PlacementEdit {
 
 /// The placement that a Kubernetes node's labels and taints amount to.
 pub(crate) fn placement_on(node: &Node) -> Placement {
-    let labels = node.labels();
-    let taints = || node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    let labels = &node.labels;
     let tag = |key: &String| {
         let name = key.strip_prefix(marks::TAG_PREFIX)?.to_owned();
-        let taint = taints().find(|taint| taint.key == *key && taint.effect == "NoSchedule");
-        let compliance = taint.is_some_and(|taint| taint.value.as_deref() == Some("compliance"));
+        let taint =
+            node.taints.iter().find(|taint| taint.key == *key && taint.effect == "NoSchedule");
+        let compliance = taint.is_some_and(|taint| taint.value == "compliance");
         Some(Tag { name, reserved: taint.is_some(), compliance })
     };
     Placement {

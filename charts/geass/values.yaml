@@ -24,6 +24,19 @@ drivers:
 # A connection names one as /var/run/secrets/clouds/NAME.
 cloudTokens: []
 
+# By default it listens on the pod's loopback, which only `kubectl port-forward` reaches.
+dashboard:
+  enabled: true
+  # With a host, an Ingress serves it over HTTPS, with the certificate in that Secret.
+  ingress:
+    host: ""
+    tlsSecret: geass-dashboard-tls
+    className: ""
+    annotations: {}
+  # Or it serves HTTPS itself, with this Secret of the type kubernetes.io/tls, behind a Service.
+  tlsSecret: ""
+  serviceType: ClusterIP
+
 monitoring:
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor: false

@@ -30,15 +30,18 @@ impl Advisor {
         let connections =
             |verb: &str, name: &str| format!("`geass connections {verb} {name}{store}`");
         let advice = match code {
-            Code::General | Code::ConsentRequired(_) | Code::DryRunEnded => {
+            Code::General | Code::NotFound | Code::ConsentRequired(_) | Code::DryRunEnded => {
                 return message.to_owned();
             }
             Code::Fields(fields) => {
                 let name =
                     |text: String, field| text.replace(&format!("`{field}`"), &self.flag(field));
-                return fields.iter().copied().fold(message.to_owned(), name);
+                return fields.iter().map(String::as_str).fold(message.to_owned(), name);
             }
             Code::NothingToChange => "--help lists what can be changed.".into(),
+            Code::NotSignedIn => {
+                "Sign in with `geass login URL`, or set GEASS_URL and GEASS_TOKEN.".into()
+            }
             Code::KubernetesUnreachable => {
                 "Is it running? --kubeconfig and --context choose another.".into()
             }
@@ -54,7 +57,7 @@ impl Advisor {
             Code::ClusterExists(it) => format!(
                 "Change it with `geass clusters upgrade {it}` or `geass pools update`, or choose another name."
             ),
-            Code::ClusterUnfinished { cluster, operation: "create" } => format!(
+            Code::ClusterUnfinished { cluster, operation } if operation == "create" => format!(
                 "Its machines may bill. Go on with `geass clusters create {cluster}`, or give up with \
                  `geass clusters delete {cluster}`."
             ),

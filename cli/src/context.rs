@@ -6,18 +6,19 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use geass_app::changes::Changes;
+use geass_app::changes::{Changes, Preview};
 use geass_app::kubernetes::Target;
 use geass_app::store::ConnectionStore;
-use geass_app::{App, Code, DryRun, Error, Notice, Observer, Operation, Result};
+use geass_app::{App, Code, DryRun, Error, Kind, Notice, Observer, Operation, Result};
 use geass_host::{Connection, DriverFile};
 use geass_model::Name;
+use geass_server::client::Client;
 use tokio::sync::Notify;
 
 use crate::advice::Advisor;
 use crate::output::{self, Output};
 use crate::progress::Progress;
-use crate::{consent, dry_run, input, refresh};
+use crate::{consent, dry_run, input, refresh, remote};
 
 const MAX_PROPOSALS: usize = 3;
 const INTERRUPTED: &str =
@@ -56,6 +57,8 @@ pub struct Context {
     pub app: App,
     pub output: Output,
     pub advisor: Advisor,
+    /// Where operations run, if not in this process.
+    pub server: Option<Arc<Client>>,
     /// What to say after Ctrl-C.
     pub interrupted: &'static str,
 }
@@ -89,7 +92,14 @@ impl Context {
         if is_dry_run {
             app.changes = Changes::dry_run();
         }
-        Ok(Self { app, output, advisor, interrupted: INTERRUPTED })
+        Ok(Self { app, output, advisor, server: None, interrupted: INTERRUPTED })
+    }
+
+    /// The same, with the server that the user has signed in to, unless a flag names a store or a cluster.
+    pub fn through_server(&self) -> Result<Self> {
+        let server = if self.target.store.is_none() { remote::server(self)? } else { None };
+        server.iter().for_each(|it| output::note(format!("Using the Geass server at {}.", it.url)));
+        Ok(Self { server: server.map(Arc::new), ..self.clone() })
     }
 
     pub fn within(&self, waiting: Waiting) -> Self {
@@ -144,14 +154,24 @@ impl Context {
         text: impl FnOnce(&O::Response) -> String,
     ) -> Result<()> {
         if self.changes.is_dry_run() {
-            let preview = self.run(DryRun(request)).await?;
-            return self.output.show(&preview, || dry_run::describe(&preview));
+            let preview = match &self.server {
+                Some(server) => server
+                    .dry_run(request, &*Terminal::new(&self.advisor))
+                    .await
+                    .map_err(|it| self.explain(it))?,
+                None => self.run(DryRun(request)).await?,
+            };
+            return self.show_preview(&preview);
         }
         let response = self.run(request).await?;
         self.output.show(&response, || text(&response))
     }
 
-    /// The same, for a request that takes a consent.
+    pub fn show_preview(&self, preview: &Preview) -> Result<()> {
+        self.output.show(preview, || dry_run::describe(preview))
+    }
+
+    /// Like `show`, for a request that takes a consent.
     pub async fn confirm_and_show<O: Operation>(
         &self,
         yes: bool,
@@ -174,7 +194,17 @@ impl Context {
 
     pub async fn run<O: Operation>(&self, request: O) -> Result<O::Response> {
         let terminal = Terminal::new(&self.advisor);
-        let mut work = pin!(async { request.call(self, terminal.clone()).await.result });
+        let mut work = pin!(async {
+            let Some(server) = &self.server else {
+                return request.call(self, terminal.clone()).await.result;
+            };
+            let limit = self.timeout.unwrap_or(Duration::MAX);
+            let late = |_| {
+                Error::new(Kind::Timeout, format!("not done after {limit:?}"))
+                    .advise("The server goes on with it.")
+            };
+            tokio::time::timeout(limit, server.run(request, &*terminal)).await.map_err(late)?
+        });
         // Ctrl-C is caught only from the first wait on: before that, it must end a prompt too.
         let result = tokio::select! {
             biased;

@@ -1,5 +1,8 @@
 //! The `geass` command. `docs/command-line.md` is its manual.
 
+// The future of a command holds those of all that it calls.
+#![recursion_limit = "256"]
+
 mod advice;
 mod commands;
 mod consent;
@@ -10,6 +13,7 @@ mod output;
 mod progress;
 mod project;
 mod refresh;
+mod remote;
 mod serving;
 mod usage;
 
@@ -30,7 +34,7 @@ use crate::output::{Format, Output};
 #[derive(Parser)]
 #[command(name = "geass", version, max_term_width = 100)]
 #[command(after_help = "Examples:
-  geass demo
+  geass demo --dashboard
   geass connections add work --provider hetzner --credential-file token=./token.txt
   geass clusters create prod --connection work
   geass machines create web-1 --connection work --size cx23 --wait
@@ -63,7 +67,8 @@ fn main() -> ExitCode {
     };
     // The suite provokes the drivers' warnings, and they would bury its own output.
     let is_suite = matches!(cli.command, Command::Conformance(_));
-    start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN });
+    let is_demo = matches!(cli.command, Command::Demo(_));
+ start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN }, is_demo);
     let output = Output::new(cli.output);
     let context = Context::new(output, cli.kubernetes, is_dry_run);
     match context.and_then(|context| run(cli.command, &context)) {
@@ -83,7 +88,7 @@ fn run(command: Command, context: &Context) -> Result<()> {
 }
 
 /// Only Geass's own targets are logged: a library's log may hold a header or a body.
-fn start_logging(verbosity: u8, by_default: Level) {
+fn start_logging(verbosity: u8, by_default: Level, is_demo: bool) {
     let level = match verbosity {
         0 => by_default,
         1 => Level::INFO,
@@ -94,9 +99,11 @@ fn start_logging(verbosity: u8, by_default: Level) {
         .with_span_events(FmtSpan::CLOSE)
         .log_internal_errors(false);
     // The operator's log is its only output: what it does, and with -v its reasons too.
-    let of_operator = if verbosity == 0 { Level::INFO } else { level.max(Level::DEBUG) };
-    let ours =
-        Targets::new().with_target("geass", level).with_target("geass_operator", of_operator);
+    let of_operator = match verbosity { 0 if is_demo => level, 0 => Level::INFO, _ => level.max(Level::DEBUG) };
+    let ours = Targets::new()
+        .with_target("geass", level)
+        .with_target("geass_operator", of_operator)
+        .with_target("geass_audit", Level::INFO);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }
 
@@ -109,10 +116,10 @@ mod tests {
         const READ_ONLY: &str = "providers, sizes, regions, images, completions, connections list, connections show, \
             machines get, machines list, drivers inspect, drivers list, operator manifests, \
             pools list, pools show, pools plan, pools spending, doctor, clusters list, clusters show, \
-            clusters kubeconfig, nodes list, nodes show";
+            clusters kubeconfig, nodes list, nodes show, users list, tokens list";
         // They serve, test or generate files until they end, and ask for no change to preview.
-        const TOOLS: &str =
-            "serve, operator run, sim serve, demo, conformance, drivers build, man, operator image";
+        const TOOLS: &str = "serve, operator run, sim serve, demo, conformance, drivers build, man, operator image, \
+            dashboard, login, mcp";
         let mut without = Vec::new();
         let mut commands = vec![(String::new(), Cli::command())];
         while let Some((path, command)) = commands.pop() {

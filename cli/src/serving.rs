@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use geass_app::{Error, Kind, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::output;
@@ -25,7 +25,10 @@ pub async fn bind(address: SocketAddr) -> Result<(TcpListener, String)> {
 }
 
 /// Prints the first line, and gives the request to stop.
-pub fn announce(address: SocketAddr, line: &Value) -> Result<impl Future<Output = ()> + use<>> {
+pub fn announce(
+    address: SocketAddr,
+    line: &dyn std::fmt::Display,
+) -> Result<impl Future<Output = ()> + use<>> {
     let stop = asked_to_stop().map_err(|error| cannot_serve(address, &error))?;
     output::print(&line.to_string())?;
     Ok(stop)

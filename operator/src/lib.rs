@@ -27,7 +27,7 @@ mod uninstall_guard;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use cache::{SecretHead, VolumeCopy, Watched};
+pub use cache::{SecretHead, Table, View, VolumeCopy, Watched};
 pub use cluster::default_identity;
 pub use drivers::{Drivers, OutsideDrivers};
 pub use metrics::Metrics;

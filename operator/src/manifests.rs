@@ -8,6 +8,8 @@ use crate::{NAME, uninstall_guard};
 const GROUP: &str = "geass.geass.dev";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const PORT: u16 = 8080;
+/// Only a forwarded port reaches it.
+const DASHBOARD: &str = "127.0.0.1:8081";
 /// The ConfigMap of outside drivers' references and trusted keys. It need not exist.
 pub const DRIVERS: &str = "geass-drivers";
 
@@ -115,7 +117,12 @@ impl Installation<'_> {
     fn container(&self) -> Value {
         let listen = format!("0.0.0.0:{PORT}");
         let fixed = ["operator", "run", "--namespace", self.namespace, "--listen", &listen];
-        let arguments = fixed.into_iter().chain(["--driver-dir", "/etc/geass/drivers"]);
+        let arguments = fixed.into_iter().chain([
+            "--driver-dir",
+            "/etc/geass/drivers",
+            "--dashboard-listen",
+            DASHBOARD,
+        ]);
         // Kubernetes would put a variable's value in the place of $(NAME).
         let own = self.arguments.iter().map(|argument| argument.replace('$', "$$"));
         let probe = |path: &str| json!({"httpGet": {"path": path, "port": "http"}});
@@ -156,7 +163,11 @@ fn own_namespace_rules() -> Vec<Value> {
     vec![
         rule(GROUP, &kinds, &["get", "list", "watch", "patch"]),
         rule(GROUP, &statuses.each_ref().map(String::as_str), &["patch"]),
-        rule(GROUP, &["geassnodes"], &["create", "delete"]),
+        rule(
+            GROUP,
+            &["geasscloudconnections", "geassnodepools", "geassnodes"],
+            &["create", "delete"],
+        ),
         rule("", &["secrets"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule("coordination.k8s.io", &["leases"], &["create"]),
         own_lease,

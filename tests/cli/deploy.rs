@@ -111,6 +111,36 @@ fn the_charts_options_reach_their_objects_and_a_misspelt_one_is_refused() {
 }
 
 #[test]
+fn the_dashboard_leaves_its_pod_only_on_request_and_only_under_tls() {
+    let exposed = |dashboard: Value| {
+        let all = rendered("infra", json!({"dashboard": dashboard}))?;
+        Some(all.map(|all| {
+            let pod = &all.values().find(|it| it["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+            let own = all.values().filter(|it| it["metadata"]["name"] == "geass-dashboard");
+            let words = pod["containers"][0]["args"].as_array().unwrap()[8..].iter().chain(own.map(|it| &it["kind"]));
+            Vec::from_iter(words.chain([&pod["volumes"][1]["secret"]["secretName"]]).filter_map(Value::as_str)).join(" ")
+        }))
+    };
+    for (values, expected) in [
+        (json!({}), "--dashboard-listen 127.0.0.1:8081"),
+        (json!({"enabled": false, "ingress": {"host": "a.example"}}), ""),
+        (
+            json!({"ingress": {"host": "a.example"}}),
+            "--dashboard-listen 0.0.0.0:8081 --dashboard-behind-ingress Ingress Service",
+        ),
+        (
+            json!({"tlsSecret": "own", "serviceType": "NodePort"}),
+            "--dashboard-listen 0.0.0.0:8081 --dashboard-tls-dir /etc/geass/tls Service own",
+        ),
+    ] {
+        let Some(got) = exposed(values) else { return };
+        assert_eq!(got.unwrap(), expected);
+    }
+    let plain = exposed(json!({"ingress": {"host": "a.example"}, "serviceType": "LoadBalancer"}));
+    assert!(plain.unwrap().unwrap_err().contains("plain HTTP"));
+}
+
+#[test]
 fn each_alert_fires_for_what_it_names_and_the_dashboards_queries_parse() {
     let Some(tested) = tool("promtool", &["test", "rules", "tests/chart/alerts.yaml"]) else {
         return;

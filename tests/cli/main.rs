@@ -1,6 +1,7 @@
 //! Drives the real binary against simulations on loopback.
 #![cfg(unix)]
 
+mod api;
 mod authors;
 mod cloud;
 mod clusters;

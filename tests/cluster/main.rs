@@ -7,6 +7,7 @@ mod clusters;
 mod commands;
 mod connections;
 mod crashes;
+mod dashboard;
 mod distributions;
 mod every_cloud;
 mod machines;

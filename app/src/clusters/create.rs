@@ -77,7 +77,7 @@ fn other_options(record: &Record) -> Error {
     let name = record.spec.name.to_string();
     let error = Error::conflict(format!("the cluster {name} already exists with other options"));
     error.code(match record.state {
-        State::Creating => Code::ClusterUnfinished { cluster: name, operation: "create" },
+        State::Creating => Code::ClusterUnfinished { cluster: name, operation: "create".into() },
         _ => Code::ClusterExists(name),
     })
 }

@@ -154,7 +154,7 @@ impl Record {
         };
         let name = self.spec.name.to_string();
         let error = Error::conflict(format!("the {doing} of the cluster {name} is not finished"));
-        Err(error.code(Code::ClusterUnfinished { cluster: name, operation: doing }))
+        Err(error.code(Code::ClusterUnfinished { cluster: name, operation: doing.into() }))
     }
 }
 
@@ -194,6 +194,9 @@ pub(super) async fn resumable<T>(
     let ended = tokio::time::timeout(limit, steps).await.unwrap_or_else(timed_out);
     ended.map_err(|error| match error.code {
         Code::Fields(_) | Code::MachinesNotVisible(_) => error,
-        _ => error.code(Code::ClusterUnfinished { cluster: name.to_string(), operation }),
+        _ => error.code(Code::ClusterUnfinished {
+            cluster: name.to_string(),
+            operation: operation.into(),
+        }),
     })
 }

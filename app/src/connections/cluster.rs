@@ -54,7 +54,10 @@ impl<'a> ClusterStore<'a> {
     async fn view(&self, connection: GeassCloudConnection, users: &Users) -> Connection {
         // A viewer may not read Secrets, and is shown the rest.
         let secret = self.kubernetes.find::<Secret>(&connection.spec.secret_ref.name).await;
-        let data = secret.ok().flatten().and_then(|secret| secret.data).unwrap_or_default();
+        let secret = secret.ok().flatten().unwrap_or_default();
+        let (data, meta) = (secret.data.unwrap_or_default(), &connection.metadata);
+        let state =
+            serde_json::json!([meta.uid, meta.generation, secret.metadata.resource_version]);
         let (name, spec) = (connection.name_any(), connection.spec.clone());
         let status = connection.status.clone().unwrap_or_default();
         let view = Connection {
@@ -67,13 +70,15 @@ impl<'a> ClusterStore<'a> {
             ca_bundle: spec.ca_bundle.is_some(),
             credentials: data.into_keys().collect(),
             credential_command: None,
+            version: Some(crate::version::of(&state)),
             status: match view::ready_reason(&connection) {
                 _ if connection.metadata.deletion_timestamp.is_some() => "being removed",
                 _ if status.available => "accepted",
                 Some(ready_reason::MACHINES_NOT_VISIBLE) => "blocked",
                 Some(_) => "not accepted",
                 None => "not checked yet",
-            },
+            }
+            .into(),
             available: status.available,
             message: Some(status.message).filter(|message| !message.is_empty()),
             account: status.account,

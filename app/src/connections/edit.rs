@@ -1,16 +1,16 @@
 use geass_model::{Manifest, Name};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::credentials::{self, Values};
 use super::saved_and_verified;
 use super::view::Connection;
 use crate::edit::set_text;
 use crate::store::SavedConnection;
-use crate::{App, Error, Operation, Result};
+use crate::{App, Error, Operation, Result, version};
 
 /// Saves a connection, and asks the cloud whether it accepts it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Add {
     pub name: Name,
@@ -18,7 +18,8 @@ pub struct Add {
     pub settings: Settings,
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Replaces credentials or options, and asks the cloud again.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Update {
     pub name: Name,
@@ -26,10 +27,12 @@ pub struct Update {
     /// Saves new credentials without checking them first.
     #[serde(default)]
     pub force: bool,
+    /// That of the connection as it was read. If it has changed since, this is refused.
+    pub version: Option<String>,
 }
 
 /// What is left out stays as it is, and an empty value takes one out.
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     pub credentials: Values,
@@ -67,6 +70,46 @@ impl Settings {
         }
         Ok(())
     }
+
+    /// A server's user cannot read the stored secrets, and so may not have them sent elsewhere.
+    fn check_destination(
+        &self,
+        app: &App,
+        manifest: &Manifest,
+        before: &SavedConnection,
+        after: &SavedConnection,
+    ) -> Result<()> {
+        if app.caller.is_none() {
+            return Ok(());
+        }
+        let held =
+            || manifest.credentials.iter().filter(|it| after.credentials.contains_key(&it.name));
+        if let Some(field) = held().find(|it| it.token_file && after.endpoint.is_some()) {
+            return Err(Error::invalid(format!(
+                "an endpoint would be sent the operator's token of {}; that takes a kubeconfig",
+                field.name
+            )));
+        }
+        let stored = |it: &SavedConnection, name: &str| it.credentials.get(name).cloned();
+        let mut open = manifest.credentials.iter().filter(|it| !it.secret);
+        let is_moved = (&before.endpoint, &before.ca_bundle) != (&after.endpoint, &after.ca_bundle)
+            || open.any(|it| {
+                stored(before, &it.name).or(it.default.clone())
+                    != stored(after, &it.name).or(it.default.clone())
+            });
+        let is_given = |name: &str| {
+            self.credentials
+                .keys()
+                .any(|key| manifest.find_credential(key).is_ok_and(|it| it.name == name))
+        };
+        match held().find(|it| is_moved && it.secret && !is_given(&it.name)) {
+            Some(field) => Err(Error::invalid(format!(
+                "this may change where the credentials are sent, so give {} again",
+                field.name
+            ))),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Operation for Add {
@@ -81,7 +124,9 @@ impl Operation for Add {
             SavedConnection { provider: manifest.id.clone(), approved, ..Default::default() };
         saved.in_cluster = app.connection_store()? == super::ConnectionStore::Kubernetes;
         self.settings.apply(manifest, &mut saved)?;
+        self.settings.check_destination(app, manifest, &SavedConnection::default(), &saved)?;
         app.connect(&self.name, &saved)?;
+        app.forget_answers(&self.name);
         store.add(&self.name, &saved).await?;
         saved_and_verified(app, &*store, &self.name, &saved).await
     }
@@ -97,7 +142,9 @@ impl Operation for Update {
             return Err(Error::nothing_to_change());
         }
         let mut after = before.clone();
-        self.settings.apply(app.provider(&before.provider)?.manifest(), &mut after)?;
+        let driver = app.provider(&before.provider)?;
+        self.settings.apply(driver.manifest(), &mut after)?;
+        self.settings.check_destination(app, driver.manifest(), &before, &after)?;
         let connection = app.connect(&self.name, &after)?;
         // The old credentials may be the only copy, so anything but an acceptance keeps them.
         let has_new_login =
@@ -109,7 +156,12 @@ impl Operation for Update {
                 .await
                 .map_err(|why| Error::from(why).advise(kept).fields(&["force"]))?;
         }
+        if let Some(based_on) = &self.version {
+            let now = store.show(&self.name).await?.version.unwrap_or_default();
+            version::check("connection", Some(based_on), &now)?;
+        }
         store.update(&self.name, &before, &after).await?;
+        app.forget_answers(&self.name);
         saved_and_verified(app, &*store, &self.name, &after).await
     }
 }

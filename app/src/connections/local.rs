@@ -74,7 +74,7 @@ impl Store for LocalStore<'_> {
             all.push(self.show(&name).await.unwrap_or_else(|error| {
                 self.app.warn(&error.message);
                 let (name, message) = (name.into(), Some(error.message));
-                Connection { name, status: "unreadable", message, ..Connection::default() }
+                Connection { name, status: "unreadable".into(), message, ..Connection::default() }
             }));
         }
         Ok(all)
@@ -102,7 +102,9 @@ impl Store for LocalStore<'_> {
                 None => "not checked yet",
                 Some(_) if available => "accepted",
                 Some(_) => "not accepted",
-            },
+            }
+            .into(),
+            version: None,
             available,
             message: status.refusal.map(|refusal| refusal.message),
             account: Some(accepted.name).filter(|account| !account.is_empty()),

@@ -69,7 +69,9 @@ fn verification_failed(name: &Name, refusal: Error) -> Error {
         .code(Code::VerificationFailed(name.to_string()))
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Lists the connections, without their credentials.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct List {}
 
 impl Operation for List {
@@ -80,7 +82,8 @@ impl Operation for List {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Shows a connection, without its credentials.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Show {
     pub name: Name,
@@ -94,7 +97,8 @@ impl Operation for Show {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Asks the cloud again whether it accepts the credentials.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Verify {
     pub name: Name,
@@ -109,7 +113,7 @@ impl Operation for Verify {
 }
 
 /// Allows what a new version of the connection's driver asks for, and new hosts of its login.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Approve {
     pub name: Name,
@@ -136,7 +140,7 @@ impl Operation for Approve {
 }
 
 /// Lets a connection use new credentials that see none of its machines.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Confirm {
     pub name: Name,
@@ -185,7 +189,8 @@ impl Operation for CopyToKubernetes {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Removes a connection that nothing uses, with its credentials.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Remove {
     pub name: Name,
@@ -194,7 +199,7 @@ pub struct Remove {
     pub force: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Removed {
     pub name: Name,
     pub store: ConnectionStore,

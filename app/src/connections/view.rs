@@ -7,7 +7,7 @@ use geass_host::{Clock, SystemClock};
 use geass_model::{Name, Timestamp};
 use geass_resources::GeassCloudConnection;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::kubernetes::users;
 use crate::store::ConnectionStore;
@@ -16,7 +16,7 @@ use crate::{App, Code};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Connection {
     pub name: String,
@@ -31,7 +31,7 @@ pub struct Connection {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential_command: Option<String>,
     /// `accepted`, `not accepted`, `not checked yet`, `unreadable`, `blocked` or `being removed`.
-    pub status: &'static str,
+    pub status: String,
     pub available: bool,
     pub message: Option<String>,
     pub account: Option<String>,
@@ -41,12 +41,15 @@ pub struct Connection {
     pub warnings: Vec<String>,
     pub awaiting_approval: Vec<String>,
     /// The pinned origins of a driver that discovers its hosts.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub origins: Vec<String>,
     pub used_by: Vec<User>,
+    /// For an update to say what it is based on. A local connection has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum User {
     /// A machine in the journal.

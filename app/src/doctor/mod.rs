@@ -6,12 +6,13 @@ mod resources;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::kubernetes::ClusterState;
 use crate::{App, Operation, Result};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Examine {}
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub check: Check,
     /// Such as `pool/burst`.
@@ -21,7 +22,7 @@ pub struct Finding {
     pub cure: Option<Cure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     Definitions,
@@ -39,7 +40,7 @@ pub enum Check {
     Node,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Level {
     Ok,
@@ -49,7 +50,7 @@ pub enum Level {
 }
 
 /// What to do, which each interface puts in its own terms.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "do", content = "name", rename_all = "kebab-case")]
 pub enum Cure {
     ApplyManifests,
@@ -99,11 +100,42 @@ impl Operation for Examine {
             kubernetes.list(),
         )?;
         let mut findings = installation::examine(&kubernetes).await;
-        findings.extend(resources::versions(&nodes));
+        let nodes: Vec<k8s_openapi::api::core::v1::Node> = nodes;
+        findings.extend(resources::versions(&Vec::from_iter(nodes.iter().map(Into::into))));
         findings.extend(resources::clusters(&clusters));
         findings.extend(connections.iter().flat_map(resources::connection));
         findings.extend(pools.iter().flat_map(resources::pool));
         findings.extend(members.iter().filter_map(resources::node));
         Ok(findings)
     }
+}
+
+/// The worst come first.
+pub(crate) fn needing_attention(
+    state: &ClusterState,
+    connections: &[geass_resources::GeassCloudConnection],
+) -> Vec<Finding> {
+    let objects = &state.objects;
+    let mut findings = resources::versions(&objects.nodes);
+    findings.extend(resources::clusters(&objects.clusters));
+    findings.extend(connections.iter().flat_map(resources::connection));
+    findings.extend(objects.pools.iter().flat_map(resources::pool));
+    findings.extend(objects.members.iter().filter_map(resources::node));
+    findings.extend(
+        objects.nodes.iter().filter(|it| !it.ready && !it.is_starting() && !it.cordoned).map(
+            |node| {
+                let finding =
+                    Finding::ok(Check::Node, format!("node/{}", node.name), "it is not ready");
+                finding.warning(Cure::LookAtNode(node.name.clone()))
+            },
+        ),
+    );
+    findings.extend(state.plans().iter().filter(|it| it.unservable_pods > 0).map(|plan| {
+        let message = format!("it adds no node for pods that wait ({})", plan.unservable_pods);
+        Finding::ok(Check::Pool, format!("pool/{}", plan.pool), message)
+            .warning(Cure::LookAtPool(plan.pool.clone()))
+    }));
+    findings.retain(|it| it.cure.is_some());
+    findings.sort_by_key(|it| it.level != Level::Problem);
+    findings
 }

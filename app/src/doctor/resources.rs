@@ -9,7 +9,7 @@ use geass_resources::{
     GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool, NETWORK_READY, NodePhase,
     PoolPhase, READY, marks,
 };
-use k8s_openapi::api::core::v1 as core;
+
 use kube::ResourceExt;
 
 use super::{Check, Cure, Finding};
@@ -19,8 +19,7 @@ const OLDEST_MINOR: u32 = 30;
 const MOST_SKEW: u32 = 3;
 const EXPIRES_SOON: Duration = Duration::from_secs(14 * 24 * 3600);
 
-pub(super) fn versions(nodes: &[core::Node]) -> Vec<Finding> {
-    let nodes = Vec::from_iter(nodes.iter().map(Node::from));
+pub(super) fn versions(nodes: &[Node]) -> Vec<Finding> {
     let minor = |node: &Node| Some(Release::parse(&node.version)?.minor);
     let servers = nodes.iter().filter(|node| node.labels.contains_key(marks::CONTROL_PLANE));
     let Some(oldest) = servers.filter_map(minor).min() else { return Vec::new() };
@@ -160,8 +159,11 @@ pub(super) fn pool(pool: &GeassNodePool) -> Vec<Finding> {
 /// Only one that waits for a person.
 pub(super) fn node(node: &GeassNode) -> Option<Finding> {
     let (name, status) = (node.name_any(), node.status.as_ref()?);
-    let needs_help =
-        status.phase == NodePhase::Failed || status.conditions.reason(READY) == Some("Held");
+    let needs_help = status.phase == NodePhase::Failed
+        || matches!(
+            status.conditions.reason(READY),
+            Some("Held" | geass_resources::UNAPPROVED_HOST_KEY)
+        );
     let summary = status.message.lines().next().unwrap_or_default();
     needs_help.then(|| {
         Finding::ok(Check::Node, format!("node/{name}"), summary).problem(Cure::LookAtNode(name))
@@ -178,7 +180,7 @@ mod tests {
     fn a_kubelet_may_lag_by_three_minors_and_never_lead() {
         let node = |role: &str, version: &str| {
             let node = json!({"metadata": {"name": version, "labels": {role: "web"}}, "status": {"nodeInfo": {"kubeletVersion": version}}});
-            serde_json::from_value(node).unwrap()
+            Node::from(&serde_json::from_value(node).unwrap())
         };
         let cures = |server: &str, workers: &[&str]| {
             let nodes = workers

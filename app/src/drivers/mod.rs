@@ -3,6 +3,7 @@
 mod install;
 mod installed;
 mod package;
+mod usable;
 
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ pub use self::install::Install;
 pub use self::installed::{List, ListedDriver, Remove, Trust};
 pub(crate) use self::package::login;
 pub use self::package::{Component, Package, Pull, Push};
+pub use self::usable::{Field, ListUsable, UsableDriver};
 use crate::{App, Operation, Result};
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ mod errors;
 mod objects;
 pub mod secrets;
 mod snapshot;
+mod state;
 pub mod users;
 mod wait;
 
@@ -20,6 +21,7 @@ use url::Url;
 
 pub use self::objects::Object;
 pub use self::snapshot::Objects;
+pub use self::state::ClusterState;
 pub use self::wait::{Removal, RemovalState};
 use crate::changes::Changes;
 use crate::error::{Error, Result};
@@ -49,6 +51,23 @@ pub struct Kubernetes {
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) changes: Changes,
+    pub(crate) state: Option<Arc<ClusterState>>,
+}
+
+impl Kubernetes {
+    /// `server` is what messages call it.
+    pub fn new(client: Client, namespace: &str, server: String) -> Self {
+        let (timeout, changes, state) = Default::default();
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            server,
+            observer: Arc::new(Log),
+            timeout,
+            changes,
+            state,
+        }
+    }
 }
 
 impl Target {
@@ -75,14 +94,7 @@ impl Target {
         let server = format!("{}{port}", url.host().unwrap_or_default());
         let client = Client::try_from(config)
             .map_err(|error| errors::unusable_kubeconfig(errors::with_causes(&error)))?;
-        Ok(Kubernetes {
-            client,
-            namespace: self.namespace().to_owned(),
-            server,
-            observer: Arc::new(Log),
-            timeout: None,
-            changes: Changes::default(),
-        })
+        Ok(Kubernetes::new(client, self.namespace(), server))
     }
 
     /// A kubeconfig that is there but broken is an error, and never leads to another cluster.

@@ -15,9 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Kubernetes;
+use super::{ClusterState, Kubernetes};
 use crate::changes::Action;
-use crate::error::{Kind, Result};
+use crate::code::Code;
+use crate::error::{Error, Kind, Result};
 
 const PAGE: u32 = 500;
 const FIELD_MANAGER: &str = "geass-cli";
@@ -32,25 +33,34 @@ pub trait Object:
     const NOUN: &'static str;
 
     fn api(kubernetes: &Kubernetes) -> Api<Self>;
+
+    /// All of them, if a state holds this kind.
+    fn in_state(_: &ClusterState) -> Option<&[Self]> {
+        None
+    }
 }
 
 macro_rules! namespaced {
-    ($($kind:ty: $noun:literal,)*) => {$(
+    ($($kind:ty: $noun:literal $(in $($field:ident).+)?,)*) => {$(
         impl Object for $kind {
             const NOUN: &'static str = $noun;
 
             fn api(kubernetes: &Kubernetes) -> Api<Self> {
                 Api::namespaced(kubernetes.client.clone(), &kubernetes.namespace)
             }
+
+            $(fn in_state(state: &ClusterState) -> Option<&[Self]> {
+                Some(&state.$($field).+)
+            })?
         }
     )*};
 }
 
 namespaced! {
-    GeassCloudConnection: "connection",
-    GeassCluster: "cluster",
-    GeassNode: "node",
-    GeassNodePool: "pool",
+    GeassCloudConnection: "connection" in connections,
+    GeassCluster: "cluster" in objects.clusters,
+    GeassNode: "node" in objects.members,
+    GeassNodePool: "pool" in objects.pools,
     Deployment: "Deployment",
     Pod: "pod",
     Secret: "Secret",
@@ -89,7 +99,10 @@ impl Kubernetes {
     }
 
     pub async fn list<K: Object>(&self) -> Result<Vec<K>> {
-        self.list_as(&K::api(self), |object| object).await
+        match self.state.as_deref().and_then(K::in_state) {
+            Some(all) => Ok(all.to_vec()),
+            None => self.list_as(&K::api(self), |object| object).await,
+        }
     }
 
     /// Reads every page, and keeps of each object only what `keep` makes of it.
@@ -123,7 +136,8 @@ impl Kubernetes {
             Some(object) => Ok(object),
             None => {
                 let names = self.list_as(&K::api(self), |object| object.name_any()).await?;
-                Err(unknown_name(K::NOUN, name, names.iter().map(String::as_str)).into())
+                let unknown = unknown_name(K::NOUN, name, names.iter().map(String::as_str));
+                Err(Error::from(unknown).code(Code::NotFound))
             }
         }
     }
@@ -209,7 +223,9 @@ impl Kubernetes {
 
 fn is_object_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+    name.len() <= 253
+        && name.starts_with(plain)
+        && name.chars().all(|c| plain(c) || c == '-' || c == '.')
 }
 
 /// The JSON merge patch that makes `after` of `before`; `None` if they are the same.

@@ -6,16 +6,17 @@ use std::fmt;
 use geass_resources::{GeassCluster, GeassNode, GeassNodePool};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Kubernetes, Object};
 use crate::error::Result;
 
 /// A pool, node or cluster that needs a connection.
-#[derive(Clone, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ResourceUser")]
 pub struct User {
-    kind: &'static str,
-    name: String,
+    pub kind: String,
+    pub name: String,
 }
 
 impl fmt::Display for User {
@@ -34,7 +35,7 @@ impl Users {
     }
 
     fn note<'a, K: Object>(&mut self, object: &K, uses: impl IntoIterator<Item = &'a String>) {
-        let user = User { kind: K::NOUN, name: object.name_any() };
+        let user = User { kind: K::NOUN.to_owned(), name: object.name_any() };
         for connection in uses {
             let users = self.0.entry(connection.clone()).or_default();
             if users.last() != Some(&user) {

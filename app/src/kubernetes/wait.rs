@@ -5,7 +5,7 @@ use std::time::Duration;
 use geass_host::{Clock, SystemClock};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::{Kubernetes, Object};
@@ -14,13 +14,13 @@ use crate::error::{Error, Kind, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     pub name: String,
     pub state: RemovalState,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RemovalState {
     Deleting,

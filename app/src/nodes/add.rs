@@ -6,7 +6,7 @@ use geass_resources::{CloudSpec, GeassCluster, GeassNode, NodeSpec, Reference, S
 use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::view::{self, NodeView};
 use super::wait_until_ready;
@@ -21,7 +21,7 @@ use crate::{App, Code, Error, Operation, Result};
 const MAX_NAME_LENGTH: usize = 55;
 
 /// Joins a `server`, or makes one `machine` at a cloud.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Add {
     pub name: Name,
@@ -40,7 +40,7 @@ pub struct Add {
     pub wait: bool,
 }
 
-#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Server {
     pub address: Option<String>,

@@ -2,14 +2,14 @@ use geass_operator::ssh::{fingerprint, parse_fingerprint};
 use geass_resources::{GeassNode, GeassNodePool, NodePhase, marks};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::view::{self, NodeView};
 use super::{managed, wait_until_ready};
 use crate::{App, Error, Operation, Result};
 
 /// Accepts the host key of a server that the user brought.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Approve {
     pub name: String,

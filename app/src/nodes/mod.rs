@@ -5,6 +5,7 @@ mod approve;
 pub(crate) mod departure;
 pub(crate) mod remove;
 mod tag;
+mod usage;
 pub(crate) mod view;
 
 use geass_model::{ErrorKind, Name};
@@ -12,18 +13,19 @@ use geass_resources::{GeassNode, NodePhase, UNAPPROVED_HOST_KEY, marks};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::add::{Add, Server};
 pub use self::approve::Approve;
 pub use self::remove::Remove;
 pub use self::tag::Tag;
-pub use self::view::NodeView;
+pub use self::usage::{ListUsage, NodeUsage};
+pub use self::view::{NodeView, Registered};
 use crate::kubernetes::Kubernetes;
 use crate::{App, Code, Error, Operation, Result};
 
 /// Lists the nodes, those that Geass did not add too.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct List {
     pub pool: Option<Name>,
@@ -33,15 +35,12 @@ impl Operation for List {
     type Response = Vec<NodeView>;
 
     async fn run(self, app: &App) -> Result<Vec<NodeView>> {
-        let mut nodes = view::all(&app.kubernetes().await?).await?;
-        if let Some(pool) = self.pool {
-            nodes.retain(|node| node.pool.as_deref() == Some(pool.as_str()));
-        }
-        Ok(nodes)
+        view::all(&app.kubernetes().await?, self.pool.as_ref().map(Name::as_str)).await
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Shows a node, with the logs of a machine that failed.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Show {
     pub name: String,
@@ -56,7 +55,7 @@ impl Operation for Show {
 }
 
 /// Tries a failed node again.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Retry {
     pub name: String,

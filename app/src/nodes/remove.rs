@@ -1,7 +1,7 @@
 use geass_resources::{GeassNode, Requester, Role, marks};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::departure::{self, Workloads};
 use super::managed;
@@ -10,7 +10,7 @@ use crate::kubernetes::{Kubernetes, Object, Removal};
 use crate::{App, Error, Operation, Result};
 
 /// Takes a node out of the cluster, and deletes its machine if Geass made it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Remove {
     pub name: String,

@@ -1,19 +1,21 @@
-use geass_resources::{GeassNode, NodeSpec};
+use geass_resources::{GeassNode, NodeSpec, Placement};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::view::{self, NodeView};
 use crate::placement::{PlacementEdit, placement_on};
 use crate::{App, Code, Error, Operation, Result};
 
 /// Changes the region, zone and tags of any node, of the control plane too.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Tag {
     pub name: String,
     pub placement: PlacementEdit,
+    /// That of the node as it was read. If its placement has changed since, this is refused.
+    pub version: Option<String>,
 }
 
 impl Operation for Tag {
@@ -32,10 +34,11 @@ impl Operation for Tag {
                 );
             }
             // Once a placement is set, the operator removes every tag that is not in it.
-            let by_hand = kubernetes.find::<Node>(name).await?.as_ref().map(placement_on);
+            let by_hand =
+                kubernetes.find::<Node>(name).await?.map(|it| placement_on(&(&it).into()));
             let edit = |node: &mut GeassNode| {
                 node.spec.placement = node.spec.placement.take().or_else(|| by_hand.clone());
-                self.placement.apply(&mut node.spec.placement)
+                self.apply(&mut node.spec.placement)
             };
             kubernetes.change(name, edit).await?;
         } else {
@@ -48,12 +51,18 @@ impl Operation for Tag {
 }
 
 impl Tag {
+    fn apply(&self, placement: &mut Option<Placement>) -> Result<()> {
+        let now = view::version(&placement.clone().unwrap_or_default());
+        crate::version::check("node", self.version.as_deref(), &now)?;
+        self.placement.apply(placement)
+    }
+
     /// For a node without a `GeassNode`. Labels and taints that the edit does not concern stay as they are.
     fn mark(&self, node: &mut Node) -> Result<()> {
         let mut described = GeassNode::new("", NodeSpec::worker(""));
-        described.spec.placement = Some(placement_on(node));
+        described.spec.placement = Some(placement_on(&(&*node).into()));
         let old = described.marking();
-        self.placement.apply(&mut described.spec.placement)?;
+        self.apply(&mut described.spec.placement)?;
         let new = described.marking();
 
         let labels = node.labels_mut();

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use geass_host::{Connection, Host};
 use geass_model::{Name, Offer};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::filter::Filter;
 use super::rates::{RatesFile, RatesInUse};
@@ -14,7 +14,7 @@ use crate::{App, Code, Error, Operation, Result};
 
 /// Lists the offers of every connection, cheapest first by what an hour costs with the address and
 /// the default disk. A connection that fails gives a warning, unless all do.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ListAll {
     /// Only this one.
@@ -35,12 +35,13 @@ impl Operation for ListAll {
 
     async fn run(mut self, app: &App) -> Result<Vec<Offer>> {
         let in_use = RatesInUse::choose(app, self.rates.take())?;
-        let (store, host) = (app.connections().await?, app.host()?);
+        let store = app.connections().await?;
+        let host = app.resident.is_none().then(|| app.host()).transpose()?;
         let names = match &self.connection {
             Some(name) => vec![name.clone()],
             None => names_in(app, &*store).await?,
         };
-        let asked = names.iter().map(|name| self.ask(app, &*store, &host, name));
+        let asked = names.iter().map(|name| self.ask(app, &*store, host.as_ref(), name));
         let answers = names.iter().zip(join_all(asked).await);
         let answers =
             answers.flat_map(|(name, answers)| answers.into_iter().map(move |it| (name, it)));
@@ -74,12 +75,12 @@ impl ListAll {
         &self,
         app: &App,
         store: &dyn Store,
-        host: &Host,
+        host: Option<&Host>,
         name: &Name,
     ) -> Vec<Result<Vec<Offer>>> {
         let connect = async {
             let connection = app.connect_in(host, name, &store.get(name).await?)?;
-            Ok((self.regions(name, &connection).await?, connection))
+            Ok((self.regions(app, name, &connection).await?, connection))
         };
         match connect.await {
             Ok((regions, connection)) => {
@@ -93,7 +94,12 @@ impl ListAll {
     }
 
     /// A connection that leaves the region to its cloud may buy in any, each with its own prices.
-    async fn regions(&self, name: &Name, connection: &Connection) -> Result<Vec<Option<String>>> {
+    async fn regions(
+        &self,
+        app: &App,
+        name: &Name,
+        connection: &Connection,
+    ) -> Result<Vec<Option<String>>> {
         let manifest = connection.manifest();
         if self.region.is_some() || connection.default_region().is_some() {
             return Ok(vec![self.region.clone()]);
@@ -104,7 +110,7 @@ impl ListAll {
             return Err(Error::invalid(message).code(Code::RegionMissing(name.to_string())));
         }
         // Sizes need no right to list regions.
-        let listed = connection.regions().await.unwrap_or_default();
+        let listed = super::places::regions(app, name, connection).await.unwrap_or_default();
         let open =
             Vec::from_iter(listed.into_iter().filter(|it| it.available).map(|it| Some(it.id)));
         Ok(if open.is_empty() { vec![None] } else { open })

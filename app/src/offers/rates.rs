@@ -5,12 +5,12 @@ use std::path::Path;
 
 use geass_model::{Offer, Rates};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{App, Code, Error, Notice, Result, files};
 
 /// A user's own table of exchange rates.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RatesFile {
     /// What messages call it.

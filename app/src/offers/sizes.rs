@@ -1,15 +1,18 @@
 //! The sizes of one connection.
 
+use std::sync::Arc;
+
 use geass_host::{Connection, ReadPrices};
 use geass_model::{ErrorKind, Name, Offer, Offers, Size};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::filter::Filter;
-use crate::{App, Error, Operation, Result};
+use crate::resident::Answers;
+use crate::{App, Operation, Result};
 
 /// Lists the sizes that a cloud sells, cheapest first. With `spot`, they have their spot prices.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ListSizes {
     pub connection: Name,
@@ -65,10 +68,19 @@ pub(super) async fn offers_in(
 ) -> Result<Vec<Offer>> {
     let region = region.filter(|it| !it.is_empty()).or(connection.default_region());
     let read = if refresh { ReadPrices::Always } else { ReadPrices::IfMissing };
-    let Offers { offers, warnings, prices_due, prices_read_at, .. } = match region {
-        Some(region) => sold_in(connection, region, read).await?,
-        None => connection.offers(None, read).await?,
+    let ask = async {
+        let offers = match region {
+            Some(region) => sold_in(connection, region, read).await,
+            None => connection.offers(None, read).await,
+        };
+        offers.map(Arc::new)
     };
+    if refresh {
+        app.forget_answers(name);
+    }
+    let kept = app.resident.as_ref().map(|it| &it.offers);
+    let found = Answers::get(kept, (name.clone(), region.map(str::to_owned)), ask).await?;
+    let Offers { offers, warnings, prices_due, prices_read_at, .. } = Arc::unwrap_or_clone(found);
     warnings.iter().for_each(|warning| app.warn(format!("connection {name}: {warning}")));
     if let Some(read_at) = prices_read_at.filter(|_| prices_due) {
         app.note(format!("The prices of {name} are those of {read_at}."));
@@ -79,7 +91,11 @@ pub(super) async fn offers_in(
 
 /// A driver whose cloud names its regions offers the nearest itself. Other clouds answer an unknown
 /// one with an empty list, or with an error that does not mention it.
-async fn sold_in(connection: &Connection, region: &str, read: ReadPrices) -> Result<Offers> {
+async fn sold_in(
+    connection: &Connection,
+    region: &str,
+    read: ReadPrices,
+) -> geass_model::Result<Offers> {
     let manifest = connection.manifest();
     let region = manifest.check_region(region)?;
     let hint = format!("Check the region, {region:?}. {}", manifest.region.meaning);
@@ -90,16 +106,20 @@ async fn sold_in(connection: &Connection, region: &str, read: ReadPrices) -> Res
                 && (manifest.region.required
                     || !connection.offers(None, ReadPrices::Never).await?.offers.is_empty()) =>
         {
-            Err(Error::invalid(format!("{} sells no size there", manifest.name)).advise(hint))
+            Err(geass_model::Error::invalid(format!(
+                "{} sells no size there\n{hint}",
+                manifest.name
+            )))
         }
-        Err(error)
+        Err(mut error)
             if matches!(
                 error.kind,
                 ErrorKind::Invalid | ErrorKind::Credentials | ErrorKind::Unavailable
             ) =>
         {
-            Err(Error::from(error).advise(hint))
+            error.message += &format!("\n{hint}");
+            Err(error)
         }
-        found => Ok(found?),
+        found => found,
     }
 }

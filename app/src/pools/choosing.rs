@@ -3,14 +3,14 @@
 use geass_model::Arch;
 use geass_resources::{CloudSpec, PoolSpec, Requirements, Source};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::edit::unless_empty;
 use crate::machine_spec::MachineEdit;
 use crate::{Error, Result};
 
 /// A bound of 0 and an empty list take a requirement out; `maxGpus: 0` means no GPU.
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct RequirementsEdit {
     /// First takes all of them out.

@@ -1,7 +1,7 @@
 use geass_model::Name;
 use geass_resources::GeassNodePool;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::removals::{orphans, teardown};
 use crate::consent::Effect;
@@ -11,7 +11,7 @@ use crate::nodes::remove::{mark, warn_of_abandoned};
 use crate::{App, Operation, Result};
 
 /// Deletes a pool, its nodes and their machines.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Delete {
     pub name: Name,

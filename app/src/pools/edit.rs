@@ -7,7 +7,7 @@ use geass_model::manifest::Ability;
 use geass_resources::{GeassCluster, GeassNodePool, Inventory, PoolSpec, Reference, Storage};
 use kube::ResourceExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::fields::{self, AutoscalingEdit, PoolEdit};
 use super::inventory;
@@ -18,22 +18,26 @@ use crate::kubernetes::secrets;
 use crate::login::Login;
 use crate::machine_spec::Cloud;
 use crate::nodes::departure::{self, Workloads};
-use crate::{App, Code, Error, Operation, Result};
+use crate::{App, Code, Error, Operation, Result, version};
 
-#[derive(Deserialize, JsonSchema)]
+/// Makes a pool, at a cloud or of servers that you own.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Create {
     pub name: Name,
     pub pool: PoolEdit,
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Changes the fields of a pool that are given.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Update {
     pub name: Name,
     pub pool: PoolEdit,
     /// Needed if the change makes machines go.
     pub consent: Option<String>,
+    /// That of the pool as it was read. If it has changed since, this is refused.
+    pub version: Option<String>,
 }
 
 impl Operation for Create {
@@ -80,6 +84,10 @@ impl Operation for Update {
         let kubernetes = app.kubernetes().await?;
         // On a copy first, so that a refusal comes before the key is replaced.
         let old: GeassNodePool = kubernetes.get(name).await?;
+        let is_current = |it: &GeassNodePool| {
+            version::check("pool", self.version.as_deref(), &Pool::version(it))
+        };
+        is_current(&old)?;
         let mut pool = old.clone();
         change.apply(&mut pool)?;
         let mut saved = BTreeMap::new();
@@ -104,6 +112,7 @@ impl Operation for Update {
         }
         change.save_secrets(saved).await?;
         let edit = |pool: &mut GeassNodePool| {
+            is_current(pool)?;
             // Together with another change, this one may remove what nobody was asked about.
             if (pool.uid(), &pool.spec) != (old.uid(), &old.spec) {
                 let mut both = pool.clone();

@@ -6,7 +6,7 @@ use geass_resources::{
     PoolSpec, Schedule, Source, Storage,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::choosing::{self, RequirementsEdit};
 use super::inventory::Server;
@@ -17,7 +17,7 @@ use crate::node_options::OptionsEdit;
 use crate::placement::PlacementEdit;
 use crate::{Error, Result};
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct PoolEdit {
     pub min: Option<u32>,
@@ -49,7 +49,7 @@ pub struct PoolEdit {
     pub options: OptionsEdit,
 }
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct AutoscalingEdit {
     pub scale_up_delay_seconds: Option<u32>,
@@ -62,7 +62,7 @@ pub struct AutoscalingEdit {
     pub remove_at_end_of_paid_hour: Option<bool>,
 }
 
-#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct DisruptionEdit {
     /// An empty text restores the default.

@@ -4,7 +4,7 @@ use geass_model::Name;
 use geass_operator::ssh::parse_fingerprint;
 use geass_resources::{InventoryHost, Reference};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::edit::unless_empty;
@@ -12,8 +12,9 @@ use crate::login;
 
 const MAX_SERVERS: usize = 200;
 
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a server")]
+#[schemars(rename = "InventoryServer")]
 pub struct Server {
     #[serde(alias = "Name")]
     name: String,

@@ -5,7 +5,7 @@ mod delete;
 mod edit;
 mod fields;
 pub mod inventory;
-mod markets;
+
 pub mod plan;
 mod removals;
 mod roll;
@@ -15,7 +15,7 @@ mod view;
 use geass_model::Name;
 use geass_resources::{GeassNodePool, marks};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::choosing::RequirementsEdit;
 pub use self::delete::Delete;
@@ -28,7 +28,7 @@ pub use self::view::{List, Pool, PoolDetails, Show};
 use crate::{App, Code, Operation, Result};
 
 /// Ends the pause of a pool whose machines failed, and forgets the failures.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Resume {
     pub name: Name,

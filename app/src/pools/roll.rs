@@ -14,7 +14,7 @@ use crate::nodes::departure::{self, Workloads};
 use crate::{App, Code, Error, Operation, Result};
 
 /// Has the operator replace the nodes that a pool has now, within its disruption budget.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Roll {
     pub name: Name,
@@ -28,7 +28,7 @@ pub struct Roll {
     pub consent: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Rolling {
     pub name: String,
     /// Those that are to be replaced.

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::{App, Error, Operation, Result};
 
 /// Estimates what the pools' machines have cost since the month began, in UTC.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Spending {}
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Estimate {
     pub rows: Vec<SpendingRow>,
@@ -26,7 +27,7 @@ pub struct Estimate {
     pub rates_of: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SpendingRow {
     pub connection: String,
     #[serde(flatten)]
@@ -77,7 +78,7 @@ impl Operation for Spending {
 }
 
 /// Sets what all of a cluster's pools together may cost for an hour.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SetCap {
     pub cluster: Name,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use geass_host::{Clock, SystemClock};
 use geass_model::Name;
 use geass_planner::{Outdated, Reason};
 use geass_resources::{GeassNodePool, PoolPhase, PoolSpec, PoolStatus};
@@ -13,24 +12,38 @@ use serde::{Deserialize, Serialize};
 use crate::nodes::{self, NodeView};
 use crate::{App, Operation, Result};
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Pool {
     pub name: String,
     /// `None` until the operator has seen the pool.
     pub phase: Option<PoolPhase>,
     pub spec: PoolSpec,
     pub status: PoolStatus,
+    /// For an update to say what it is based on.
+    pub version: String,
 }
 
 impl Pool {
     pub(super) fn new(pool: &GeassNodePool) -> Self {
         let status = pool.status.clone().unwrap_or_default();
         let phase = if pool.is_deleted() { Some(PoolPhase::Deleting) } else { status.phase };
-        Self { name: pool.name_any(), phase, spec: pool.spec.clone(), status }
+        Self {
+            name: pool.name_any(),
+            phase,
+            spec: pool.spec.clone(),
+            status,
+            version: Self::version(pool),
+        }
+    }
+
+    pub(super) fn version(pool: &GeassNodePool) -> String {
+        crate::version::of(&serde_json::json!([pool.metadata.uid, pool.metadata.generation]))
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Lists the pools.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct List {}
 
 impl Operation for List {
@@ -41,13 +54,14 @@ impl Operation for List {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Shows a pool and its nodes, with why each node stays and each pod waits.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Show {
     pub name: Name,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PoolDetails {
     #[serde(flatten)]
     pub pool: Pool,
@@ -65,15 +79,12 @@ impl Operation for Show {
     async fn run(self, app: &App) -> Result<PoolDetails> {
         let kubernetes = app.kubernetes().await?;
         let resource: GeassNodePool = kubernetes.get(self.name.as_str()).await?;
-        let mut objects = kubernetes.snapshot().await?;
-        if resource.spec.chooses() {
-            objects.markets = super::markets::from_clouds(app, &objects.pools).await;
-        }
-        let plans = geass_planner::plan(&objects.borrowed(), SystemClock.now());
+        let state = app.cluster_state(resource.spec.chooses()).await?;
         let nodes = nodes::List { pool: Some(self.name) }.run(app).await?;
         let pool = Pool::new(&resource);
         let warnings = pool.status.warnings.clone();
-        let plan = plans.into_iter().find(|plan| plan.pool == pool.name).unwrap_or_default();
+        let plan =
+            state.plans().iter().find(|plan| plan.pool == pool.name).cloned().unwrap_or_default();
         Ok(PoolDetails { reasons: plan.reasons, outdated: plan.outdated, pool, warnings, nodes })
     }
 }

@@ -6,6 +6,7 @@ mod drivers;
 mod file;
 mod identity;
 mod journal;
+mod server;
 mod settings;
 
 use std::env;
@@ -19,6 +20,7 @@ pub use connections::{Connections, Refusal, SavedConnection};
 pub use drivers::Installed;
 
 pub use journal::{Entry, Journal, Slot, UnusedFirewall};
+pub use server::SavedServer;
 pub use settings::ConnectionStore;
 
 use self::file::Locks;

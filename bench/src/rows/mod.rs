@@ -2,6 +2,7 @@
 
 mod calls;
 mod cluster;
+mod dashboard;
 mod economy;
 mod idle;
 mod memory;
@@ -44,6 +45,8 @@ pub enum Row {
     Reaction,
     /// The operator's memory
     Operator,
+    /// The dashboard's pages and the API's lists, on a large cluster
+    Dashboard,
     /// The whole conformance suite
     Conformance,
 }
@@ -77,6 +80,7 @@ impl Row {
             Self::Weeks => economy::weeks(),
             Self::Reaction => isolated("reaction", cluster::reaction),
             Self::Operator => isolated("operator", cluster::operator_memory),
+            Self::Dashboard => dashboard::pages(),
             Self::Conformance => programs::conformance(),
         };
         measure().unwrap_or_else(|error| vec![Line::unmeasured(&name, Verdict::Failed, error)])

@@ -57,6 +57,21 @@ spec:
             - --token-dir
             - /var/run/secrets/clouds
             {{- end }}
+            {{- with .Values.dashboard }}
+            {{- if .enabled }}
+            - --dashboard-listen
+            {{- if .tlsSecret }}
+            - 0.0.0.0:8081
+            - --dashboard-tls-dir
+            - /etc/geass/tls
+            {{- else if .ingress.host }}
+            - 0.0.0.0:8081
+            - --dashboard-behind-ingress
+            {{- else }}
+            - 127.0.0.1:8081
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.arguments }}
             - {{ replace "$" "$$" . | quote }}
             {{- end }}
@@ -81,6 +96,9 @@ spec:
             {{- if .Values.cloudTokens }}
             - {name: cloud-tokens, mountPath: /var/run/secrets/clouds, readOnly: true}
             {{- end }}
+            {{- if .Values.dashboard.tlsSecret }}
+            - {name: tls, mountPath: /etc/geass/tls, readOnly: true}
+            {{- end }}
       volumes:
         - name: drivers
           configMap: {name: geass-drivers, optional: true}
@@ -97,4 +115,8 @@ spec:
               {{- range . }}
               - serviceAccountToken: {path: {{ quote .name }}, audience: {{ quote .audience }}}
               {{- end }}
+        {{- end }}
+        {{- with .Values.dashboard.tlsSecret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
         {{- end }}

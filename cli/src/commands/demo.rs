@@ -27,11 +27,18 @@ const SIZES_SHOWN: usize = 4;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass demo
-  geass demo --provider webhook")]
+  geass demo --provider webhook
+  geass demo --dashboard")]
 pub struct Demo {
     /// The cloud to simulate [default: one whose driver has prices and every firewall ability]
     #[arg(long)]
     provider: Option<String>,
+    /// Serve the dashboard instead: the real operator on a cluster in memory, until Ctrl-C
+    #[arg(long, conflicts_with = "provider")]
+    dashboard: bool,
+    /// The dashboard's port on loopback [default: a free one]
+    #[arg(long, value_name = "N", requires = "dashboard")]
+    port: Option<u16>,
 }
 
 /// What the simulation takes.
@@ -59,6 +66,9 @@ struct Bill {
 
 impl Demo {
     pub async fn run(self, context: &Context) -> Result<()> {
+        if self.dashboard {
+            return super::dashboard::demo(context, self.port.unwrap_or(0)).await;
+        }
         let file = match &self.provider {
             Some(name) => context.provider(name)?,
             None => showcase(context)?,

@@ -3,10 +3,12 @@
 mod clusters;
 mod conformance;
 mod connections;
+mod dashboard;
 mod demo;
 mod doctor;
 mod drivers;
 mod images;
+mod login;
 mod machines;
 mod manual;
 mod node_flags;
@@ -18,6 +20,8 @@ mod regions;
 mod serve;
 mod sim;
 mod sizes;
+mod tokens;
+mod users;
 
 use geass_app::Result;
 
@@ -37,6 +41,12 @@ pub enum Command {
     Pools(Box<pools::Group>),
     Nodes(Box<nodes::Group>),
     Doctor(doctor::Doctor),
+    Dashboard(dashboard::Dashboard),
+    Users(users::Group),
+    Tokens(tokens::Group),
+    Login(login::Login),
+    Logout(login::Logout),
+    Mcp(login::Mcp),
     Conformance(Box<conformance::Conformance>),
     Drivers(drivers::Group),
     Serve(serve::Serve),
@@ -46,8 +56,29 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Result<()> {
+    /// Whether it goes to the server that the user has signed in to.
+    fn is_in_the_api(&self) -> bool {
         match self {
+            Self::Connections(group) => !group.is_local(),
+            Self::Pools(group) => !group.is_local(),
+            Self::Sizes(command) => !command.only_refresh,
+            other => matches!(
+                other,
+                Self::Regions(_) | Self::Images(_) | Self::Nodes(_) | Self::Tokens(_)
+            ),
+        }
+    }
+
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let context =
+            &if self.is_in_the_api() { context.through_server()? } else { context.clone() };
+        match self {
+            Self::Dashboard(command) => command.run(context).await,
+            Self::Users(group) => group.run(context).await,
+            Self::Tokens(group) => group.run(context).await,
+            Self::Login(command) => command.run(context).await,
+            Self::Logout(command) => command.run(context).await,
+            Self::Mcp(command) => command.run(context).await,
             Self::Demo(command) => command.run(context).await,
             Self::Providers(command) => command.run(context).await,
             Self::Connections(group) => group.run(context).await,

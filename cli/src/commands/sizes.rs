@@ -57,7 +57,7 @@ pub struct Sizes {
     rates: Option<PathBuf>,
     /// Bring the cached price list up to date, and print nothing
     #[arg(long, hide = true, conflicts_with = "all")]
-    only_refresh: bool,
+    pub only_refresh: bool,
 }
 
 impl Sizes {

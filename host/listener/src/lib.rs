@@ -13,6 +13,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::AbortHandle;
+pub use tokio_rustls::TlsAcceptor;
 
 /// For a request's headers, counted from the connection's start or its last reply.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
@@ -27,6 +28,16 @@ struct Client {
 
 /// Serves until `stop`, and then until the requests under way have been answered.
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
+    serve_with(listener, router, None, stop).await;
+}
+
+/// The same, over TLS if there is an acceptor.
+pub async fn serve_with(
+    listener: TcpListener,
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    stop: impl Future<Output = ()>,
+) {
     let (shutdown, most) = (GracefulShutdown::new(), most_connections());
     let (mut stop, mut clients) = (pin!(stop), VecDeque::new());
     loop {
@@ -48,10 +59,19 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
             let (under_way, answer) = (Arc::clone(&count), routes.call(request));
             async move { answer.await.inspect(|_| drop(under_way)) }
         });
-        let connection = (http1::Builder::new().timer(TokioTimer::new()))
-            .header_read_timeout(HEADER_TIMEOUT)
-            .serve_connection(TokioIo::new(stream), service);
-        let task = tokio::spawn(shutdown.watch(connection)).abort_handle();
+        let (tls, watcher, mut http) = (tls.clone(), shutdown.watcher(), http1::Builder::new());
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+        let talk = async move {
+            let Some(tls) = tls else {
+                return drop(
+                    watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await,
+                );
+            };
+            if let Ok(Ok(stream)) = tokio::time::timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                drop(watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await);
+            }
+        };
+        let task = tokio::spawn(talk).abort_handle();
         clients.push_back(Client { task, requests });
     }
     drop(listener);

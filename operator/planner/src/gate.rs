@@ -5,7 +5,7 @@ use std::fmt;
 use geass_model::{State, Timestamp};
 use geass_resources::{GeassNode, NodePhase, Requester, Storage, Timeouts};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What decides whether a server may hold data.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum History {
 }
 
 /// Why a server is not destroyed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Hold {
     Volume(String),

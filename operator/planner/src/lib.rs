@@ -23,6 +23,7 @@ mod resources;
 mod shrink;
 mod tight;
 mod upgrade;
+mod usage;
 
 pub use cluster::{
     AttachmentLimits, DaemonSet, Job, Node, Pod, PodBudget, Snapshot, Volume, pinned_volumes,
@@ -34,6 +35,7 @@ pub use plan::{HourlyCost, NewMachine, Plan};
 pub use quantity::{Quantity, QuantityError};
 pub use reason::{Anchor, NodeCause, Obstacle, Outdated, PodCause, Reason};
 pub use upgrade::upgrade_under_way;
+pub use usage::{Share, Usage};
 
 use geass_model::Timestamp;
 use geass_resources::Timeouts;

@@ -87,6 +87,12 @@ impl Market {
             .find(|it| it.spot == spot && it.size.id.eq_ignore_ascii_case(size))
     }
 
+    /// The sizes here that a pool with sources takes, whatever their stock and price.
+    pub fn wanted_by<'a>(&'a self, spec: &'a PoolSpec) -> impl Iterator<Item = &'a Size> {
+        let offers = self.serves(spec).then_some(&self.offers.offers).into_iter().flatten();
+        offers.filter(|it| is_wanted(spec, &it.size, it.spot)).map(|it| &it.size)
+    }
+
     fn serves(&self, spec: &PoolSpec) -> bool {
         let source = spec.source_for(&self.connection, self.region.as_deref());
         source.is_some_and(|it| self.is_default || !it.regions.is_empty())

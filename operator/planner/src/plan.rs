@@ -72,7 +72,9 @@ pub struct NewMachine {
 }
 
 /// What a pool's machines cost for an hour, with their addresses and disks.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub struct HourlyCost {
     pub before: f64,
     /// Once all of the plan is carried out.

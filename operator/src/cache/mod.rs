@@ -60,19 +60,21 @@ impl<T> Table<T> {
 
 #[derive(Default)]
 pub struct View {
-    pub(crate) connections: Table<GeassCloudConnection>,
-    pub(crate) clusters: Table<GeassCluster>,
-    pub(crate) members: Table<GeassNode>,
-    pub(crate) pools: Table<GeassNodePool>,
+    pub connections: Table<GeassCloudConnection>,
+    pub clusters: Table<GeassCluster>,
+    pub members: Table<GeassNode>,
+    pub pools: Table<GeassNodePool>,
     pub(crate) secrets: Table<SecretHead>,
-    pub(crate) nodes: Table<Node>,
-    pub(crate) pods: Table<Pod>,
-    pub(crate) daemon_sets: Table<DaemonSet>,
-    pub(crate) volume_copies: Table<VolumeCopy>,
-    pub(crate) volumes: Table<Volume>,
-    pub(crate) budgets: Table<PodBudget>,
-    pub(crate) jobs: Table<Job>,
-    pub(crate) attachment_limits: Table<AttachmentLimits>,
+    pub nodes: Table<Node>,
+    pub pods: Table<Pod>,
+    pub daemon_sets: Table<DaemonSet>,
+    pub volume_copies: Table<VolumeCopy>,
+    pub volumes: Table<Volume>,
+    pub budgets: Table<PodBudget>,
+    pub jobs: Table<Job>,
+    pub attachment_limits: Table<AttachmentLimits>,
+    /// Goes up with every change.
+    pub changes: u64,
     /// Goes up whenever objects may have been restored or lost, so that earlier listings are stale.
     pub(crate) epoch: u64,
     /// The nodes that this process has made for new machines, so that none exists for them yet.
@@ -119,6 +121,7 @@ impl View {
             Some(new) => objects.insert(key.to_owned(), Arc::clone(new)),
             None => objects.remove(key),
         };
+        self.changes += 1;
         let mut due = T::wakes(self, old.as_deref(), new.as_deref());
         if T::unsettles(self, old.as_deref(), new.as_deref()) {
             self.epoch += 1;
@@ -139,7 +142,7 @@ impl View {
         changes.flat_map(|(key, object)| self.change(&key, object, now)).collect()
     }
 
-    pub(crate) fn is_loaded(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         self.connections.loaded
             && self.clusters.loaded
             && self.members.loaded

@@ -34,7 +34,11 @@ impl Drivers {
 
     /// By id or display name, in any letter case.
     pub(crate) fn find(&self, provider: &str) -> Result<CatalogueEntry> {
-        self.catalogue(None).entry(provider)
+        self.all().entry(provider)
+    }
+
+    pub fn all(&self) -> Catalogue {
+        self.catalogue(None)
     }
 
     fn catalogue(&self, without_source: Option<&str>) -> Catalogue {
@@ -53,7 +57,21 @@ impl Drivers {
             let loaded = tokio::task::spawn_blocking(move || host.load(&file)).await;
             loaded.map_err(|error| Error::new(ErrorKind::DriverFault, error.to_string()))?
         };
-        let cell = Arc::clone(locked(&self.compiled).entry(file.digest().to_owned()).or_default());
-        cell.get_or_try_init(compile).await.cloned()
+        self.cell(file).get_or_try_init(compile).await.cloned()
+    }
+
+    /// The same, for a caller that cannot await.
+    pub fn load(&self, file: &DriverFile) -> Result<Driver> {
+        let cell = self.cell(file);
+        if let Some(driver) = cell.get() {
+            return Ok(driver.clone());
+        }
+        let driver = tokio::task::block_in_place(|| self.host.load(file))?;
+        drop(cell.set(driver.clone()));
+        Ok(driver)
+    }
+
+    fn cell(&self, file: &DriverFile) -> Arc<OnceCell<Driver>> {
+        Arc::clone(locked(&self.compiled).entry(file.digest().to_owned()).or_default())
     }
 }

@@ -120,7 +120,7 @@ impl Operator {
             .for_each(|name| self.queue.wake(Key::Connection(name.clone())));
     }
 
-    pub(crate) fn view(&self) -> MutexGuard<'_, View> {
+    pub fn view(&self) -> MutexGuard<'_, View> {
         locked(&self.view)
     }
 

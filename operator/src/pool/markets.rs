@@ -27,3 +27,11 @@ pub(super) fn markets(operator: &Operator, pools: &[Arc<GeassNodePool>]) -> Vec<
     }
     markets
 }
+
+impl Operator {
+    /// What its plans choose among. No cloud is asked.
+    pub fn markets(&self) -> Vec<Market> {
+        let pools = self.view().pools.all();
+        markets(self, &pools)
+    }
+}

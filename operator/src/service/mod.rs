@@ -3,22 +3,24 @@
 mod api;
 mod health;
 mod leader;
+mod mirror;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use geass_host::{ConnectionConfig, SystemClock, SystemRandom, TokenFiles};
+use geass_host::{ConnectionConfig, SystemClock, SystemRandom};
 use geass_resources::Timeouts;
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use self::leader::Election;
-use crate::ssh::Russh;
+pub use self::mirror::Mirror;
+use crate::ssh::Ssh;
 use crate::{Drivers, Operator, OutsideDrivers, Parts, uninstall_guard};
 
 /// Within the 30 seconds that Kubernetes gives a pod to stop.
@@ -30,12 +32,11 @@ pub struct Options {
     pub namespace: String,
     pub drivers: Drivers,
     pub outside: OutsideDrivers,
-    /// The folders under which a connection may name a token file.
-    pub token_folders: Vec<PathBuf>,
-    /// Where price lists outlast the process, if it has a disk.
-    pub price_cache: Option<PathBuf>,
+    /// What every connection starts from.
+    pub connection_defaults: ConnectionConfig,
+    pub ssh: Arc<dyn Ssh>,
     /// For the health routes and the metrics.
-    pub listener: TcpListener,
+    pub listener: Option<TcpListener>,
     pub lease: Duration,
     pub time_scale: u32,
 }
@@ -44,37 +45,52 @@ pub struct Options {
 #[error("this replica could not renew its lease, and stopped so that another can lead")]
 pub struct LostLease;
 
-/// Waits to lead, and then works until `stop`.
-pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(), LostLease> {
+/// Gives the operator, and the work of waiting to lead and then running until `stop`.
+pub fn start(
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> (Arc<Operator>, impl Future<Output = Result<(), LostLease>>) {
     let Options {
         client,
         namespace,
         drivers,
         outside,
-        token_folders,
-        price_cache,
+        connection_defaults,
+        ssh,
         listener,
         lease,
         time_scale,
     } = options;
-    let defaults = ConnectionConfig::new().token_files(TokenFiles::Under(token_folders));
-
     let operator = Operator::new(Parts {
-        namespace: namespace.clone(),
+        namespace,
         store: Arc::new(api::ApiServer(client.clone())),
-        ssh: Arc::new(Russh),
+        ssh,
         clock: Arc::new(SystemClock),
         random: Arc::new(SystemRandom),
         drivers: Arc::new(drivers),
-        connection_defaults: price_cache.into_iter().fold(defaults, ConnectionConfig::price_cache),
+        connection_defaults,
         metrics: Arc::default(),
         timeouts: Timeouts::scaled(time_scale),
     });
+    (Arc::clone(&operator), run(operator, client, outside, listener, lease, stop))
+}
+
+async fn run(
+    operator: Arc<Operator>,
+    client: Client,
+    outside: OutsideDrivers,
+    listener: Option<TcpListener>,
+    lease: Duration,
+    stop: impl Future<Output = ()>,
+) -> Result<(), LostLease> {
+    let namespace = &operator.namespace;
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| crate::NAME.to_owned());
     let identity = format!("{host}-{}", operator.random_word(8));
-    let election = Arc::new(Election::new(client.clone(), &namespace, identity, lease));
+    let election = Arc::new(Election::new(client.clone(), namespace, identity, lease));
     let mut background = JoinSet::new();
-    background.spawn(health::serve(listener, Arc::clone(&operator), Arc::clone(&election)));
+    if let Some(listener) = listener {
+        background.spawn(health::serve(listener, Arc::clone(&operator), Arc::clone(&election)));
+    }
 
     let stop = stop.shared();
     let mut keeper = DriverKeeper { outside, loaded: BTreeMap::new(), faults: Vec::new() };
@@ -88,7 +104,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> Result<(),
     }
     tracing::info!("this replica leads");
     operator.metrics.set_leader(true);
-    watch::start(&mut background, &client, &operator);
+    watch::start(&mut background, &client, namespace, operator.timeouts.resync, &operator);
     background.spawn(uninstall_guard::hold(client, Arc::clone(&operator)));
     background.spawn(keeper.keep(Arc::clone(&operator)));
     tokio::select! {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use geass_resources::{GeassCloudConnection, GeassCluster, GeassNode, GeassNodePool};
@@ -25,9 +26,31 @@ use crate::{Operator, SecretHead, VolumeCopy, Watched};
 /// A page is held whole before its objects are made small, and one parsed pod takes tens of kilobytes.
 const PAGE_SIZE: u32 = 50;
 
-pub(super) fn start(tasks: &mut JoinSet<()>, client: &Client, operator: &Arc<Operator>) {
-    let (all, ours) = (|| client.clone(), operator.namespace.as_str());
-    let mut feeds = Feeds { tasks, operator };
+/// What takes in the changes.
+pub(super) trait Sink: Send + Sync + 'static {
+    fn observe<T: Watched>(&self, key: &str, object: Option<T>);
+    fn observe_all<T: Watched>(&self, objects: BTreeMap<String, T>);
+}
+
+impl Sink for Operator {
+    fn observe<T: Watched>(&self, key: &str, object: Option<T>) {
+        Operator::observe(self, key, object);
+    }
+
+    fn observe_all<T: Watched>(&self, objects: BTreeMap<String, T>) {
+        Operator::observe_all(self, objects);
+    }
+}
+
+pub(super) fn start(
+    tasks: &mut JoinSet<()>,
+    client: &Client,
+    ours: &str,
+    resync: Duration,
+    sink: &Arc<impl Sink>,
+) {
+    let all = || client.clone();
+    let mut feeds = Feeds { tasks, sink, resync };
     feeds.own(Api::<GeassCloudConnection>::namespaced(all(), ours));
     feeds.own(Api::<GeassCluster>::namespaced(all(), ours));
     feeds.own(Api::<GeassNode>::namespaced(all(), ours));
@@ -65,15 +88,16 @@ enum Mode {
     IfDefined,
 }
 
-struct Feeds<'a> {
+struct Feeds<'a, S> {
     tasks: &'a mut JoinSet<()>,
-    operator: &'a Arc<Operator>,
+    sink: &'a Arc<S>,
+    resync: Duration,
 }
 
 trait Listed: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
 impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Listed for K {}
 
-impl Feeds<'_> {
+impl<S: Sink> Feeds<'_, S> {
     fn own<K: Listed + Watched>(&mut self, api: Api<K>) {
         self.add(api, Mode::ByName, |mut object| {
             object.meta_mut().managed_fields = None;
@@ -87,12 +111,13 @@ impl Feeds<'_> {
         mode: Mode,
         keep: fn(K) -> T,
     ) {
-        self.tasks.spawn(feed(Arc::clone(self.operator), api, mode, keep));
+        self.tasks.spawn(feed(Arc::clone(self.sink), self.resync, api, mode, keep));
     }
 }
 
 async fn feed<K: Listed, T: Watched>(
-    operator: Arc<Operator>,
+    sink: Arc<impl Sink>,
+    resync: Duration,
     api: Api<K>,
     mode: Mode,
     keep: fn(K) -> T,
@@ -107,14 +132,14 @@ async fn feed<K: Listed, T: Watched>(
     let mut relisted = BTreeMap::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object)) => operator.observe(&key(&object), Some(keep(object))),
-            Ok(Event::Delete(object)) => operator.observe::<T>(&key(&object), None),
+            Ok(Event::Apply(object)) => sink.observe(&key(&object), Some(keep(object))),
+            Ok(Event::Delete(object)) => sink.observe::<T>(&key(&object), None),
             Ok(Event::Init) => relisted.clear(),
             Ok(Event::InitApply(object)) => drop(relisted.insert(key(&object), keep(object))),
-            Ok(Event::InitDone) => operator.observe_all(std::mem::take(&mut relisted)),
+            Ok(Event::InitDone) => sink.observe_all(std::mem::take(&mut relisted)),
             Err(error) if is_undefined(&error) && mode == Mode::IfDefined => {
-                operator.observe_all::<T>(BTreeMap::new());
-                tokio::time::sleep(operator.timeouts.resync).await;
+                sink.observe_all::<T>(BTreeMap::new());
+                tokio::time::sleep(resync).await;
             }
             Err(error) if is_undefined(&error) => {
                 tracing::warn!(

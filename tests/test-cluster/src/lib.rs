@@ -36,6 +36,7 @@ pub use cloud::{Call, Cloud, Moment};
 pub use cloud_config::validate_cloud_config;
 pub use cluster::{TestCluster, test};
 pub use distribution::{Distribution, K3S_VERSION};
+pub use https::IDENTITY;
 pub use isolation::{is_isolated, isolated_command};
 pub use k3s::{K3s, SERVER_URL, join_token, token_prefix};
 pub use kubelet::is_ready;

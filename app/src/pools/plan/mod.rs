@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::assume::Machine;
 pub use self::files::File;
-use super::markets;
+
 use super::spending::common_currency;
-use crate::{App, Operation, Result};
+use crate::kubernetes::Objects;
+use crate::{App, Code, Error, Operation, Result, markets};
 
 /// Says what the pools would add and remove, and why. Nothing is changed.
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ pub struct Plan {
     pub machine: Machine,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub add: u32,
     pub remove: Vec<String>,
@@ -49,7 +50,7 @@ pub struct Report {
     pub assumptions: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolReason {
     pub in_pool: String,
@@ -57,7 +58,7 @@ pub struct PoolReason {
     pub reason: Reason,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub name: String,
@@ -73,7 +74,7 @@ pub struct Step {
     pub cost: Option<HourlyCost>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedMachine {
     pub pool: String,
@@ -162,10 +163,43 @@ impl Operation for Plan {
                 now,
             )?
         };
-        let mut plans = geass_planner::plan(&objects.borrowed(), now);
-        if let Some(name) = self.name.as_ref().map(Name::as_str) {
+        let plans = geass_planner::plan(&objects.borrowed(), now);
+        Report::new(&objects, plans, self.name, assumptions)
+    }
+}
+
+/// Says what the cluster's pools will add and remove next, and why.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NextStep {
+    /// Only this pool's part of the plan.
+    pub pool: Option<Name>,
+}
+
+impl Operation for NextStep {
+    type Response = Report;
+
+    async fn run(self, app: &App) -> Result<Report> {
+        let state = app.cluster_state(true).await?;
+        Report::new(&state.objects, state.plans().to_vec(), self.pool, Vec::new())
+    }
+}
+
+impl Report {
+    fn new(
+        objects: &Objects,
+        mut plans: Vec<geass_planner::Plan>,
+        name: Option<Name>,
+        assumptions: Vec<String>,
+    ) -> Result<Self> {
+        if let Some(name) = name.as_ref().map(Name::as_str) {
             let unknown = unknown_name("pool", name, plans.iter().map(|plan| plan.pool.as_str()));
-            plans = vec![plans.into_iter().find(|plan| plan.pool == name).ok_or(unknown)?];
+            plans = vec![
+                plans
+                    .into_iter()
+                    .find(|plan| plan.pool == name)
+                    .ok_or(Error::from(unknown).code(Code::NotFound))?,
+            ];
         }
         let mut report = Report { assumptions, ..Report::default() };
         for plan in plans {

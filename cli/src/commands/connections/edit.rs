@@ -4,7 +4,9 @@ use std::path::Path;
 
 use geass_app::connections::credentials::Values;
 use geass_app::connections::{self, Settings};
+use geass_app::store::SavedConnection;
 use geass_app::{Error, Result};
+use geass_host::transport::REDACTED;
 use geass_model::{Manifest, Name};
 
 use super::view::describe;
@@ -82,7 +84,12 @@ struct Options {
 }
 
 impl Options {
-    fn read(self) -> Result<Settings> {
+    fn read(self, context: &Context) -> Result<Settings> {
+        if context.server.is_some() && self.credential_command.is_some() {
+            return Err(Error::usage(
+                "a server runs no credential command; give the credentials, or add --local",
+            ));
+        }
         let ca_bundle = match self.ca_bundle {
             Some(path) if path.is_empty() => Some(String::new()),
             path => input::read_ca_bundle(path.as_deref().map(Path::new))?,
@@ -108,6 +115,20 @@ fn parse_name(text: &str) -> Result<Name> {
     })
 }
 
+/// A server tells which credentials are set, and not what they are.
+async fn existing(context: &Context, name: &Name) -> Result<SavedConnection> {
+    if context.server.is_none() {
+        return context.connections().await?.get(name).await;
+    }
+    let shown = context.run(connections::Show { name: name.clone() }).await?;
+    Ok(SavedConnection {
+        provider: shown.provider.unwrap_or_default(),
+        credentials: shown.credentials.into_iter().map(|key| (key, REDACTED.to_owned())).collect(),
+        region: shown.region,
+        ..SavedConnection::default()
+    })
+}
+
 impl Add {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (name, file) = (parse_name(&self.name)?, context.provider(&self.provider)?);
@@ -119,8 +140,10 @@ impl Add {
             self.credentials.read(manifest)
         }?;
         // So that nobody types a secret in vain.
-        context.connections().await?.check_free(&name).await?;
-        let mut settings = Settings { credentials, ..self.options.read()? };
+        if context.server.is_none() {
+            context.connections().await?.check_free(&name).await?;
+        }
+        let mut settings = Settings { credentials, ..self.options.read(context)? };
         if imports {
             self.import.fill(context, &self.provider, None, &mut settings)?;
             credentials::complete_from_environment(manifest, &mut settings.credentials)?;
@@ -136,14 +159,19 @@ impl Update {
     pub async fn run(self, context: &Context) -> Result<()> {
         self.credentials.check_form()?;
         let name = parse_name(&self.name)?;
-        let before = context.connections().await?.get(&name).await?;
+        let before = existing(context, &name).await?;
         let credentials = self
             .new_credentials(context.provider(&before.provider)?.manifest(), &before.credentials)?;
-        let mut settings = Settings { credentials, ..self.options.read()? };
+        let mut settings = Settings { credentials, ..self.options.read(context)? };
         if !self.import.is_empty() {
             self.import.fill(context, &before.provider, Some((&name, &before)), &mut settings)?;
         }
-        context.show(connections::Update { name, settings, force: self.force }, describe).await
+        context
+            .show(
+                connections::Update { name, settings, force: self.force, version: None },
+                describe,
+            )
+            .await
     }
 
     fn new_credentials(&self, manifest: &Manifest, old: &Values) -> Result<Values> {

@@ -117,23 +117,32 @@ fn store(text: &str) -> Result<ConnectionStore, String> {
 }
 
 impl Group {
+    /// These two are about the local store.
+    pub fn is_local(&self) -> bool {
+        matches!(self.command, Command::Copy { .. } | Command::Store { .. })
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let mut context = context.within(self.waiting);
         // A connection that is not in the local store can only be the cluster's.
         let is_local = |name| context.home().is_ok_and(|home| home.connections().get(name).is_ok());
         if matches!(&self.command, Command::Copy { .. })
-            || matches!(&self.command, Command::Confirm { name, .. } if !is_local(name))
+            || context.server.is_none()
+                && matches!(&self.command, Command::Confirm { name, .. } if !is_local(name))
         {
             context = context.in_cluster();
         }
-        if !matches!(self.command, Command::Store { .. }) {
+        if !matches!(self.command, Command::Store { .. }) && context.server.is_none() {
             output::note(format!("Using {}.", context.connections().await?));
         }
         match self.command {
             Command::Add(command) => command.run(&context).await,
             Command::Update(command) => command.run(&context).await,
             Command::List => {
-                let store = context.connection_store()?;
+                let store = context.server.as_ref().map_or_else(
+                    || context.connection_store(),
+                    |_| Ok(ConnectionStore::Kubernetes),
+                )?;
                 context.show(List {}, |all| view::connections_table(all, store)).await
             }
             Command::Show { name } => context.show(Show { name }, describe).await,

@@ -113,7 +113,9 @@ impl Group {
             Command::Show { name } => context.show(Show { name }, describe).await,
             Command::Add(command) => command.run(context).await,
             Command::Tag { name, placement } => {
-                context.show(Tag { name, placement: placement.into() }, describe).await
+                context
+                    .show(Tag { name, placement: placement.into(), version: None }, describe)
+                    .await
             }
             Command::Approve { name, fingerprint, wait, waiting } => {
                 context.within(waiting).show(Approve { name, fingerprint, wait }, describe).await

@@ -1,3 +1,4 @@
+mod dashboard;
 mod image;
 mod init;
 mod manifests;

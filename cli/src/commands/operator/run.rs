@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use geass_app::catalogue;
-use geass_app::{Error, Kind, Result};
-use geass_host::Host;
+use geass_app::store::Home;
+use geass_app::{App, Error, Kind, Resident, Result};
 use geass_host::transport::HttpTransport;
+use geass_host::{ConnectionConfig, Host, TokenFiles};
 use geass_operator::service::{self, Options};
+use geass_operator::ssh::Russh;
 use geass_operator::{Drivers, OutsideDrivers};
+use serde_json::json;
 
 use crate::commands::sim::{LOOPBACK, listen_address};
 use crate::context::Context;
@@ -16,8 +19,8 @@ use crate::{input, output, serving};
 
 /// Run the operator
 ///
-/// The first line of output is JSON with the url of /healthz, /readyz and /metrics. It runs until
-/// Ctrl-C or SIGTERM.
+/// The first line of output is JSON with the url of /healthz, /readyz and /metrics, and that of the
+/// dashboard. It runs until Ctrl-C or SIGTERM.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   geass operator run --kubeconfig /etc/rancher/k3s/k3s.yaml
@@ -50,6 +53,8 @@ pub struct Run {
     /// Divides the operator's own waits and time limits, for tests and demos
     #[arg(long, hide = true, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     time_scale: u32,
+    #[command(flatten)]
+    dashboard: super::dashboard::Flags,
 }
 
 impl Run {
@@ -58,23 +63,42 @@ impl Run {
         if let Some(folder) = self.token_dirs.iter().find(|folder| !folder.is_dir()) {
             return Err(input::unusable("--token-dir", folder, "it is not a folder"));
         }
+        let dashboard = self.dashboard.bind().await?;
         let kubernetes = context.target.connect_without_retries().await?;
-        let (listener, _, stop) = serving::start(self.listen).await?;
+        let (listener, url) = serving::bind(self.listen).await?;
+        let mut line = json!({"url": url});
+        dashboard.iter().for_each(|it| line["dashboard"] = json!(it.url));
+        let stop = serving::announce(self.listen, &line)?;
         output::note(format!("Running against {kubernetes}."));
         // A pod has no home and no writable disk, and compiles what it uses when it starts.
         let host = context.host().or_else(|_| Host::new())?;
+        let (home, defaults) = (
+            context.home().ok(),
+            ConnectionConfig::new().token_files(TokenFiles::Under(self.token_dirs)),
+        );
         let options = Options {
-            client: kubernetes.client,
-            namespace: kubernetes.namespace,
+            client: kubernetes.client.clone(),
+            namespace: kubernetes.namespace.clone(),
             drivers: Drivers::new(host, &catalogue::built_in()?),
             outside,
-            token_folders: self.token_dirs,
-            price_cache: context.home().ok().map(|home| home.price_cache()),
-            listener,
+            connection_defaults: home
+                .iter()
+                .map(Home::price_cache)
+                .fold(defaults, ConnectionConfig::price_cache),
+            ssh: Arc::new(Russh),
+            listener: Some(listener),
             lease: Duration::from_secs(self.lease_seconds),
             time_scale: self.time_scale,
         };
-        service::run(options, stop).await.map_err(|lost| Error::new(Kind::System, lost.to_string()))
+        let (operator, work) = service::start(options, stop);
+        if let Some(dashboard) = dashboard {
+            tokio::spawn(dashboard.serve(App::resident(
+                kubernetes,
+                Resident::beside(operator),
+                None,
+            )));
+        }
+        work.await.map_err(|lost| Error::new(Kind::System, lost.to_string()))
     }
 
     fn outside_drivers(&self) -> Result<OutsideDrivers> {

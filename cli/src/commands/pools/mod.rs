@@ -149,6 +149,10 @@ enum Command {
 }
 
 impl Group {
+    pub fn is_local(&self) -> bool {
+        matches!(&self.command, Command::Plan(plan) if plan.has_files())
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let context = context.with_flags(flags::BY_FIELD);
         match self.command {
@@ -157,7 +161,12 @@ impl Group {
             }
             Command::Update { name, max, yes, flags } => {
                 let pool = flags.read(max)?;
-                let request = |consent| Update { name: name.clone(), pool: pool.clone(), consent };
+                let request = |consent| Update {
+                    name: name.clone(),
+                    pool: pool.clone(),
+                    consent,
+                    version: None,
+                };
                 context.confirm_and_show(yes, request, describe).await
             }
             Command::List => context.show(List {}, |all| view::pools_table(all)).await,

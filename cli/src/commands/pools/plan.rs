@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use geass_app::Result;
-use geass_app::pools::plan::{self, File, Plan, PlannedMachine, Report, Step};
+use geass_app::pools::plan::{self, File, NextStep, Plan, PlannedMachine, Report, Step};
 use geass_model::{Arch, Name, Timestamp};
 use geass_planner::HourlyCost;
 
@@ -64,13 +64,18 @@ fn gibibytes(text: &str) -> Result<f64, &'static str> {
 }
 
 impl PlanCommand {
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     pub async fn run(self, context: &Context) -> Result<()> {
         let read = |flag: &str, path: &PathBuf| -> Result<File> {
             let text = input::read_text(path, MAX_FILE_BYTES)
                 .map_err(|why| input::unusable(flag, path, why))?;
             Ok(File { name: format!("{flag} {}", path.display()), text })
         };
-        let files = self.files.iter().map(|path| read("-f", path)).collect::<Result<_>>()?;
+        let files: Vec<File> =
+            self.files.iter().map(|path| read("-f", path)).collect::<Result<_>>()?;
         let offers = self.offers.as_ref().map(|path| read("--offers", path)).transpose()?;
         let Machine { vcpus, memory, arch, gpus, price } = self.machine;
         let machine = plan::Machine { vcpus, memory, arch, gpus, price };
@@ -79,8 +84,12 @@ impl PlanCommand {
             ("memory", "--memory GIB"),
             ("offers", "--offers FILE"),
         ]);
-        let report =
-            context.run(Plan { name: self.name, files, offers, at: self.at, machine }).await?;
+        let report = match files.is_empty() && offers.is_none() && self.at.is_none() {
+            true => context.run(NextStep { pool: self.name }).await?,
+            false => {
+                context.run(Plan { name: self.name, files, offers, at: self.at, machine }).await?
+            }
+        };
         report.assumptions.iter().for_each(|text| output::note(format!("note: {text}")));
         context.output.show(&report, || match &report.pools[..] {
             [] => "There are no pools. `geass pools create` makes one.".to_owned(),

@@ -108,7 +108,7 @@ impl Pod {
         untried
     }
 
-    pub(crate) fn is_pending(&self) -> bool {
+    pub fn is_pending(&self) -> bool {
         self.node.is_none() && self.would_be_evicted()
     }
 

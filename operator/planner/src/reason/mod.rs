@@ -2,11 +2,12 @@
 
 mod words;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use geass_model::Timestamp;
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) use self::words::counted;
 use crate::gate::Hold;
@@ -14,8 +15,9 @@ use crate::gate::Hold;
 /// Why a node stays or goes, or a pod waits.
 ///
 /// In JSON it has `node` or `pod`, the `cause` with its fields, and the `message`.
-#[derive(Clone, Debug, PartialEq, JsonSchema)]
-#[schemars(with = "Written<'static>")]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(from = "Read")]
+#[schemars(with = "Written<'static>", !from)]
 pub enum Reason {
     Node {
         name: String,
@@ -28,7 +30,7 @@ pub enum Reason {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum NodeCause {
     Unneeded { percent: u64 },
@@ -53,7 +55,7 @@ pub enum NodeCause {
     Anchored { by: String, anchor: Anchor },
     NoRoomElsewhere { by: String },
     Promised { to: String },
-    ScaleDownDisabled { annotation: &'static str },
+    ScaleDownDisabled { annotation: Cow<'static, str> },
     Cordoned,
     TooYoung { until: Timestamp },
     VolumeCopy,
@@ -87,7 +89,7 @@ pub enum NodeCause {
 }
 
 /// Why a roll replaces a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outdated {
     Requested,
@@ -99,7 +101,7 @@ pub enum Outdated {
 }
 
 /// What ties a pod to its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Anchor {
     NoController,
@@ -112,7 +114,7 @@ pub enum Anchor {
     DoNotDisrupt,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "cause", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum PodCause {
     /// It is packed on the `number`th node that the pool is to add, from 1.
@@ -192,7 +194,7 @@ pub enum PodCause {
 }
 
 /// Why no machine is bought for a pod, in any pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Obstacle {
     VolumeElsewhere,
@@ -274,5 +276,29 @@ impl Serialize for Reason {
             Self::Pod { name, cause } => (None, Some(name.as_str()), Cause::Pod(cause)),
         };
         Written { node, pod, cause, message: self.to_string() }.serialize(serializer)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Read {
+    Node {
+        node: String,
+        #[serde(flatten)]
+        cause: NodeCause,
+    },
+    Pod {
+        pod: String,
+        #[serde(flatten)]
+        cause: PodCause,
+    },
+}
+
+impl From<Read> for Reason {
+    fn from(read: Read) -> Self {
+        match read {
+            Read::Node { node, cause } => Self::Node { name: node, cause },
+            Read::Pod { pod, cause } => Self::Pod { name: pod, cause },
+        }
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn keeper(
     layout: &Layout<'_>,
     clock: &Clock,
 ) -> Option<NodeCause> {
-    let pinned = member.kept_by().map(|annotation| NodeCause::ScaleDownDisabled { annotation });
+    let pinned = member.kept_by().map(|it| NodeCause::ScaleDownDisabled { annotation: it.into() });
     if let Some(cause) = pinned.or_else(|| data(member, facts, clock)) {
         return Some(cause);
     }

@@ -54,7 +54,7 @@ fn an_annotation_or_anothers_cordon_keeps_it() {
     let pinned = node("p-a").annotation("geass.dev/scale-down-disabled", "true");
     assert_eq!(
         kept_by([pinned]),
-        Some(NodeCause::ScaleDownDisabled { annotation: "geass.dev/scale-down-disabled" })
+        Some(NodeCause::ScaleDownDisabled { annotation: "geass.dev/scale-down-disabled".into() })
     );
     let cordoned = node("p-a").spec("unschedulable: true");
     assert_eq!(kept_by([cordoned.clone()]), Some(NodeCause::Cordoned));

@@ -60,7 +60,7 @@ fn the_annotations_of_other_autoscalers_hold_and_release_pods() {
     {
         assert_eq!(
             fate(small(), [node("p-a").annotation(key, "true")]),
-            NodeCause::ScaleDownDisabled { annotation: key }
+            NodeCause::ScaleDownDisabled { annotation: key.into() }
         );
     }
     let patient = small().annotation(&format!("{AUTOSCALER}/pod-scale-up-delay"), "5m");

@@ -11,10 +11,11 @@ use geass_resources::GeassNodePool;
 
 use crate::connections::Store;
 use crate::connections::cluster::ClusterStore;
+use crate::resident::Answers;
 use crate::{App, Result};
 
 /// For the pools with sources. A cloud that cannot be asked from here gives a warning.
-pub(super) async fn from_clouds(app: &App, pools: &[GeassNodePool]) -> Vec<Market> {
+pub(crate) async fn from_clouds(app: &App, pools: &[GeassNodePool]) -> Vec<Market> {
     let machines =
         pools.iter().filter(|pool| pool.spec.chooses()).flat_map(|pool| pool.spec.machines());
     let places: BTreeSet<_> = machines.map(|it| (it.connection_ref, it.region)).collect();
@@ -36,7 +37,10 @@ async fn ask(app: &App, name: &str, asked: Option<&str>) -> Result<Market> {
     let connection = app.connect(&id, &ClusterStore::open(app).await?.get(&id).await?)?;
     let manifest = connection.manifest();
     let region = manifest.choose_region(asked.or(connection.default_region()))?;
-    let offers = Arc::new(connection.offers(region.as_deref(), ReadPrices::IfMissing).await?);
+    let ask =
+        async { connection.offers(region.as_deref(), ReadPrices::IfMissing).await.map(Arc::new) };
+    let kept = app.resident.as_ref().map(|it| &it.offers);
+    let offers = Answers::get(kept, (id, region.clone()), ask).await?;
     Ok(Market {
         is_default: asked.is_none(),
         ..Market::new(name.to_owned(), region, Some(manifest), offers)

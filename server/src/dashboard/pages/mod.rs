@@ -1,0 +1,9 @@
+pub mod connections;
+pub mod drivers;
+pub mod nodes;
+pub mod overview;
+pub mod pool_form;
+pub mod pools;
+pub mod sizes;
+pub mod tokens;
+pub mod usage;
