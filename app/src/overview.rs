@@ -29,6 +29,8 @@ pub struct Overview {
     pub highest_hourly_rate: Option<f64>,
     /// On all pools together.
     pub hourly_cap: Option<f64>,
+    /// By name, in the same currency.
+    pub pools: BTreeMap<String, PoolCost>,
     /// The hourly rate from each of these times on, for the last day.
     pub rates: Vec<(Timestamp, f64)>,
     pub nodes: usize,
@@ -36,6 +38,14 @@ pub struct Overview {
     pub pending_pods: usize,
     pub usage: Usage,
     pub attention: Vec<Finding>,
+}
+
+/// With addresses and disks.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolCost {
+    pub hourly_rate: Option<f64>,
+    pub highest_hourly_rate: Option<f64>,
 }
 
 impl Operation for Show {
@@ -49,16 +59,27 @@ impl Operation for Show {
         let convert = |sum, from: &str| money.convert(sum, from, &spending.currency);
         let cost = objects.clusters.first().map(|it| &it.spec.cost);
         let hourly_cap = cost.and_then(|it| convert(it.max_hourly?, it.currency()));
-        let highest = objects
-            .pools
-            .iter()
-            .map(|pool| highest_rate(pool, objects, convert))
-            .sum::<Option<f64>>();
+        let cost = |pool: &GeassNodePool| {
+            let own =
+                spending.rows.iter().map(|it| &it.spending).filter(|it| it.pool == pool.name_any());
+            let is_priced = pool.spec.inventory.is_some()
+                || pool.status.as_ref().is_some_and(|it| it.estimated_hourly_cost.is_some());
+            let now: Option<f64> = own.map(|it| convert(it.hourly_rate, &it.currency)).sum();
+            let highest_hourly_rate =
+                highest_rate(pool, objects, convert).map(|it| it.max(now.unwrap_or(0.0)));
+            (
+                pool.name_any(),
+                PoolCost { hourly_rate: now.filter(|_| is_priced), highest_hourly_rate },
+            )
+        };
+        let pools = BTreeMap::from_iter(objects.pools.iter().map(cost));
+        let highest = pools.values().map(|it| it.highest_hourly_rate).sum::<Option<f64>>();
         Ok(Overview {
             // A cap only stops purchases, so what already runs may be above it.
             highest_hourly_rate: (highest.into_iter().chain(hourly_cap).reduce(f64::min))
                 .map(|it| it.max(spending.hourly_rate.unwrap_or(0.0))),
             hourly_cap,
+            pools,
             rates: rates(&connections, convert),
             nodes: objects.nodes.len(),
             ready_nodes: objects.nodes.iter().filter(|it| it.ready).count(),
@@ -80,7 +101,12 @@ fn highest_rate(
         return Some(0.0);
     }
     let status = pool.status.as_ref();
-    let stated = status.and_then(|it| convert(it.highest_hourly_cost?, it.cost_currency()?));
+    // That of a pool with one size leaves out addresses and disks.
+    let extra =
+        status.and_then(|it| it.machine.as_ref()?.extra_hourly_price).filter(|_| !spec.chooses());
+    let extras = extra.unwrap_or(0.0) * f64::from(spec.max_nodes);
+    let stated =
+        status.and_then(|it| convert(it.highest_hourly_cost? + extras, it.cost_currency()?));
     let prices =
         objects.markets.iter().filter(|_| spec.chooses()).flat_map(|it| it.wanted_by(spec));
     let dearest = prices

@@ -68,7 +68,7 @@ fn main() -> ExitCode {
     // The suite provokes the drivers' warnings, and they would bury its own output.
     let is_suite = matches!(cli.command, Command::Conformance(_));
     let is_demo = matches!(cli.command, Command::Demo(_));
- start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN }, is_demo);
+    start_logging(cli.verbose, if is_suite { Level::ERROR } else { Level::WARN }, is_demo);
     let output = Output::new(cli.output);
     let context = Context::new(output, cli.kubernetes, is_dry_run);
     match context.and_then(|context| run(cli.command, &context)) {
@@ -99,7 +99,11 @@ fn start_logging(verbosity: u8, by_default: Level, is_demo: bool) {
         .with_span_events(FmtSpan::CLOSE)
         .log_internal_errors(false);
     // The operator's log is its only output: what it does, and with -v its reasons too.
-    let of_operator = match verbosity { 0 if is_demo => level, 0 => Level::INFO, _ => level.max(Level::DEBUG) };
+    let of_operator = match verbosity {
+        0 if is_demo => level,
+        0 => Level::INFO,
+        _ => level.max(Level::DEBUG),
+    };
     let ours = Targets::new()
         .with_target("geass", level)
         .with_target("geass_operator", of_operator)

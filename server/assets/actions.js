@@ -1,6 +1,6 @@
 // The dialog that shows what a request would do, and then sends it.
 
-import { alert, element, find, loading, send, toast } from "./dom.js";
+import { alert, element, find, loading, send, showCommand, toast } from "./dom.js";
 import { refresh } from "./live.js";
 
 /**
@@ -59,7 +59,9 @@ function describe({ data, notices, error }) {
   const { nodes = [], node, permissions = [] } = data.effect ?? {};
   const going = node ? [node] : nodes;
   return [
-    ...data.changes.flatMap(describeChange),
+    ...data.changes
+      .filter((/** @type {Change} */ it) => !data.question || it.action !== "delete")
+      .flatMap(describeChange),
     ...notices.map((it) => alert(it.warning ? "" : "good", it.message)),
     ...(data.question ? [alert("bad", data.question)] : []),
     ...(permissions.length > 0 ? [element("pre", "", permissions.join("\n"))] : []),
@@ -95,7 +97,7 @@ export async function confirm({ title, method, url, body, command, typed = "", t
   ];
   const turn = ++opened;
   find(HTMLElement, "h2", dialog).textContent = title;
-  find(HTMLElement, "code", dialog).textContent = command;
+  showCommand(dialog, command);
   plan.replaceChildren(loading("Checking what this would change…"));
   [label.hidden, go.disabled, input.value, form.onsubmit] = [true, true, "", (event) => event.preventDefault()];
   dialog.showModal();

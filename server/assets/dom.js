@@ -42,6 +42,12 @@ export function loading(text) {
   return note;
 }
 
+/** Word by word, so that no line ends inside a flag. @param {Element} place @param {string} command */
+export function showCommand(place, command) {
+  const words = command.split(" ").flatMap((word) => [" ", element("span", "", word)]);
+  find(HTMLElement, ".command code", place).replaceChildren(...words.slice(1));
+}
+
 /** @param {Notice} notice */
 export function toast({ message, warning }) {
   const shown = alert(warning ? "" : "good", message);

@@ -1,11 +1,12 @@
 // Makes an API request and its equivalent command of a form. A control's name is the path of its field.
 //
+// Its method is "dialog", so that without this script it puts no secret in an address.
 // On the form: data-changes sends only what was changed, and data-plan shows the plan first.
 // On a control: data-flag and data-off are its flags, data-prefix begins its value, data-shown stands
 // for a value that is in a file, data-as says how text is read, and data-empty takes a number out.
 
 import { confirm, finish } from "./actions.js";
-import { alert, element, find, send } from "./dom.js";
+import { alert, element, find, send, showCommand } from "./dom.js";
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
 
@@ -93,7 +94,7 @@ function update(form) {
     const [name = "", values = ""] = (part.dataset.when ?? "").split("=");
     part.hidden = part.disabled = !list(values).includes(`${new FormData(form).get(name)}`);
   }
-  find(HTMLElement, ".command code", form).textContent = request(form).command;
+  showCommand(form, request(form).command);
 }
 
 /** @param {HTMLFormElement} form */

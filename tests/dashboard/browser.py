@@ -1,4 +1,4 @@
-"""The dashboard's main jobs, in Chromium. The argument is JSON with the address and the cloud's login."""
+"""The dashboard's main jobs, in Chromium. The argument is JSON with the address and the logins."""
 
 import json
 import re
@@ -19,13 +19,19 @@ def sign_in(browser, user, path="/"):
     page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append("a script ran"))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(GIVEN["url"]) or faults.append(request.url))
+    page.on(
+        "console", lambda line: "Content Security Policy" in line.text and faults.append(line.text)
+    )
+    page.on(
+        "request",
+        lambda request: request.url.startswith(GIVEN["url"]) or faults.append(request.url),
+    )
     page.goto(path)
     page.get_by_label("User").fill(user)
     page.get_by_label("Password").fill(GIVEN["password"])
     page.keyboard.press("Enter")
     expect(page.get_by_role("navigation", name="Sections")).to_be_visible()
+    page.wait_for_load_state()
     return page
 
 
@@ -41,7 +47,9 @@ def follow(place, name):
 def run_shown_command(form, *more):
     """The command that a form shows must be one that the program takes."""
     command = form.locator(".command code").first.inner_text()
-    ran = subprocess.run(["sh", "-c", " ".join([GIVEN["geass"] + command.removeprefix("geass"), *more])], check=False)
+    ran = subprocess.run(
+        ["sh", "-c", " ".join([GIVEN["geass"] + command.removeprefix("geass"), *more])], check=False
+    )
     assert ran.returncode == 0, command
 
 
@@ -85,7 +93,9 @@ def make_a_pool(page):
     page.get_by_label("Fewest nodes").fill("1")
     page.get_by_label("Most nodes").fill("3")
     expect(page.locator("#price")).to_contain_text("3 × cx23")
-    least, most = (float(re.sub(r"[^\d.]", "", it)) for it in page.locator(".price").all_inner_texts())
+    least, most = (
+        float(re.sub(r"[^\d.]", "", it)) for it in page.locator(".price").all_inner_texts()
+    )
     assert least > 0 and abs(most - 3 * least) < 0.02
     run_shown_command(page.locator("#pool-form"), "--dry-run")
     press(page, "Create pool")
@@ -109,7 +119,9 @@ def edit_at_once(page, path, label, button, noun):
     expect(other.locator("#toasts")).not_to_be_empty()
     other.close()
     press(page, button)
-    expect(page.get_by_text(f"The {noun} changed while you were editing it. Reload and try again.")).to_be_visible()
+    expect(
+        page.get_by_text(f"The {noun} changed while you were editing it. Reload and try again.")
+    ).to_be_visible()
 
 
 def place_a_node(page, node):
@@ -121,7 +133,7 @@ def place_a_node(page, node):
     expect(page.get_by_role("switch", name="Reserve this node for hipaa")).to_be_checked()
     run_shown_command(page.locator("#placement"), "--dry-run")
     press(page, "Save")
-    expect(page.locator(f"#node-{node}")).to_contain_text("ssd, hipaa (compliance)")
+    expect(page.locator(f"#node-{node}")).to_contain_text("hipaa (compliance), ssd")
     edit_at_once(page, f"/usage?edit={node}", "Site", "Save", "node")
 
 
@@ -144,11 +156,27 @@ def look_as_a_viewer(browser):
     page.keyboard.press("Enter")
     expect(page.locator("#toasts")).to_have_text("Only an admin can do this.")
     page.set_viewport_size({"width": 375, "height": 700})
-    for path in ["/", "/usage", "/pools", "/pools/web", "/nodes", "/nodes/broken", "/connections", "/drivers"]:
+    for path in [
+        "/",
+        "/usage",
+        "/pools",
+        "/pools/web",
+        "/nodes",
+        "/nodes/broken",
+        "/connections",
+        "/drivers",
+    ]:
         assert page.goto(path).status == 200
         assert "hostile" not in page.content() and GIVEN["endpoint"] not in page.content(), path
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
-    for path in ["/sizes", "/tokens", "/device", "/new-pool", "/connections/cloud", "/pools/web/settings"]:
+    for path in [
+        "/sizes",
+        "/tokens",
+        "/device",
+        "/new-pool",
+        "/connections/cloud",
+        "/pools/web/settings",
+    ]:
         assert page.goto(path).status == 403, path
     press(page, "Sign out")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
@@ -161,7 +189,9 @@ def use_tokens(page):
     secret = page.locator("[data-outcome] code").inner_text()
 
     def pools():
-        return page.request.get("/api/v1/pools", headers={"Authorization": f"Bearer {secret}"}).status
+        return page.request.get(
+            "/api/v1/pools", headers={"Authorization": f"Bearer {secret}"}
+        ).status
 
     assert pools() == 200
     page.reload()
@@ -183,7 +213,9 @@ def delete_all(page):
     press(page.locator("#connection-odd"), "Remove")
     confirm(page, "odd")
     expect(page.locator("#connection-odd")).to_be_hidden()
-    expect(page.get_by_role("button", name="Remove")).to_have_attribute("title", re.compile("Delete that first"))
+    expect(page.get_by_role("button", name="Remove")).to_have_attribute(
+        "title", re.compile("Delete that first")
+    )
     page.goto("/pools/web")
     press(page, "Delete")
     expect(page.locator("#confirm-plan")).to_contain_text("its machine is deleted with its disk")
@@ -196,7 +228,9 @@ def delete_all(page):
 
 
 with sync_playwright() as playwright:
-    chromium = playwright.chromium.launch(executable_path=Path(sys.executable).with_name("chromium"))
+    chromium = playwright.chromium.launch(
+        executable_path=Path(sys.executable).with_name("chromium")
+    )
     admin = sign_in(chromium, "ada")
     connect_a_cloud(admin)
     member = make_a_pool(admin)

@@ -1,4 +1,4 @@
-"""Drives `geass mcp` with the official client. The arguments are the program and the demo's first line."""
+"""Drives `geass mcp` with the official client. It takes the program and the demo's first line."""
 
 import asyncio
 import json
@@ -41,13 +41,20 @@ async def main():
                 assert tool.annotations.destructive_hint, name
         assert not tools["pools_create"].annotations.destructive_hint
 
-        pool = {"name": "agent", "pool": {"max": 0, "machine": {"connection": "hetzner", "size": "cx23"}}}
-        assert (await call(admin, "pools_create", {**pool, "dryRun": True}))["changes"][0]["name"] == "agent"
+        pool = {
+            "name": "agent",
+            "pool": {"max": 0, "machine": {"connection": "hetzner", "size": "cx23"}},
+        }
+        assert (await call(admin, "pools_create", {**pool, "dryRun": True}))["changes"][0][
+            "name"
+        ] == "agent"
         assert (await call(admin, "pools_create", pool))["spec"]["size"] == "cx23"
         needed = await call(admin, "pools_delete", {"name": "agent"}, fails=True)
         consent = {"name": "agent", "consent": needed["subject"]["token"], "wait": True}
         assert (await call(admin, "pools_delete", consent))["state"] == "gone"
-        sizes = await call(admin, "sizes_list", {"connection": "hetzner", "filter": {"minVcpus": 4}, "limit": 2})
+        sizes = await call(
+            admin, "sizes_list", {"connection": "hetzner", "filter": {"minVcpus": 4}, "limit": 2}
+        )
         assert len(sizes) == 2 and all(it["vcpus"] >= 4 for it in sizes)
 
 

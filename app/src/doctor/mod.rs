@@ -135,7 +135,11 @@ pub(crate) fn needing_attention(
         Finding::ok(Check::Pool, format!("pool/{}", plan.pool), message)
             .warning(Cure::LookAtPool(plan.pool.clone()))
     }));
-    findings.retain(|it| it.cure.is_some());
+    // A driver's note on what no check can show stays for ever, and nobody can act on it.
+    findings.retain(|it| {
+        it.cure.is_some()
+            && !(it.level == Level::Warning && it.message.contains("at the first machine"))
+    });
     findings.sort_by_key(|it| it.level != Level::Problem);
     findings
 }

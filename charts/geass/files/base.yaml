@@ -238,6 +238,24 @@ spec:
                       - pool
                       type: object
                     type: array
+                  rates:
+                    description: The changes of the pools' hourly rate in the last day, oldest first.
+                    items:
+                      description: What an hour costs from that time on.
+                      properties:
+                        at:
+                          type: string
+                        currency:
+                          type: string
+                        hourly:
+                          format: double
+                          type: number
+                      required:
+                      - at
+                      - currency
+                      - hourly
+                      type: object
+                    type: array
                 required:
                 - at
                 - pools
@@ -2208,6 +2226,8 @@ rules:
 - apiGroups:
   - geass.geass.dev
   resources:
+  - geasscloudconnections
+  - geassnodepools
   - geassnodes
   verbs:
   - create

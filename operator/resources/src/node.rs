@@ -295,8 +295,10 @@ struct AttemptSchema {
     key: String,
     started_at: String,
     /// No write of this attempt reaches the cloud later than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
     sent_by: Option<String>,
     /// last or earlier: which write got no answer, and may yet take effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
     unanswered: Option<String>,
 }
 

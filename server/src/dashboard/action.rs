@@ -4,10 +4,10 @@ use askama::Template;
 use geass_app::Operation;
 use serde_json::Value;
 
-use super::visit::Visit;
+use super::visit::{ONLY_ADMINS, Visit};
 use crate::api::{Arguments, route_of};
 
-pub const ONLY_ADMINS: &str = "Only an admin can do this.";
+
 
 #[derive(Default, Template)]
 #[template(path = "action.html")]

@@ -91,7 +91,7 @@ async fn set_load(
     let visitor = shared.gate.identify(&head.headers).await?.ok_or_else(Failure::unknown_caller)?;
     visitor.check_csrf(header_text(&head.headers, CSRF_HEADER))?;
     if visitor.caller.role != Role::Admin {
-        return Err(Failure::forbidden(action::ONLY_ADMINS));
+        return Err(Failure::forbidden(visit::ONLY_ADMINS));
     }
     let pods = serde_json::from_slice(&read_body(body, MAX_PUBLIC_BODY_BYTES).await?);
     demo.set_load(pods.map_err(|_| geass_app::Error::usage("give a number of pods"))?);

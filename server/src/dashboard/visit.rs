@@ -12,11 +12,13 @@ use geass_app::pools::Spending;
 use geass_app::{App, Error, Kind, Notice, Operation, Role};
 use geass_model::Name;
 
-use super::action::ONLY_ADMINS;
+
 use super::format;
 use crate::api::{Failure, route_of};
 use crate::gate::{Visitor, cookie};
 use crate::shared::Shared;
+
+pub const ONLY_ADMINS: &str = "Only an admin can do this.";
 
 /// The address, the label, and the other addresses that belong to it.
 const SECTIONS: [(&str, &str, &str); 8] = [

@@ -38,7 +38,7 @@ pub fn describe(cluster: &ClusterView) -> String {
     parts.extend(login.map(|it| format!("Log in to a server with:\n  {}", printable(it))));
     parts.extend(cluster.kubeconfig.as_ref().map(|path| {
         let path = printable(&shell_quote(&path.display().to_string()));
-        format!("Use the cluster with:\n  export KUBECONFIG={path}\n  kubectl get nodes\n  geass pools list")
+        format!("Use the cluster with:\n  export KUBECONFIG={path}\n  kubectl get nodes\n  geass pools list\n  geass dashboard")
     }));
     parts.join("\n\n")
 }

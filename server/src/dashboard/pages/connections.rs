@@ -23,6 +23,15 @@ struct Card {
     actions: Vec<Action>,
 }
 
+/// Nodes are only counted, since there may be hundreds.
+fn users(connection: &Connection) -> String {
+    let (nodes, others): (Vec<_>, _) =
+        connection.used_by.iter().map(ToString::to_string).partition(|it| it.starts_with("node/"));
+    joined(
+        others.into_iter().chain((!nodes.is_empty()).then(|| format::counted(nodes.len(), "node"))),
+    )
+}
+
 pub fn approve(visit: &Visit, name: &str) -> Action {
     Action::of::<Approve>(
         visit,
@@ -37,7 +46,7 @@ pub async fn list(visit: Visit) -> Shown {
     let drivers = visit.ask(ListUsable {}).await?;
     let card = |connection: Connection| {
         let (name, provider) = (connection.name.as_str(), optional(connection.provider.as_ref()));
-        let (fields, users) = (|| json!({"name": name}), joined(&connection.used_by));
+        let (fields, users) = (|| json!({"name": name}), users(&connection));
         let mut actions = vec![Action::of::<Verify>(
             &visit,
             "Verify now",

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
+use geass_app::overview::{self, Overview};
 use geass_app::pools::plan::{NextStep, PlannedMachine};
-use geass_app::pools::{Delete, List, Pool, PoolDetails, Resume, Roll, Show, Spending};
+use geass_app::pools::{Delete, List, Pool, PoolDetails, Resume, Roll, Show};
 use geass_planner::Reason;
 use geass_resources::{PoolPhase, Storage};
 use serde_json::json;
@@ -27,7 +28,7 @@ pub struct PoolRow {
 }
 
 impl PoolRow {
-    pub fn new(Pool { name, phase, spec, status, .. }: &Pool) -> Self {
+    pub fn new(Pool { name, phase, spec, status, .. }: &Pool, overview: &Overview) -> Self {
         let size = spec.size.as_deref().unwrap_or("cheapest mix");
         Self {
             name: name.clone(),
@@ -42,10 +43,9 @@ impl PoolRow {
             } else {
                 format!("fixed at {}", spec.min_nodes)
             },
-            cost: optional(
-                status
-                    .estimated_hourly_cost
-                    .map(|it| format::hourly(Some(it), status.cost_currency().unwrap_or_default())),
+            cost: format::hourly(
+                overview.pools.get(name).and_then(|it| it.hourly_rate),
+                &overview.spending.currency,
             ),
             message: status.message.clone(),
         }
@@ -96,8 +96,8 @@ struct Listing {
 }
 
 pub async fn list(visit: Visit) -> Shown {
-    let all = visit.ask(List {}).await?;
-    let spending = visit.ask(Spending {}).await?.rows.into_iter().map(|row| {
+    let (all, overview) = (visit.ask(List {}).await?, visit.ask(overview::Show {}).await?);
+    let spending = overview.spending.rows.iter().map(|row| {
         let (it, currency) = (&row.spending, &row.spending.currency);
         [
             it.pool.clone(),
@@ -107,7 +107,7 @@ pub async fn list(visit: Visit) -> Shown {
         ]
     });
     let body = Listing {
-        pools: all.iter().map(PoolRow::new).collect(),
+        pools: all.iter().map(|it| PoolRow::new(it, &overview)).collect(),
         alerts: all.iter().flat_map(|it| alerts(&visit, it)).collect(),
         spending: spending.collect(),
         add: Link::new(&visit, "Add pool", "/new-pool").primary(),
@@ -140,7 +140,8 @@ pub async fn show(visit: Visit) -> Shown {
         visit.ask(Show { name: visit.name()? }).await?;
     // A pool that was just made has no plan yet.
     let plan = visit.ask(NextStep { pool: Some(visit.name()?) }).await.unwrap_or_default();
-    let (Pool { name, spec, status, .. }, row) = (&pool, PoolRow::new(&pool));
+    let overview = visit.ask(overview::Show {}).await?;
+    let (Pool { name, spec, status, .. }, row) = (&pool, PoolRow::new(&pool, &overview));
     let (mut stays, mut waits) = (BTreeMap::new(), BTreeMap::<String, Vec<&str>>::new());
     for reason in &reasons {
         match reason {
@@ -162,7 +163,10 @@ pub async fn show(visit: Visit) -> Shown {
         0 => joined(names),
         more => format!("{} and {more} more", joined(&names[..PODS_NAMED])),
     };
-    let currency = status.cost_currency().unwrap_or_default();
+    let (cost, currency) = (
+        overview.pools.get(name).copied().unwrap_or_default(),
+        overview.spending.currency.as_str(),
+    );
     let a_month = |rate: Option<f64>| {
         optional(rate.map(|it| format!("{} a month", format::monthly(Some(it), currency))))
     };
@@ -179,19 +183,12 @@ pub async fn show(visit: Visit) -> Shown {
                 format!("{} wanted, {}", status.desired_nodes, row.bounds),
             ),
             ("Pods waiting", status.pending_pods.to_string(), String::new()),
+            ("Per hour now", row.cost.clone(), a_month(cost.hourly_rate)),
             (
-                "Per hour now",
-                format::hourly(status.estimated_hourly_cost, currency),
-                a_month(status.estimated_hourly_cost),
+                "Per hour at most",
+                format::hourly(cost.highest_hourly_rate, currency),
+                a_month(cost.highest_hourly_rate),
             ),
-            match status.highest_hourly_cost {
-                None if spec.chooses() => (
-                    "Per hour at most",
-                    "No cap".to_owned(),
-                    counted(spec.max_nodes as usize, "node") + " at most",
-                ),
-                most => ("Per hour at most", format::hourly(most, currency), a_month(most)),
-            },
         ],
         alerts: all_alerts,
         actions: actions(&visit, &pool, roll.is_some()),
