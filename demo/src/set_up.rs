@@ -31,7 +31,7 @@ pub(crate) fn cluster(objects: &Objects) {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named("kube-root-ca.crt"), "data": {"ca.crt": authority}}),
         json!({
             "apiVersion": "geass.geass.dev/v1alpha1", "kind": "GeassCluster", "metadata": named("default"),
-            "spec": {"serverURL": format!("https://{SERVER}:6443"), "identity": "demo", "tokenSecretRef": {"name": "join-token"}},
+            "spec": {"serverURL": format!("https://{SERVER}:6443"), "identity": "demo", "cost": {"currency": "EUR"}, "tokenSecretRef": {"name": "join-token"}},
         }),
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": named("join-token"), "data": {"token": STANDARD.encode("K10c0ffee::server:demo")}}),
     ];
@@ -51,7 +51,7 @@ pub fn connection(clouds: &Clouds, id: &str) -> Value {
 pub(crate) async fn pools(app: &App, clouds: &Clouds) -> Result<()> {
     let add = |id| run::<connections::Add>(app, connection(clouds, id));
     tokio::try_join!(add("hetzner"), add("digitalocean"))?;
-    let base = json!({"min": 2, "max": 2, "storage": "Allow", "machine": {"connection": "hetzner", "size": "cx23"}});
+    let base = json!({"min": 2, "max": 3, "autoscale": false, "storage": "Allow", "machine": {"connection": "hetzner", "size": "cx23"}});
     let burst = json!({
         "max": 20, "autoscale": true, "requirements": {"maxVcpus": 4},
         "sources": [{"connectionRef": "hetzner"}, {"connectionRef": "digitalocean"}],

@@ -26,7 +26,7 @@ pub struct Client {
 
 impl Client {
     /// With an empty token, only public operations work.
-    pub fn new(SavedServer { url, token, ca_bundle }: &SavedServer) -> Result<Self> {
+    pub fn new(SavedServer { url, token, ca_bundle, .. }: &SavedServer) -> Result<Self> {
         let url = url.trim();
         let parsed = Url::parse(&if url.contains("://") {
             url.to_owned()

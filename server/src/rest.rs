@@ -13,7 +13,7 @@ use geass_app::{Error, Kind};
 use serde_json::Map;
 
 use crate::api::{Arguments, Effect, Failure, PREFIX, ROUTES, Reply, Route, openapi};
-use crate::gate::{CSRF_HEADER, header_text};
+use crate::gate::{CSRF_HEADER, header_text, unavailable};
 use crate::shared::Shared;
 
 /// A Secret holds 1 MiB, which JSON may make longer.
@@ -71,13 +71,17 @@ async fn answer(
     Arguments::add_texts(&mut fields, &route.request_schema, texts.collect())?;
     let arguments = Arguments::with_options(fields, route.is_paged, is_change)?;
 
-    // A change reads the API server itself, and so does a stranger, who must not start the watches.
-    let mut app = if is_change || visitor.is_none() {
-        shared.app.clone()
-    } else {
-        shared.live.reader().await
+    let Some(visitor) = visitor else {
+        let _turn = shared.gate.turn().await;
+        return route.call(shared.app.clone(), arguments).await.map(Json).map_err(|it| {
+            match it.status {
+                StatusCode::BAD_REQUEST => it,
+                _ => unavailable(it.into_error()),
+            }
+        });
     };
-    app.caller = visitor.map(|it| it.caller);
+    let mut app = if is_change { shared.app.clone() } else { shared.live.reader().await };
+    app.caller = Some(visitor.caller);
     if !is_change || arguments.dry_run {
         return route.call(app, arguments).await.map(Json);
     }

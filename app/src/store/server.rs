@@ -13,6 +13,8 @@ pub struct SavedServer {
     pub url: String,
     pub token: String,
     pub ca_bundle: Option<String>,
+    /// The variable `KUBECONFIG` at the time.
+    pub kubeconfig: Option<String>,
 }
 
 impl Home {

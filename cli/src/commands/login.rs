@@ -36,8 +36,15 @@ pub struct Login {
 impl Login {
     pub async fn run(self, context: &Context) -> Result<()> {
         let ca_bundle = input::read_ca_bundle(self.ca_bundle.as_deref())?;
-        let (home, server) =
-            (context.home()?, SavedServer { url: self.url, token: String::new(), ca_bundle });
+        let (home, server) = (
+            context.home()?,
+            SavedServer {
+                url: self.url,
+                token: String::new(),
+                ca_bundle,
+                kubeconfig: remote::kubeconfig(),
+            },
+        );
         let client = Client::new(&server)?;
         let (codes, url) = (client.run(Start {}, &Log).await?, &client.url);
         output::note(format!(

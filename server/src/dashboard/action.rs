@@ -7,8 +7,6 @@ use serde_json::Value;
 use super::visit::{ONLY_ADMINS, Visit};
 use crate::api::{Arguments, route_of};
 
-
-
 #[derive(Default, Template)]
 #[template(path = "action.html")]
 pub struct Action {

@@ -12,7 +12,6 @@ use geass_app::pools::Spending;
 use geass_app::{App, Error, Kind, Notice, Operation, Role};
 use geass_model::Name;
 
-
 use super::format;
 use crate::api::{Failure, route_of};
 use crate::gate::{Visitor, cookie};

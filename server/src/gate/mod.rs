@@ -18,6 +18,8 @@ use crate::api::Failure;
 pub const CSRF_HEADER: &str = "x-csrf-token";
 /// Each hash takes 19 MiB.
 const HASHES_AT_ONCE: usize = 2;
+/// Strangers can cause these, and must not crowd the operator out of the API server.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 pub struct Gate {
     app: App,
@@ -29,6 +31,7 @@ pub struct Gate {
     ticket_session: OnceLock<(String, String)>,
     limiter: Mutex<Limiter>,
     hashing: Semaphore,
+    looking_up: Semaphore,
 }
 
 #[derive(Clone)]
@@ -78,11 +81,18 @@ impl Gate {
             ticket_session: OnceLock::new(),
             limiter: Mutex::default(),
             hashing: Semaphore::new(HASHES_AT_ONCE),
+            looking_up: Semaphore::new(LOOKUPS_AT_ONCE),
         }
+    }
+
+    /// To be held while the API server is asked on behalf of somebody unknown.
+    pub async fn turn(&self) -> impl Sized {
+        self.looking_up.acquire().await
     }
 
     /// A bad token is never made good by a cookie.
     pub async fn identify(&self, headers: &HeaderMap) -> Result<Option<Visitor>, Failure> {
+        let _turn = self.turn().await;
         let scheme = header_text(headers, header::AUTHORIZATION).and_then(|it| it.split_once(' '));
         if let Some((_, token)) = scheme.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         {
@@ -147,7 +157,7 @@ impl Gate {
 }
 
 /// A stranger is not told the API server's address or its words.
-fn unavailable(error: Error) -> Failure {
+pub fn unavailable(error: Error) -> Failure {
     tracing::warn!("cannot check who is calling: {error}");
     let message = "the cluster cannot be asked who you are; try again, or see the server's log";
     Failure::new(StatusCode::SERVICE_UNAVAILABLE, Error::new(ErrorKind::Unavailable, message))

@@ -84,6 +84,8 @@ fn after_a_login_the_commands_work_with_no_kubeconfig() {
     for line in ["sizes --all", "regions -c hetzner", "images -c hetzner", "tokens list"] {
         assert!(user.run(line).ok().out.lines().count() > 1);
     }
+    let elsewhere = user.command("pools delete more --yes").env("KUBECONFIG", "other").spawn();
+    finish(elsewhere.unwrap()).exits(2).says("have set KUBECONFIG since");
     user.run("pools delete more").exits(2).says(&node);
     assert_eq!(user.json("pools delete more --yes --wait")["state"], "gone");
     assert!(demo.log().lines().any(|it| it.contains("token laptop") && it.ends_with(r#"pools_delete "more" is done"#)));

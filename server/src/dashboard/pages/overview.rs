@@ -45,6 +45,10 @@ pub async fn show(visit: Visit) -> Shown {
     };
     let cap =
         hourly_cap.map(|it| format!(", capped at {} an hour", format::hourly(Some(it), currency)));
+    let unpriced = match overview.pools.values().filter(|it| it.hourly_rate.is_none()).count() {
+        0 => String::new(),
+        count => format!(", without {} of unknown cost", format::counted(count, "pool")),
+    };
     let waiting = format!("{} waiting", format::counted(overview.pending_pods, "pod"));
     let attention = |finding: Finding| {
         let (address, command) = match &finding.cure {
@@ -70,7 +74,7 @@ pub async fn show(visit: Visit) -> Shown {
             (
                 "Per hour now",
                 format::hourly(spending.hourly_rate, currency),
-                format::optional(a_month(spending.hourly_rate)),
+                format::optional(a_month(spending.hourly_rate)) + &unpriced,
             ),
             (
                 "Per hour at most",
