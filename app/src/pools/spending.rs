@@ -91,6 +91,9 @@ impl Operation for SetCap {
     type Response = Cost;
 
     async fn run(self, app: &App) -> Result<Cost> {
+        if self.max_hourly.is_some_and(|sum| sum < 0.0) {
+            return Err(Error::invalid("a cap is a sum of 0 or more"));
+        }
         let edit = |cluster: &mut GeassCluster| {
             let cost = &mut cluster.spec.cost;
             cost.max_hourly = self.max_hourly;

@@ -53,6 +53,12 @@ fn a_change_holds_only_for_what_its_sender_saw() {
 
     demo.refuses("PATCH /pools/burst", json!({"pool": {"mxa": 1}}), 400, "unknown field `mxa`");
     demo.refuses("PATCH /pools/burst", json!({"name": "other", "pool": {}}), 400, "given twice");
+    demo.refuses(
+        "PUT /spending/cap",
+        json!({"cluster": "default", "maxHourly": -1}),
+        422,
+        "0 or more",
+    );
     // A misspelt dry run must not be a real one.
     demo.refuses("PATCH /pools/burst?dryrun=true", json!({"pool": {"priority": 1}}), 400, "dryRun");
     demo.refuses("PATCH /pools/burst?dryRun=1", json!({"pool": {"priority": 1}}), 400, "dryRun");
