@@ -133,6 +133,10 @@ export async function confirm({ title, method, url, body, command, typed = "", t
       return turn === opened ? plan.replaceChildren(alert("bad", message)) : toast({ message, warning: true });
     }
     if (turn === opened) dialog.close();
-    await finish([{ message: `${title}. Done.`, warning: false }, ...reply.notices], then);
+    const isLasting = reply.data.state === "deleting" || reply.data.nodes?.length > 0;
+    await finish(
+      [{ message: `${title}. ${isLasting ? "It is under way." : "Done."}`, warning: false }, ...reply.notices],
+      then,
+    );
   };
 }

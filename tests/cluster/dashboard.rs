@@ -180,6 +180,13 @@ fn a_kubeconfig_opens_it_for_one_browser(user: &User) {
     assert_eq!([get(&nodes).0, get(link).0], ["303", "303"]);
     assert_has(&get(&nodes).1, "/nodes/broken");
     assert_has(&get(link).1, "This link works once");
+    // A copy of the cookie ends with the session.
+    let (page, jar) = (get(&nodes).1, user.cluster.folder.join("jar"));
+    let csrf = page.split(r#"name="csrf" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    let cookies = std::fs::read(&jar).unwrap();
+    curl(user.cluster, &["-d", &format!("csrf={csrf}"), &nodes.replace("/nodes", "/sign-out")]);
+    std::fs::write(jar, cookies).unwrap();
+    assert_eq!(get(&nodes).0, "303");
     child.kill().unwrap();
     child.wait().unwrap();
 }

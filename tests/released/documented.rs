@@ -11,7 +11,8 @@ pub fn names_in(paths: &[&str]) -> BTreeSet<String> {
         (BTreeSet::new(), Vec::from_iter(paths.iter().map(|it| root.join(it))));
     while let Some(path) = paths.pop() {
         if path.is_dir() {
-            paths.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            let inside = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+            paths.extend(inside.filter(|it| !it.ends_with("images")));
             continue;
         }
         let mut is_fenced = false;

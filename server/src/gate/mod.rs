@@ -2,7 +2,7 @@
 
 mod limiter;
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use axum::http::{HeaderMap, StatusCode, header};
@@ -28,7 +28,7 @@ pub struct Gate {
     /// A name, and the hash of the secret. It is taken out when it is used.
     ticket: Mutex<Option<(String, String)>>,
     /// That name, and the hash of the cookie that the ticket became.
-    ticket_session: OnceLock<(String, String)>,
+    ticket_session: Mutex<Option<(String, String)>>,
     limiter: Mutex<Limiter>,
     hashing: Semaphore,
     looking_up: Semaphore,
@@ -78,7 +78,7 @@ impl Gate {
             cookie_name: format!("{}geass{port}", if is_secure { "__Host-" } else { "" }),
             is_secure,
             ticket: Mutex::new(ticket.map(|(name, secret)| (name, hash(&secret)))),
-            ticket_session: OnceLock::new(),
+            ticket_session: Mutex::default(),
             limiter: Mutex::default(),
             hashing: Semaphore::new(HASHES_AT_ONCE),
             looking_up: Semaphore::new(LOOKUPS_AT_ONCE),
@@ -101,7 +101,8 @@ impl Gate {
             return Ok(caller.map(|caller| Visitor { caller, csrf_token: None }));
         }
         let Some(secret) = cookie(headers, &self.cookie_name) else { return Ok(None) };
-        let caller = match self.ticket_session.get().filter(|(_, own)| *own == hash(secret)) {
+        let by_ticket = locked(&self.ticket_session).clone();
+        let caller = match by_ticket.filter(|(_, own)| *own == hash(secret)) {
             Some((name, _)) => Some(Caller::user(name, Role::Admin)),
             None => sessions::authenticate(&self.app, secret).await.map_err(unavailable)?,
         };
@@ -111,10 +112,8 @@ impl Gate {
 
     /// Gives the cookie to set.
     pub async fn sign_in(&self, name: &str, password: &str) -> Result<String, Failure> {
-        let (name, limiter) = (name.trim().to_lowercase(), || {
-            self.limiter.lock().unwrap_or_else(PoisonError::into_inner)
-        });
-        if let Err(wait) = limiter().take(&name, Instant::now()) {
+        let name = name.trim().to_lowercase();
+        if let Err(wait) = locked(&self.limiter).take(&name, Instant::now()) {
             let message = format!("Too many tries. Try again in {} seconds.", wait.as_secs() + 1);
             return Err(Error::new(ErrorKind::Throttled, message).into());
         }
@@ -127,21 +126,23 @@ impl Gate {
             let error = Error::new(ErrorKind::Credentials, "The name or the password is wrong.");
             return Err(Failure::new(StatusCode::UNAUTHORIZED, error));
         };
-        limiter().give_back(&name);
+        locked(&self.limiter).give_back(&name);
         tracing::info!(target: "geass_audit", "user {name} signed in");
         Ok(self.set_cookie(&secret, sessions::LIFETIME.as_secs()))
     }
 
     /// The same for a ticket, which works once.
     pub fn redeem(&self, ticket: &str) -> Option<String> {
-        let mut held = self.ticket.lock().unwrap_or_else(PoisonError::into_inner);
-        let ((name, _), secret) = (held.take_if(|(_, own)| *own == hash(ticket))?, random_hex(32));
-        self.ticket_session.set((name, hash(&secret))).ok()?;
+        let (name, _) = locked(&self.ticket).take_if(|(_, own)| *own == hash(ticket))?;
+        let secret = random_hex(32);
+        *locked(&self.ticket_session) = Some((name, hash(&secret)));
         Some(self.set_cookie(&secret, sessions::LIFETIME.as_secs()))
     }
 
     pub async fn sign_out(&self, headers: &HeaderMap) -> Result<String, Failure> {
-        if let Some(secret) = cookie(headers, &self.cookie_name) {
+        if let Some(secret) = cookie(headers, &self.cookie_name)
+            && locked(&self.ticket_session).take_if(|(_, own)| *own == hash(secret)).is_none()
+        {
             sessions::sign_out(&self.app, secret).await.map_err(unavailable)?;
         }
         Ok(self.set_cookie("", 0))
@@ -154,6 +155,10 @@ impl Gate {
             self.cookie_name
         )
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A stranger is not told the API server's address or its words.
