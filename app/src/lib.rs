@@ -11,6 +11,7 @@ pub mod clusters;
 mod code;
 pub mod connections;
 pub mod consent;
+pub mod crypto;
 pub mod doctor;
 pub mod drivers;
 mod edit;
@@ -46,3 +47,8 @@ pub use observer::{Log, Notice, Observer};
 pub use operation::{DryRun, Operation, Reply};
 pub use resident::Resident;
 pub use state::Live;
+
+/// No update here leaves its data half changed, so a panic elsewhere need not spread.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,8 +1,9 @@
 //! What a server keeps between operations, so that its users add no load on the clouds.
 
+use crate::locked;
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use geass_host::{ConnectionConfig, TokenFiles};
@@ -67,7 +68,7 @@ impl<K, V> Default for Answers<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Answers<K, V> {
     fn all(&self) -> MutexGuard<'_, HashMap<K, Answer<V>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     /// With no `kept`, the cloud is always asked.

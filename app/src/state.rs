@@ -1,6 +1,6 @@
 //! Reads the whole cluster: once for a command, or all the time for a server.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use geass_operator::View;
@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::kubernetes::ClusterState;
+use crate::locked;
 use crate::{App, Result, markets};
 
 /// With no reader for this long, the watches end and their memory is freed.
@@ -61,9 +62,9 @@ impl Live {
 
     /// For an operation that changes nothing. It sees the cluster as it was a moment ago.
     pub async fn reader(self: &Arc<Self>) -> App {
-        *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *locked(&self.last_read) = Instant::now();
         let started = {
-            let mut follower = self.follower.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut follower = locked(&self.follower);
             if follower.take_if(|(task, _)| task.is_finished()).is_some() {
                 self.latest.send_replace(None);
             }
@@ -92,7 +93,7 @@ impl Live {
         let operator = self.app.resident.as_ref().and_then(|it| it.operator.clone());
         let timeouts = operator.as_ref().map_or(Timeouts::DEFAULT, |it| it.timeouts.clone());
         let (mut mirror, mut seen, mut due) = (None, None, Instant::now());
-        while self.last_read.lock().unwrap_or_else(PoisonError::into_inner).elapsed() < IDLE_LIMIT {
+        while locked(&self.last_read).elapsed() < IDLE_LIMIT {
             let (at, leader) = (Instant::now(), operator.as_ref().filter(|it| it.is_loaded()));
             let mut read = |view: &View| {
                 let is_new = view.is_loaded()

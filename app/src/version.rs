@@ -1,12 +1,12 @@
 //! What a change was based on, so that it cannot overwrite a later one.
 
-use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
+use crate::crypto::sha256;
 use crate::error::{Error, Result};
 
 pub fn of(state: &Value) -> String {
-    hex::encode(&digest(&SHA256, state.to_string().as_bytes()).as_ref()[..8])
+    format!("{:.16}", sha256(&state.to_string()))
 }
 
 pub fn check(noun: &str, based_on: Option<&str>, now: &str) -> Result<()> {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use geass_app::access::sessions::random_hex;
 use geass_app::access::{tokens, users};
+use geass_app::crypto::random_hex;
 use geass_app::{App, Operation, Result, Role, connections, pools};
 use geass_operator::manifests::Installation;
 use geass_resources::{NAMESPACE, marks};

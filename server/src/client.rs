@@ -8,8 +8,9 @@ use geass_app::store::SavedServer;
 use geass_app::{Code, Error, Kind, Observer, Operation, Result};
 use geass_host::transport::{Failure as Undelivered, HttpTransport, Request, Transport};
 use geass_model::ErrorKind;
+use geass_operator::join::is_loopback;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use crate::api::{Arguments, Failure, MAX_PAGE, Reply, Route, route_of};
 
@@ -37,11 +38,7 @@ impl Client {
         let url = parsed.ok().filter(is_plain).ok_or_else(|| {
             Error::usage("give the dashboard's address, such as https://geass.example.com")
         })?;
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(ip)) => ip.is_loopback(),
-            Some(Host::Ipv6(ip)) => ip.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        };
+        let is_loopback = is_loopback(&url);
         if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback) {
             return Err(Error::usage("a token is sent only over https://, or to this computer"));
         }

@@ -11,8 +11,9 @@ use ring::digest::{SHA256, digest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::records::{Records, random_hex};
+use super::records::Records;
 use super::tokens::{self, NewToken, Token};
+use crate::crypto::random_hex;
 use crate::{App, Error, Operation, Result, Role};
 
 /// By the user code.

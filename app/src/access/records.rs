@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use geass_host::{Random, SystemRandom};
 use geass_model::{ErrorKind, decode_text};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -68,15 +66,4 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Records<T> {
         }
         kubernetes.change(self.0, edit).await.map(drop)
     }
-}
-
-pub fn random_hex(bytes: usize) -> String {
-    let mut bytes = vec![0; bytes];
-    SystemRandom.fill(&mut bytes);
-    hex::encode(bytes)
-}
-
-/// For a random secret, which needs no slow hash. Comparing hashes tells a guesser nothing.
-pub fn hash(secret: &str) -> String {
-    hex::encode(digest(&SHA256, secret.as_bytes()))
 }

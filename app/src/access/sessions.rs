@@ -7,8 +7,8 @@ use geass_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::records::Records;
-pub use super::records::{hash, random_hex};
 use super::users::{USERS, has_password};
+use crate::crypto::{random_hex, sha256};
 use crate::{App, Caller, Result};
 
 pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
@@ -33,7 +33,7 @@ pub async fn sign_in(app: &App, name: &str, password: &str) -> Result<Option<Str
     let (secret, now) = (random_hex(32), SystemClock.now());
     let session = Record {
         user: name.to_owned(),
-        login: hash(&user.password_hash),
+        login: sha256(&user.password_hash),
         expires_at: now.after(LIFETIME),
     };
     SESSIONS
@@ -45,7 +45,7 @@ pub async fn sign_in(app: &App, name: &str, password: &str) -> Result<Option<Str
             all.retain(|_, it| {
                 it.expires_at > now && (it.user != name || Some(it.expires_at) > too_old)
             });
-            all.insert(hash(&secret), session.clone());
+            all.insert(sha256(&secret), session.clone());
             Ok(())
         })
         .await?;
@@ -54,10 +54,10 @@ pub async fn sign_in(app: &App, name: &str, password: &str) -> Result<Option<Str
 
 pub async fn authenticate(app: &App, secret: &str) -> Result<Option<Caller>> {
     let (mut sessions, users) = tokio::try_join!(SESSIONS.read(app), USERS.read(app))?;
-    let session = sessions.remove(&hash(secret)).filter(|it| it.expires_at > SystemClock.now());
+    let session = sessions.remove(&sha256(secret)).filter(|it| it.expires_at > SystemClock.now());
     Ok(session.and_then(|session| {
         let user =
-            users.get(&session.user).filter(|it| hash(&it.password_hash) == session.login)?;
+            users.get(&session.user).filter(|it| sha256(&it.password_hash) == session.login)?;
         Some(Caller::user(session.user, user.role))
     }))
 }
@@ -65,7 +65,7 @@ pub async fn authenticate(app: &App, secret: &str) -> Result<Option<Caller>> {
 pub async fn sign_out(app: &App, secret: &str) -> Result<()> {
     SESSIONS
         .change(app, |all| {
-            all.remove(&hash(secret));
+            all.remove(&sha256(secret));
             Ok(())
         })
         .await

@@ -7,7 +7,8 @@ use geass_model::{Name, Timestamp, unknown_name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::records::{Records, hash, random_hex};
+use super::records::Records;
+use crate::crypto::{random_hex, sha256};
 use crate::{App, Caller, Code, Error, Operation, Result, Role};
 
 /// By id.
@@ -83,7 +84,7 @@ impl Operation for Create {
 
 pub(super) async fn issue(app: &App, token: Token) -> Result<NewToken> {
     let secret = format!("{PREFIX}{}_{}", token.id, random_hex(32));
-    let record = Record { token: token.clone(), hash: hash(&secret) };
+    let record = Record { token: token.clone(), hash: sha256(&secret) };
     TOKENS
         .change(app, |all| {
             all.retain(|_, it| it.token.expires_at > SystemClock.now());
@@ -161,7 +162,7 @@ pub async fn authenticate(app: &App, secret: &str) -> Result<Option<Caller>> {
     let Some((id, _)) = secret.strip_prefix(PREFIX).and_then(|it| it.split_once('_')) else {
         return Ok(None);
     };
-    let record = TOKENS.read(app).await?.remove(id).filter(|it| it.hash == hash(secret));
+    let record = TOKENS.read(app).await?.remove(id).filter(|it| it.hash == sha256(secret));
     let token = record.map(|it| it.token).filter(|it| it.expires_at > SystemClock.now());
     Ok(token.map(|it| Caller {
         name: it.name,

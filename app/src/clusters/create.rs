@@ -2,7 +2,6 @@
 
 use geass_model::ErrorKind;
 use geass_resources::{GeassNodePool, PoolPhase};
-use ring::digest::{SHA256, digest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -16,6 +15,7 @@ use crate::changes::Action;
 use crate::connections::Store;
 use crate::connections::cluster::ClusterStore;
 use crate::consent::Effect;
+use crate::crypto::sha256;
 use crate::kubernetes::Kubernetes;
 use crate::machines::Machines;
 use crate::{App, Code, Error, Operation, Result, pools};
@@ -132,7 +132,7 @@ impl Request<'_> {
             }
         }
         record.pool_size.clone_from(&plan.pool_size);
-        let token = hex::encode(digest(&SHA256, json!([spec, plan]).to_string().as_bytes()));
+        let token = sha256(&json!([spec, plan]).to_string());
         self.app.changes.require_consent(consent, token, Effect::CreateCluster(Box::new(plan)))?;
         Ok(record)
     }

@@ -14,12 +14,11 @@ use super::spec::{API, Spec};
 use crate::catalogue::require_ability;
 use crate::consent::{ClusterPlan, MonthlyCost};
 use crate::machine_spec::MachineEdit;
-use crate::offers::{Filter, ListSizes};
+use crate::offers::{Filter, HOURS_IN_A_MONTH, ListSizes};
 use crate::pools::{PoolEdit, RequirementsEdit};
 use crate::store::SavedConnection;
 use crate::{App, Error, Operation, Result};
 
-const HOURS_IN_A_MONTH: f64 = 730.0;
 /// K3s's own minimum for a server, less what clouds round away.
 const LEAST_MEMORY_MIB: u64 = 1900;
 /// With room for etcd, the operator and K3s's own pods.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use geass_host::{Random, SystemRandom};
 use geass_model::{Name, Timestamp, unknown_name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::spec::Spec;
 use super::sweep::Account;
+use crate::crypto::random_hex;
 use crate::ssh::{KeyPair, new_key_pair};
 use crate::store::ClusterLock;
 use crate::{App, Code, Error, Kind, Result};
@@ -89,12 +89,6 @@ pub(super) struct InstalledOperator {
     pub release: String,
 }
 
-fn random_hex<const BYTES: usize>() -> String {
-    let mut bytes = [0; BYTES];
-    SystemRandom.fill(&mut bytes);
-    hex::encode(bytes)
-}
-
 impl Record {
     pub fn new(spec: Spec) -> Result<Self> {
         let server = |number| {
@@ -102,10 +96,10 @@ impl Record {
             Ok(Server { name, size: None, machine: None, version: None, image: None })
         };
         Ok(Self {
-            identity: format!("{}-{}", spec.name, random_hex::<4>()).parse()?,
+            identity: format!("{}-{}", spec.name, random_hex(4)).parse()?,
             state: State::Creating,
-            token: random_hex::<32>(),
-            agent_token: random_hex::<32>(),
+            token: random_hex(32),
+            agent_token: random_hex(32),
             ssh_key: new_key_pair()?,
             previous_ssh_key: None,
             servers: (1..=spec.servers.count).map(server).collect::<Result<_>>()?,

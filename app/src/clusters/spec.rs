@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::edit::unless_empty;
+use crate::kubernetes::OLDEST_MINOR;
 use crate::machines::OpenPort;
 use crate::{Error, Result, files, login};
 
@@ -20,8 +21,6 @@ const MAX_FILE_BYTES: u64 = 64 * 1024;
 /// With its suffixes, it must fit a label.
 const MAX_NAME_LENGTH: usize = 32;
 const MAX_RULES: usize = 32;
-/// The operator's admission policies need it.
-const OLDEST_MINOR: u32 = 30;
 pub(super) const API: PortRange = PortRange::tcp(6443);
 const WIREGUARD: PortRange = PortRange::udp(51820);
 /// Only the servers themselves reach these: etcd and the kubelet.

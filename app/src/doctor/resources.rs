@@ -13,8 +13,8 @@ use geass_resources::{
 use kube::ResourceExt;
 
 use super::{Check, Cure, Finding};
+use crate::kubernetes::OLDEST_MINOR;
 
-const OLDEST_MINOR: u32 = 30;
 /// How far Kubernetes lets a kubelet lag behind the API server.
 const MOST_SKEW: u32 = 3;
 const EXPIRES_SOON: Duration = Duration::from_secs(14 * 24 * 3600);

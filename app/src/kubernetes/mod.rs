@@ -29,6 +29,8 @@ use crate::files;
 use crate::observer::{Log, Observer};
 use crate::store::ConnectionStore;
 
+/// The operator's admission policies need it.
+pub(crate) const OLDEST_MINOR: u32 = 30;
 const MAX_KUBECONFIG_BYTES: u64 = 16 << 20;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 use geass_machines::{Failure, Goal, Place, Step, Store, Wait, address, find, step};
 use geass_model::{CreateRequest, ErrorKind, Machine, Name, State};
 
+use super::Machines;
 use super::backoff::Backoff;
 use super::find::Target;
 use super::order::Order;
-use super::{Machines, locked};
+use crate::locked;
 use crate::store::{Entry, Slot};
 use crate::{Error, Result, ssh};
 

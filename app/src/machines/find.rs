@@ -5,7 +5,8 @@ use std::fmt;
 use geass_machines::{Place, Record, Twins, find, read};
 use geass_model::{ErrorKind, Machine, MachineRef, Name, State};
 
-use super::{Machines, best_effort, locked};
+use super::{Machines, best_effort};
+use crate::locked;
 use crate::store::Entry;
 use crate::{Code, Error, Result};
 

@@ -149,7 +149,3 @@ impl Machines {
 fn best_effort<T>(written: Result<T>) -> Option<T> {
     written.map_err(|error| tracing::warn!("the journal is not up to date: {error}")).ok()
 }
-
-fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -9,10 +9,10 @@ use geass_machines::Record;
 use geass_model::cloud_init::{FirstBoot, HostKey, with_first_boot_commands};
 use geass_model::firewall::{Firewall, PortRange, Rule, Source};
 use geass_model::{Cidr, CreateRequest, Manifest};
-use ring::digest::{SHA256, digest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::crypto::sha256;
 use crate::ssh::new_key_pair;
 use crate::store::Entry;
 use crate::{Error, Result};
@@ -110,7 +110,7 @@ impl Order {
             host_key,
             caller_labels: self.caller_labels.clone().unwrap_or_default(),
             identity_file: self.identity_file.clone(),
-            user_data_digest: Some(hex::encode(digest(&SHA256, own.as_bytes()))),
+            user_data_digest: Some(sha256(own)),
         })
     }
 
@@ -134,7 +134,7 @@ impl Order {
         }
         let rules = rules(&self.request, &self.open_ports);
         let lines = rules.iter().map(|rule| String::from(OpenPort(*rule)) + "\n");
-        let hash = hex::encode(digest(&SHA256, lines.collect::<String>().as_bytes()));
+        let hash = sha256(&lines.collect::<String>());
         let name = format!("rules-{hash:.12}").parse()?;
         Ok(Some(Firewall { name: Some(name), rules: rules.into_iter().collect() }))
     }

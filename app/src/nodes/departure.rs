@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use geass_planner::{Anchor, Hold};
 use geass_resources::{GeassNode, Storage};
 use kube::ResourceExt;
-use ring::digest::{SHA256, digest};
 
 use crate::Result;
 use crate::consent::Departure;
+use crate::crypto::sha256;
 use crate::kubernetes::{Kubernetes, Objects};
 
 /// The cluster, as far as the user may see it.
@@ -64,5 +64,5 @@ impl Workloads {
 pub(crate) fn token(object: &impl ResourceExt, nodes: &[Departure]) -> String {
     let mut set = Vec::from_iter(nodes.iter().map(|it| (&it.name, &it.machine)));
     set.sort();
-    hex::encode(digest(&SHA256, serde_json::json!([object.uid(), set]).to_string().as_bytes()))
+    sha256(&serde_json::json!([object.uid(), set]).to_string())
 }

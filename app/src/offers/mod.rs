@@ -11,3 +11,6 @@ pub use filter::Filter;
 pub use places::{ListImages, ListRegions};
 pub use rates::RatesFile;
 pub use sizes::{ListSizes, RefreshPrices};
+
+/// What a monthly price counts.
+pub const HOURS_IN_A_MONTH: f64 = 730.0;

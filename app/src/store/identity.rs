@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use geass_host::{Random, SystemRandom};
 use geass_model::Name;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
 use super::file::{self, Lock};
+use crate::crypto::random_hex;
 use crate::error::Result;
 use crate::ssh::{KeyPair, new_key_pair};
 
@@ -28,9 +28,8 @@ impl Home {
         if let Some(cluster) = read()? {
             return Ok(cluster);
         }
-        let mut random = [0; 5];
-        SystemRandom.fill(&mut random);
-        let identity = Identity { cluster: format!("cli-{}", hex::encode(random)).parse()? };
+
+        let identity = Identity { cluster: format!("cli-{}", random_hex(5)).parse()? };
         lock.write(&path, &identity)?;
         Ok(identity.cluster)
     }

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use geass_app::access::sessions::random_hex;
+use geass_app::crypto::random_hex;
 use geass_app::{App, Operation, Resident, Result, pools};
 use geass_host::{ConnectionConfig, Host};
 use geass_operator::Drivers;

@@ -33,7 +33,7 @@ pub use market::Market;
 pub use money::Converter;
 pub use plan::{HourlyCost, NewMachine, Plan};
 pub use quantity::{Quantity, QuantityError};
-pub use reason::{Anchor, NodeCause, Obstacle, Outdated, PodCause, Reason};
+pub use reason::{Anchor, NodeCause, Obstacle, Outdated, PodCause, Reason, counted};
 pub use upgrade::upgrade_under_way;
 pub use usage::{Share, Usage};
 

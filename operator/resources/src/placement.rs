@@ -36,6 +36,16 @@ pub struct Tag {
     pub compliance: bool,
 }
 
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { name, compliance: true, .. } => write!(f, "{name} (compliance)"),
+            Self { name, reserved: true, .. } => write!(f, "{name} (reserved)"),
+            Self { name, .. } => f.write_str(name),
+        }
+    }
+}
+
 /// Whether a node may hold data. None taints it geass.dev/ephemeral=true:NoSchedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Storage {

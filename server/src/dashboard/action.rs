@@ -2,7 +2,7 @@
 
 use askama::Template;
 use geass_app::Operation;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::visit::{ONLY_ADMINS, Visit};
 use crate::api::{Arguments, route_of};
@@ -46,6 +46,16 @@ impl Action {
             ..Self::default()
         }
         .unless(!is_allowed, ONLY_ADMINS)
+    }
+
+    /// For a request that has only a name, as its command has: `geass GROUP VERB NAME`.
+    pub fn on<O: Operation>(
+        visit: &Visit,
+        label: &'static str,
+        [group, verb]: [&str; 2],
+        name: &str,
+    ) -> Self {
+        Self::of::<O>(visit, label, name, json!({"name": name}), &[group, verb, name])
     }
 
     pub fn deleting(self, name: &str, then: &str) -> Self {

@@ -4,12 +4,13 @@ use std::fmt::Display;
 
 use askama::Template;
 use geass_app::nodes::Registered;
+use geass_app::offers::HOURS_IN_A_MONTH;
 use geass_host::{Clock, SystemClock};
 use geass_model::Timestamp;
+pub use geass_planner::counted;
 use geass_planner::{Share, Usage};
-use geass_resources::{NodePhase, PoolPhase, Tag};
+use geass_resources::{NodePhase, PoolPhase};
 
-pub const HOURS_IN_A_MONTH: f64 = 730.0;
 const GIB: f64 = (1_u64 << 30) as f64;
 
 fn money(amount: Option<f64>, currency: &str, digits: usize) -> String {
@@ -36,8 +37,9 @@ pub fn monthly(hourly: Option<f64>, currency: &str) -> String {
     sum(hourly.map(|it| it * HOURS_IN_A_MONTH), currency)
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// The line below an hourly figure; empty if that is not known.
+pub fn a_month(hourly: Option<f64>, currency: &str) -> String {
+    optional(hourly.map(|_| format!("{} a month", monthly(hourly, currency))))
 }
 
 pub fn span(seconds: u64) -> String {
@@ -63,13 +65,6 @@ pub fn optional(value: Option<impl Display>) -> String {
 
 pub fn joined(values: impl IntoIterator<Item = impl Display>) -> String {
     Vec::from_iter(values.into_iter().map(|it| it.to_string())).join(", ")
-}
-
-pub fn tag(tag: &Tag) -> String {
-    let kind = [(tag.compliance, " (compliance)"), (tag.reserved, " (reserved)")]
-        .into_iter()
-        .find(|it| it.0);
-    format!("{}{}", tag.name, kind.map_or("", |it| it.1))
 }
 
 /// Labels with their values. Empty ones are left out.

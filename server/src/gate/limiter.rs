@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use geass_app::access::sessions::hash;
+use geass_app::crypto::sha256;
 
 /// A burst, and the time after which one more try is allowed.
 const FOR_A_NAME: (u32, Duration) = (5, Duration::from_secs(30));
@@ -32,15 +32,15 @@ impl Limiter {
     /// Counts a try before it is checked, so that tries at once cannot pass the limit together.
     pub fn take(&mut self, name: &str, now: Instant) -> Result<(), Duration> {
         self.names.retain(|_, whole_at| *whole_at > now);
-        let own = spend(self.names.get(&hash(name)).copied(), FOR_A_NAME, now)?;
+        let own = spend(self.names.get(&sha256(name)).copied(), FOR_A_NAME, now)?;
         self.all = Some(spend(self.all, FOR_ALL, now)?);
-        self.names.insert(hash(name), own);
+        self.names.insert(sha256(name), own);
         Ok(())
     }
 
     /// After the right password.
     pub fn give_back(&mut self, name: &str) {
-        self.names.entry(hash(name)).and_modify(|whole_at| *whole_at -= FOR_A_NAME.1);
+        self.names.entry(sha256(name)).and_modify(|whole_at| *whole_at -= FOR_A_NAME.1);
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use axum::http::{HeaderMap, StatusCode, header};
-use geass_app::access::sessions::{self, hash, random_hex};
-use geass_app::access::tokens;
+use geass_app::access::{sessions, tokens};
+use geass_app::crypto::{random_hex, sha256};
 use geass_app::{App, Caller, Error, Role};
 use geass_model::ErrorKind;
 use tokio::sync::Semaphore;
@@ -44,7 +44,7 @@ pub struct Visitor {
 impl Visitor {
     pub fn check_csrf(&self, given: Option<&str>) -> Result<(), Failure> {
         match &self.csrf_token {
-            Some(own) if given.map(hash) != Some(hash(own)) => {
+            Some(own) if given.map(sha256) != Some(sha256(own)) => {
                 Err(Failure::forbidden("this form is not of your session; reload the page"))
             }
             _ => Ok(()),
@@ -77,7 +77,7 @@ impl Gate {
             app,
             cookie_name: format!("{}geass{port}", if is_secure { "__Host-" } else { "" }),
             is_secure,
-            ticket: Mutex::new(ticket.map(|(name, secret)| (name, hash(&secret)))),
+            ticket: Mutex::new(ticket.map(|(name, secret)| (name, sha256(&secret)))),
             ticket_session: Mutex::default(),
             limiter: Mutex::default(),
             hashing: Semaphore::new(HASHES_AT_ONCE),
@@ -102,12 +102,12 @@ impl Gate {
         }
         let Some(secret) = cookie(headers, &self.cookie_name) else { return Ok(None) };
         let by_ticket = locked(&self.ticket_session).clone();
-        let caller = match by_ticket.filter(|(_, own)| *own == hash(secret)) {
+        let caller = match by_ticket.filter(|(_, own)| *own == sha256(secret)) {
             Some((name, _)) => Some(Caller::user(name, Role::Admin)),
             None => sessions::authenticate(&self.app, secret).await.map_err(unavailable)?,
         };
         Ok(caller
-            .map(|caller| Visitor { caller, csrf_token: Some(hash(&format!("csrf {secret}"))) }))
+            .map(|caller| Visitor { caller, csrf_token: Some(sha256(&format!("csrf {secret}"))) }))
     }
 
     /// Gives the cookie to set.
@@ -133,15 +133,15 @@ impl Gate {
 
     /// The same for a ticket, which works once.
     pub fn redeem(&self, ticket: &str) -> Option<String> {
-        let (name, _) = locked(&self.ticket).take_if(|(_, own)| *own == hash(ticket))?;
+        let (name, _) = locked(&self.ticket).take_if(|(_, own)| *own == sha256(ticket))?;
         let secret = random_hex(32);
-        *locked(&self.ticket_session) = Some((name, hash(&secret)));
+        *locked(&self.ticket_session) = Some((name, sha256(&secret)));
         Some(self.set_cookie(&secret, sessions::LIFETIME.as_secs()))
     }
 
     pub async fn sign_out(&self, headers: &HeaderMap) -> Result<String, Failure> {
         if let Some(secret) = cookie(headers, &self.cookie_name)
-            && locked(&self.ticket_session).take_if(|(_, own)| *own == hash(secret)).is_none()
+            && locked(&self.ticket_session).take_if(|(_, own)| *own == sha256(secret)).is_none()
         {
             sessions::sign_out(&self.app, secret).await.map_err(unavailable)?;
         }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use geass_app::nodes::NodeView;
 use geass_planner::Outdated;
-use geass_resources::{Placement, Tag};
+use geass_resources::Placement;
 
 use crate::output::{details, joined, optional, printable, table, time, yes_no};
 
@@ -17,7 +17,7 @@ pub fn nodes_table(views: &[NodeView]) -> String {
             yes_no(view.ephemeral),
             optional(view.address.as_ref()),
             optional(view.placement.region.as_ref()),
-            joined(view.placement.tags.iter().map(describe_tag)),
+            joined(&view.placement.tags),
             version(view),
             image(view),
         ]
@@ -143,13 +143,5 @@ pub fn describe_placement(placement: &Placement) -> String {
     let places = [("region", &placement.region), ("zone", &placement.zone)];
     let places =
         places.into_iter().filter_map(|(what, it)| Some(format!("{what} {}", it.as_ref()?)));
-    joined(places.chain(placement.tags.iter().map(|tag| format!("tag {}", describe_tag(tag)))))
-}
-
-fn describe_tag(tag: &Tag) -> String {
-    match tag {
-        Tag { name, compliance: true, .. } => format!("{name} (compliance)"),
-        Tag { name, reserved: true, .. } => format!("{name} (reserved)"),
-        Tag { name, .. } => name.clone(),
-    }
+    joined(places.chain(placement.tags.iter().map(|tag| format!("tag {tag}"))))
 }

@@ -9,7 +9,7 @@ use geass_model::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-pub(crate) use self::words::counted;
+pub use self::words::counted;
 use crate::gate::Hold;
 
 /// Why a node stays or goes, or a pod waits.

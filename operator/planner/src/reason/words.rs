@@ -8,7 +8,7 @@ use geass_resources::marks::{self, AUTOSCALER_SAFE_TO_EVICT, DO_NOT_DISRUPT};
 use super::{Anchor, NodeCause, Obstacle, Outdated, PodCause};
 
 /// `1 pod`, `2 pods`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -1,7 +1,6 @@
 use askama::Template;
 use geass_app::connections::{Approve, Confirm, Connection, List, Remove, Show, Verify};
 use geass_app::drivers::{Field, ListUsable, UsableDriver};
-use serde_json::json;
 
 use crate::api::Failure;
 use crate::dashboard::action::{Action, Link, command};
@@ -33,51 +32,28 @@ fn users(connection: &Connection) -> String {
 }
 
 pub fn approve(visit: &Visit, name: &str) -> Action {
-    Action::of::<Approve>(
-        visit,
-        "Approve",
-        name,
-        json!({"name": name}),
-        &["connections", "approve", name],
-    )
+    Action::on::<Approve>(visit, "Approve", ["connections", "approve"], name)
 }
 
 pub async fn list(visit: Visit) -> Shown {
     let drivers = visit.ask(ListUsable {}).await?;
     let card = |connection: Connection| {
         let (name, provider) = (connection.name.as_str(), optional(connection.provider.as_ref()));
-        let (fields, users) = (|| json!({"name": name}), users(&connection));
-        let mut actions = vec![Action::of::<Verify>(
-            &visit,
-            "Verify now",
-            name,
-            fields(),
-            &["connections", "verify", name],
-        )];
+        let users = users(&connection);
+        let mut actions =
+            vec![Action::on::<Verify>(&visit, "Verify now", ["connections", "verify"], name)];
         actions.extend((!connection.awaiting_approval.is_empty()).then(|| approve(&visit, name)));
         actions.extend((connection.status == "blocked").then(|| {
-            Action::of::<Confirm>(
-                &visit,
-                "Confirm",
-                name,
-                fields(),
-                &["connections", "confirm", name],
-            )
-            .deleting(name, "")
+            Action::on::<Confirm>(&visit, "Confirm", ["connections", "confirm"], name)
+                .deleting(name, "")
         }));
         actions.push(
-            Action::of::<Remove>(
-                &visit,
-                "Remove",
-                name,
-                fields(),
-                &["connections", "remove", name],
-            )
-            .deleting(name, "")
-            .unless(
-                !users.is_empty(),
-                "Only it can delete the machines of what uses it. Delete that first.",
-            ),
+            Action::on::<Remove>(&visit, "Remove", ["connections", "remove"], name)
+                .deleting(name, "")
+                .unless(
+                    !users.is_empty(),
+                    "Only it can delete the machines of what uses it. Delete that first.",
+                ),
         );
         Card {
             status: match connection.status.as_str() {

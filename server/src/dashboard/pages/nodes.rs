@@ -1,7 +1,6 @@
 use askama::Template;
 use geass_app::nodes::{Approve, List, ListUsage, NodeView, Remove, Retry, Show};
 use geass_resources::{NodePhase, READY, UNAPPROVED_HOST_KEY};
-use serde_json::json;
 
 use crate::api::route_of;
 use crate::dashboard::action::{Action, Link, command};
@@ -103,28 +102,16 @@ pub async fn show(visit: Visit) -> Shown {
             ("Address", row.address.clone()),
             ("Region", optional(node.placement.region.as_ref())),
             ("Site", optional(node.placement.zone.as_ref())),
-            ("Tags", joined(node.placement.tags.iter().map(format::tag))),
+            ("Tags", joined(&node.placement.tags)),
         ]),
         bars: usage.map(|it| Bar::all(&it.usage)),
         logs: logs.into_iter().filter(|(_, text)| !text.trim().is_empty()).collect(),
         actions: [
-            Action::of::<Retry>(
-                &visit,
-                "Retry",
-                name,
-                json!({"name": name}),
-                &["nodes", "retry", name],
-            )
-            .unless(!has_failed, "Only a failed node can be tried again."),
-            Action::of::<Remove>(
-                &visit,
-                "Remove",
-                name,
-                json!({"name": name}),
-                &["nodes", "remove", name],
-            )
-            .deleting(name, "/nodes")
-            .unless(node.phase.is_none(), foreign),
+            Action::on::<Retry>(&visit, "Retry", ["nodes", "retry"], name)
+                .unless(!has_failed, "Only a failed node can be tried again."),
+            Action::on::<Remove>(&visit, "Remove", ["nodes", "remove"], name)
+                .deleting(name, "/nodes")
+                .unless(node.phase.is_none(), foreign),
         ],
         edit: Link::new(&visit, "Edit placement", format!("/usage?edit={name}")),
         approval: (may_approve && status.conditions.reason(READY) == Some(UNAPPROVED_HOST_KEY))

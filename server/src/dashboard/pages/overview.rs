@@ -32,7 +32,6 @@ struct Attention {
     finding: Finding,
     is_problem: bool,
     address: Option<String>,
-    command: &'static str,
     action: Option<Action>,
 }
 
@@ -40,9 +39,6 @@ pub async fn show(visit: Visit) -> Shown {
     let (overview, pools) = (visit.ask(Show {}).await?, visit.ask(pools::List {}).await?);
     let Overview { spending, highest_hourly_rate, hourly_cap, .. } = &overview;
     let currency = spending.currency.as_str();
-    let a_month = |rate: Option<f64>| {
-        rate.map(|it| format!("{} a month", format::monthly(Some(it), currency)))
-    };
     let cap =
         hourly_cap.map(|it| format!(", capped at {} an hour", format::hourly(Some(it), currency)));
     let unpriced = match overview.pools.values().filter(|it| it.hourly_rate.is_none()).count() {
@@ -51,35 +47,30 @@ pub async fn show(visit: Visit) -> Shown {
     };
     let waiting = format!("{} waiting", format::counted(overview.pending_pods, "pod"));
     let attention = |finding: Finding| {
-        let (address, command) = match &finding.cure {
-            Some(Cure::LookAtNode(name)) => (Some(format!("/nodes/{name}")), ""),
+        let address = match &finding.cure {
+            Some(Cure::LookAtNode(name)) => Some(format!("/nodes/{name}")),
             Some(
                 Cure::UpdateCredentials(_) | Cure::ApproveConnection(_) | Cure::GrantPriceRights(_),
-            ) => (Some("/connections".to_owned()), ""),
-            Some(Cure::LookAtPool(name) | Cure::RollPool(name)) => {
-                (Some(format!("/pools/{name}")), "")
-            }
-            _ => (
-                finding.subject.strip_prefix("pool/").map(|name| format!("/pools/{name}")),
-                "geass doctor",
-            ),
+            ) => Some("/connections".to_owned()),
+            Some(Cure::LookAtPool(name) | Cure::RollPool(name)) => Some(format!("/pools/{name}")),
+            _ => finding.subject.strip_prefix("pool/").map(|name| format!("/pools/{name}")),
         };
         let pool = pools.iter().find(|it| finding.subject.strip_prefix("pool/") == Some(&it.name));
         let action =
             pool.filter(|it| it.status.paused_until.is_some()).map(|it| resume(&visit, it));
-        Attention { is_problem: finding.level == Level::Problem, finding, address, command, action }
+        Attention { is_problem: finding.level == Level::Problem, finding, address, action }
     };
     let body = Body {
         figures: [
             (
                 "Per hour now",
                 format::hourly(spending.hourly_rate, currency),
-                format::optional(a_month(spending.hourly_rate)) + &unpriced,
+                format::a_month(spending.hourly_rate, currency) + &unpriced,
             ),
             (
                 "Per hour at most",
                 format::hourly(*highest_hourly_rate, currency),
-                format::optional(a_month(*highest_hourly_rate)) + &format::optional(cap),
+                format::a_month(*highest_hourly_rate, currency) + &format::optional(cap),
             ),
             (
                 "This month so far",

@@ -53,7 +53,7 @@ impl PoolRow {
 }
 
 pub fn resume(visit: &Visit, Pool { name, status, .. }: &Pool) -> Action {
-    Action::of::<Resume>(visit, "Resume", name, json!({"name": name}), &["pools", "resume", name])
+    Action::on::<Resume>(visit, "Resume", ["pools", "resume"], name)
         .unless(status.paused_until.is_none() && status.failures == 0, "It is not paused.")
 }
 
@@ -167,9 +167,6 @@ pub async fn show(visit: Visit) -> Shown {
         overview.pools.get(name).copied().unwrap_or_default(),
         overview.spending.currency.as_str(),
     );
-    let a_month = |rate: Option<f64>| {
-        optional(rate.map(|it| format!("{} a month", format::monthly(Some(it), currency))))
-    };
     let mut all_alerts = alerts(&visit, &pool);
     let set_aside = status.set_aside.iter().map(|it| format!("{it} is set aside: {}", it.message));
     all_alerts
@@ -183,11 +180,11 @@ pub async fn show(visit: Visit) -> Shown {
                 format!("{} wanted, {}", status.desired_nodes, row.bounds),
             ),
             ("Pods waiting", status.pending_pods.to_string(), String::new()),
-            ("Per hour now", row.cost.clone(), a_month(cost.hourly_rate)),
+            ("Per hour now", row.cost.clone(), format::a_month(cost.hourly_rate, currency)),
             (
                 "Per hour at most",
                 format::hourly(cost.highest_hourly_rate, currency),
-                a_month(cost.highest_hourly_rate),
+                format::a_month(cost.highest_hourly_rate, currency),
             ),
         ],
         alerts: all_alerts,
@@ -218,7 +215,7 @@ pub async fn show(visit: Visit) -> Shown {
                 if spec.storage == Storage::None { "None: they are ephemeral" } else { "Allowed" }
                     .to_owned(),
             ),
-            ("Tags", joined(spec.placement.iter().flat_map(|it| &it.tags).map(format::tag))),
+            ("Tags", joined(spec.placement.iter().flat_map(|it| &it.tags))),
             (
                 "New nodes run",
                 optional(status.revision.as_ref().and_then(|it| it.version.as_ref())),
@@ -255,21 +252,13 @@ fn actions(visit: &Visit, pool: &Pool, is_rolling: bool) -> Vec<Action> {
             json!({"name": name, "cancel": true}),
             &["pools", "roll", name, "--cancel"],
         ),
-        false => {
-            Action::of::<Roll>(visit, "Roll", name, json!({"name": name}), &["pools", "roll", name])
-        }
+        false => Action::on::<Roll>(visit, "Roll", ["pools", "roll"], name),
     };
     vec![
         roll.unless(spec.inventory.is_some(), "Geass cannot replace your own servers.")
             .unless(pool.status.nodes == 0, "It has no node to replace."),
-        Action::of::<Delete>(
-            visit,
-            "Delete",
-            name,
-            json!({"name": name}),
-            &["pools", "delete", name],
-        )
-        .deleting(name, "/pools")
-        .unless(pool.phase == Some(PoolPhase::Deleting), "It is being deleted."),
+        Action::on::<Delete>(visit, "Delete", ["pools", "delete"], name)
+            .deleting(name, "/pools")
+            .unless(pool.phase == Some(PoolPhase::Deleting), "It is being deleted."),
     ]
 }

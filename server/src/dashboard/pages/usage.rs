@@ -38,7 +38,7 @@ struct PlacementDialog {
 pub async fn show(visit: Visit) -> Shown {
     let all = visit.ask(ListUsage {}).await?;
     let totals = Bar::all(&all.iter().map(|it| &it.usage).fold(Usage::default(), Usage::plus));
-    let tags = |it: &NodeUsage| format::joined(it.placement.tags.iter().map(format::tag));
+    let tags = |it: &NodeUsage| format::joined(&it.placement.tags);
     let (shown, pager) = paged(&visit, all, |it| format!("{} {}", it.name, tags(it)));
     let rows = shown.into_iter().map(|node| Row {
         tags: tags(&node),
