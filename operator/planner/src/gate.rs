@@ -71,11 +71,14 @@ impl History {
             // Uninstalling wipes the volumes of any K3s that was on the user's server before.
             (None, None) => status.install_started && member.spec.storage == Storage::Allow,
         };
+        let is_going = status.cloud.as_ref().is_some_and(|it| it.state == Some(State::Terminating));
         let has_server =
             status.cloud.is_some() || status.install_started || status.phase == NodePhase::Ready;
         match has_server && (is_up || status.ready_at.is_some() || status.phase == NodePhase::Ready)
         {
             true => Self::Worked,
+            // What is left of it is kept for the same reasons as if it had been seen to work.
+            false if is_inherited && is_going => Self::Worked,
             false if is_inherited => Self::Inherited,
             false => Self::Blank,
         }

@@ -39,7 +39,7 @@ pub(crate) struct Check {
 pub(crate) struct MachineListing {
     /// By id.
     pub unowned: BTreeMap<String, Unowned>,
-    /// By name: the machines of nodes that have no record of one.
+    /// By name: the machines of nodes that have no record of one, or else what is left of them.
     pub unrecorded: BTreeMap<String, Unowned>,
     /// The view's epoch when each region was last listed.
     pub listed_in: BTreeMap<Option<String>, u64>,

@@ -3,10 +3,12 @@
 use geass_model::Cidr;
 use geass_model::firewall::{Rule, Source};
 
-use crate::ssh::Step;
+use crate::ssh::{Session, Step};
 
 /// The rules that Geass has added, one on each line, so that it takes out no others.
 const ADDED: &str = "/etc/geass/host-firewall";
+const UFW_IS_ACTIVE: &str = "LC_ALL=C ufw status 2>/dev/null | grep -q 'Status: active'";
+const FIREWALLD_IS_ACTIVE: &str = "firewall-cmd --state >/dev/null 2>&1";
 const NONE_IS_ACTIVE: &str = "no host firewall is active";
 
 /// What the server's own firewall must let in.
@@ -22,11 +24,11 @@ impl HostFirewall {
     /// was there before is the user's, and is not noted.
     pub(crate) fn step(&self) -> Step {
         let script = format!(
-            r#"if LC_ALL=C ufw status 2>/dev/null | grep -q 'Status: active'; then
+            r#"if {UFW_IS_ACTIVE}; then
   kind=ufw
   add() {{ said=$(LC_ALL=C ufw allow $1) || return 1; case $said in Skipping*) return 2 ;; esac; }}
   remove() {{ ufw delete allow $1; }}
-elif firewall-cmd --state >/dev/null 2>&1; then
+elif {FIREWALLD_IS_ACTIVE}; then
   kind=firewalld
   change() {{
     case $2 in rule*) set -- "--$1-rich-rule=$2" ;; *) set -- --zone=trusted "--$1-source=$2" ;; esac
@@ -59,6 +61,13 @@ rm $added.old $added.wanted
 exit $status"#
         );
         Step::new("open-host-firewall", 5, script).reading(self.lines())
+    }
+
+    /// Changes nothing. A server that does not say is taken to run one.
+    pub async fn may_run_on(session: &dyn Session) -> bool {
+        let script = format!("{UFW_IS_ACTIVE} || {FIREWALLD_IS_ACTIVE} || echo '{NONE_IS_ACTIVE}'");
+        let printed = session.run(&Step::new("find-host-firewall", 1, script), &[]).await;
+        !printed.is_ok_and(|it| Self::is_absent(&it))
     }
 
     /// By what its step printed.

@@ -163,7 +163,9 @@ pub(crate) async fn reconcile(operator: &Operator, name: &str) -> Outcome {
             Unowned { machine, connection: name.to_owned(), cluster, region, since, is_inherited };
         if !owners.own(&found.machine) {
             unowned.insert(found.machine.id.clone(), found);
-        } else if found.is_alive() && owners.lack_record_of(&found.machine) {
+        } else if owners.lack_record_of(&found.machine)
+            && (found.is_alive() || !unrecorded.contains_key(&found.machine.name))
+        {
             unrecorded.insert(found.machine.name.clone(), found);
         }
     }

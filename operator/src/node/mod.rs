@@ -14,7 +14,6 @@ mod join;
 mod keys;
 mod launch;
 mod longhorn;
-
 mod peers;
 mod placement;
 mod pod_network;
@@ -31,6 +30,7 @@ mod token;
 use geass_resources::{
     CloudSpec, GeassNode, NodePhase, READY, Requester, Role, UNAPPROVED_HOST_KEY, marks,
 };
+use kube::ResourceExt;
 
 use self::context::{AT_ONCE, Context, Halt, Next, Result};
 pub(crate) use self::keys::stored_request;
@@ -91,6 +91,10 @@ async fn fail(cx: &mut Context<'_>, why: String) -> Halt {
 
 async fn advance(cx: &mut Context<'_>) -> Result<Next> {
     let (operator, now) = (cx.operator, cx.operator.now());
+    // Until the watch shows this very object, all that is known is about an earlier one of its name.
+    if operator.view().members.get(&cx.name).is_none_or(|seen| seen.uid() != cx.node.uid()) {
+        return Err(cx.hold("waiting to see the node in the cluster's watch"));
+    }
     if cx.node.is_deleted() && termination::requester(cx) == Requester::GarbageCollector {
         return restore::undo_collection(cx).await;
     }
@@ -140,6 +144,9 @@ async fn advance_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Result<Next>
         // It has kept working while its status was lost, and needs no install and no key.
         NodePhase::Creating if cx.is_up() && is_adopted(cx) => {
             health::check_machine(cx).await?;
+            if cx.status.installed_at.is_none() {
+                cx.status.has_host_firewall = server_rules::may_have_host_firewall(cx).await?;
+            }
             cx.status.installed_at = Some(cx.operator.now());
             if let Ok(cluster) = cx.cluster().await {
                 access::open(cx, &cluster).await?;

@@ -18,10 +18,6 @@ pub(super) async fn find_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Resu
     if cx.status.cloud.is_some() || cx.status.phase != NodePhase::Pending {
         return Ok(());
     }
-    // Until the watch shows this very object, all that is known is about an earlier one of its name.
-    if operator.view().members.get(&cx.name).is_none_or(|seen| seen.uid() != cx.node.uid()) {
-        return Err(cx.hold("waiting to see the node in the cluster's watch"));
-    }
     if operator.view().just_made.contains(&cx.name) {
         return Ok(());
     }
@@ -46,6 +42,12 @@ pub(super) async fn find_machine(cx: &mut Context<'_>, spec: &CloudSpec) -> Resu
     let listed = locked(&operator.listings)
         .get(&spec.connection_ref)
         .and_then(|it| it.unrecorded.get(&cx.name).cloned());
+    // A machine that is being made may show as a part without a machine, too.
+    if listed.as_ref().is_some_and(|it| !it.is_alive())
+        && !operator.has_passed(cx.phase_since(), operator.timeouts.adoption)
+    {
+        return Err(cx.hold("waiting to see whether only a part of its machine is left"));
+    }
     let now = operator.now();
     let is_in_shared_firewall = request.as_ref().is_some_and(|it| it.firewall.is_none());
     let mut status = match (listed, request) {

@@ -5,6 +5,7 @@ use geass_model::nftables;
 use super::context::{Context, Halt};
 use super::keys;
 use crate::firewall_state::ServerRules;
+use crate::join::HostFirewall;
 use crate::locked;
 use crate::operator::{Operator, Outcome};
 use crate::ssh::Step;
@@ -29,6 +30,16 @@ pub(crate) async fn reconcile(operator: &Operator, name: &String) -> Outcome {
         operator.warn(&*node, "RulesNotUpdated", &message).await;
     }
     Ok(Some(if is_news { operator.timeouts.blocked_poll } else { operator.timeouts.resync }))
+}
+
+/// For a machine whose status was lost, and with it what the install had found.
+pub(super) async fn may_have_host_firewall(cx: &Context<'_>) -> Result<bool, Halt> {
+    match keys::log_in_again(cx).await {
+        Ok(Ok(session)) => Ok(HostFirewall::may_run_on(&*session).await),
+        Err(halt @ Halt::Store(_)) => Err(halt),
+        // A restore may yet bring its keys.
+        _ => Ok(true),
+    }
 }
 
 async fn send(cx: &Context<'_>, rules: &ServerRules) -> Result<(), Halt> {

@@ -441,3 +441,21 @@ async fn other_plugins_are_checked_by_their_own_address_or_the_clusters_dns() {
         assert_eq!(world.api.count_events("CheckSkipped"), usize::from(!has_peer));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_was_installed_twice_serves_as_a_peer() {
+    let mut world = World::hetzner().await;
+    world.add_machine("a", json!({}));
+    world.until("install", minutes(5), |it| it.cluster().installs == 1).await;
+    world.kill();
+    world.pass(minutes(1)).await;
+    // As if the operator had died before it could note the install's end.
+    let unfinished = json!({"status": {"phase": "Creating", "installedAt": null}});
+    world.api.patch(Kind::Member, "a", unfinished);
+    world.start();
+    world.until_phase("a", "Ready", minutes(5)).await;
+    assert_eq!(world.cluster().installs, 2);
+    world.add_machine("b", json!({}));
+    world.pass(minutes(10)).await;
+    world.check(world.node("b")["phase"] == "Ready", "the second node is not Ready");
+}

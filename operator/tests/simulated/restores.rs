@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use geass_operator::store::Kind;
 use geass_resources::marks;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::world::{GEASS_KINDS, World, minutes, object, text};
 
@@ -53,6 +53,57 @@ async fn nodes_that_come_back_before_the_watch_shows_their_loss_keep_their_machi
     world.watch_lag_ms.store(10, Relaxed);
     expect_the_same(&mut world, &machines).await;
     assert_eq!(world.api.count_events("Failed"), 0);
+}
+
+/// A person deletes the machine and leaves its disk or seed, and then the node's status is lost.
+async fn with_a_leftover(cloud: &'static str, storage: &str) -> (World, String, Vec<Value>) {
+    let mut world = World::new(cloud, 1).await;
+    world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1, "storage": storage}));
+    world.until_nodes("web", 1, minutes(10)).await;
+    let name = world.members().remove(0);
+    world.kill();
+    world.cloud.control("reclaim", json!({"name": name}));
+    world.pass(minutes(5)).await;
+    let left = world.cloud.billing();
+    assert!(!left.is_empty() && world.cloud.machines().is_empty(), "{cloud}: {left:?}");
+    world.apply(world.lose(&[Kind::Member]));
+    world.start();
+    world.pass(minutes(45)).await;
+    (world, name, left)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_node_deletes_what_its_lost_machine_has_left() {
+    for cloud in ["proxmox", "scaleway"] {
+        let (mut world, _, left) = with_a_leftover(cloud, "None").await;
+        world.until_nodes("web", 1, minutes(0)).await;
+        world.check(!world.cloud.billing().iter().any(|it| left.contains(it)), "it still bills");
+        assert_eq!(world.api.count_events("Orphan"), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_node_keeps_the_disk_of_its_lost_machine_if_that_may_hold_data() {
+    let (mut world, name, left) = with_a_leftover("scaleway", "Allow").await;
+    assert_eq!(world.condition(Kind::Member, &name, "Ready"), "False Held");
+    assert_eq!(world.cloud.billing(), left);
+    world.delete_leaving_nothing(Kind::Pool, "web").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_machines_own_firewall_is_still_kept() {
+    for runs_ufw in [true, false] {
+        let mut world = World::hetzner().await;
+        world.cluster().runs_ufw = runs_ufw;
+        world.add_pool("web", json!({"minNodes": 1, "maxNodes": 1}));
+        world.until_nodes("web", 1, minutes(10)).await;
+        world.apply(world.lose(&[Kind::Member]));
+        world.pass(minutes(5)).await;
+        world.api.patch(Kind::Pool, "web", json!({"spec": {"ports": [{"port": "8443/tcp"}]}}));
+        world.pass(minutes(2)).await;
+        let is_sent = world.cluster().inputs.values().any(|it| it.contains("port 8443 proto tcp"));
+        assert_eq!((is_sent, world.cluster().installs), (runs_ufw, 1));
+    }
 }
 
 #[tokio::test(start_paused = true)]

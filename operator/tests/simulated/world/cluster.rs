@@ -32,6 +32,7 @@ pub struct Cluster {
     pub closed: bool,
     pub control_plane_blocks_overlay: bool,
     pub nodes_block_overlay: bool,
+    pub runs_ufw: bool,
     /// By host and step: what that step was last sent.
     pub inputs: BTreeMap<(String, &'static str), String>,
     /// By node: its agent's settings.
@@ -210,7 +211,12 @@ impl Cluster {
                     api.create(Kind::Node, agent.node.clone());
                 }
                 // K3s refuses another machine under the name of a node that still exists.
-                agent.registered = old.is_none_or(|old| password(&old) == password(&agent.node));
+                agent.registered =
+                    old.as_ref().is_none_or(|old| password(old) == password(&agent.node));
+                // Kubernetes gives a Node its range once, and an agent reads it from there.
+                if let Some(old) = old.filter(|_| agent.registered) {
+                    agent.node["spec"]["podCIDR"] = old["spec"]["podCIDR"].clone();
+                }
             }
             let ready = agent.registered && agent.reported_at.elapsed() < NOT_READY_AFTER;
             if ready != agent.ready && api.get(Kind::Node, name).is_some() {

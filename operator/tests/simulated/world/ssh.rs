@@ -38,7 +38,9 @@ impl Login {
         let mut changes_the_world = false;
         let printed = match step.name {
             "read-facts" => "Interface: eth1",
-            "open-host-firewall" => "no host firewall is active",
+            "open-host-firewall" | "find-host-firewall" if !shared.cluster().runs_ufw => {
+                "no host firewall is active"
+            }
             "read-cloud-init-log" => "finished",
             "read-agent-log" => "cannot reach the server",
             "check-overlay" => shared.cluster().cross_overlay(shared, server, &step.script),
