@@ -25,7 +25,7 @@ pub use self::clouds::Clouds;
 pub use self::objects::{Objects, collection};
 use self::servers::Servers;
 pub use self::servers::node;
-pub use self::set_up::{Access, access, connection};
+pub use self::set_up::{Access, access, connection, run};
 pub use self::workload::pod;
 
 /// The operator's waits are this many times shorter.
@@ -93,6 +93,13 @@ pub async fn start(host: Host) -> Result<(App, Arc<dyn geass_server::Demo>)> {
     set_up::pools(&app, &clouds).await?;
     set_up::project(&app).await?;
     Ok((app, shown))
+}
+
+/// The operations on whatever that API server holds, with no operator beside them.
+pub fn without_operator(api: &ApiServer, clouds: &Arc<Clouds>) -> Result<App> {
+    let drivers = Drivers::new(Host::new()?, &catalogue::built_in()?);
+    let resident = Resident::alone(drivers, clouds.connection_defaults());
+    Ok(App::resident(api.kubernetes(), resident, None))
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

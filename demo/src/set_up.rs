@@ -43,7 +43,8 @@ pub(crate) fn cluster(objects: &Objects) {
     installation.objects().into_iter().chain(own).for_each(|it| objects.add(it));
 }
 
-async fn run<O: Operation>(app: &App, request: Value) -> Result<O::Response> {
+/// Runs an operation whose request is written as JSON.
+pub async fn run<O: Operation>(app: &App, request: Value) -> Result<O::Response> {
     serde_json::from_value::<O>(request).map_err(failed)?.run(app).await
 }
 

@@ -433,6 +433,8 @@ fn rule(ports: &str, from: &str) -> Rule {
 
 fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
     let server = cluster.server_with("198.51.100.34", 22, "touch /run/firewalld");
+    let may_run = |it| cluster.block_on(HostFirewall::may_run_on(&*log_in(cluster, it, "ubuntu")));
+    assert!(may_run(&server));
     let calls_for = |member| {
         let trusted = vec!["10.42.0.0/16".parse().unwrap()];
         let host_firewall = HostFirewall { trusted, rules: vec![rule("10250", member)] };
@@ -453,6 +455,8 @@ fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
     );
     assert_eq!(calls_for("192.0.2.7"), [format!("--add-{second}"), format!("--remove-{first}")]);
     assert_eq!(calls_for("192.0.2.7"), [""; 0]);
+    server.run("rm /run/firewalld");
+    assert!(!may_run(&server));
 }
 
 fn the_node_and_its_overlay_use_the_private_address(cluster: &TestCluster) {

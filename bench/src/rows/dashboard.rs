@@ -3,11 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use geass_app::{App, Resident, catalogue};
 use geass_demo::{ApiServer, Clouds, Objects};
-use geass_host::Host;
 use geass_host::transport::{HttpTransport, Request, Transport};
-use geass_operator::Drivers;
 use geass_resources::{NAMESPACE, marks};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -109,12 +106,7 @@ async fn serve(nodes: u32) -> Result<(Browser, Arc<Clouds>)> {
     let (api, clouds, pods) =
         (ApiServer::default(), Arc::new(Clouds::default()), nodes * PODS_ON_A_NODE);
     fill(&api.objects, &clouds, nodes);
-    let drivers = Drivers::new(Host::new()?, &catalogue::built_in()?);
-    let app = App::resident(
-        api.kubernetes(),
-        Resident::alone(drivers, clouds.connection_defaults()),
-        None,
-    );
+    let app = geass_demo::without_operator(&api, &clouds)?;
     let token =
         geass_demo::access(&app).await?.tokens.remove(&geass_app::Role::Admin).unwrap_or_default();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

@@ -40,10 +40,7 @@ pub fn large_pool() -> Result<Vec<Line>> {
             world.add_pool("web", json!({"minNodes": nodes, "maxNodes": nodes}));
             world.until_nodes("web", nodes, minutes(240)).await;
             ensure(world.api.count_events("Machine") == nodes, "a machine was made twice")?;
-            world.api.delete(Kind::Pool, "web");
-            // Hetzner's allowance makes this take most of an hour.
-            world.until("end", minutes(240), |it| it.api.get(Kind::Pool, "web").is_none()).await;
-            world.check_nothing_is_left();
+            world.delete_leaving_nothing(Kind::Pool, "web").await;
             Ok(started.elapsed())
         })
     };

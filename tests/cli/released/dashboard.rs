@@ -6,10 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use geass_app::access::{sessions, tokens};
 use geass_app::store::{Home, SavedServer};
-use geass_app::{App, Operation, Resident, Role, projects, services};
-use geass_demo::{ApiServer, Clouds};
+use geass_app::{App, Operation, Role, projects, services};
+use geass_demo::ApiServer;
 use geass_host::Host;
-use geass_operator::Drivers;
 use serde_json::{Value, json};
 
 use super::{ENDPOINT, copy_store, parts};
@@ -26,7 +25,7 @@ const COLLECTIONS: [(&str, &str); 5] = [
 /// An operation on the demo's project.
 async fn run<O: Operation>(app: &App, mut request: Value) -> Value {
     (request["project"], request["environment"]) = (json!("shop"), json!("production"));
-    json!(serde_json::from_value::<O>(request).unwrap().run(app).await.unwrap())
+    json!(geass_demo::run::<O>(app, request).await.unwrap())
 }
 
 /// What the user wrote and deployed, without what the cluster reports.
@@ -83,11 +82,7 @@ async fn released_passwords_and_tokens_sign_in_and_a_released_service_loses_noth
             }
             api.objects.add(object);
         }
-        let drivers =
-            Drivers::new(Host::new().unwrap(), &geass_app::catalogue::built_in().unwrap());
-        let resident =
-            Resident::alone(drivers, std::sync::Arc::new(Clouds::default()).connection_defaults());
-        let app = App::resident(api.kubernetes(), resident, None);
+        let app = geass_demo::without_operator(&api, &Default::default()).unwrap();
 
         let (name, password) = (text(&kept["user"]), text(&kept["password"]));
         assert!(sessions::sign_in(&app, &name, &password).await.unwrap().is_some());

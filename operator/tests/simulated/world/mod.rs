@@ -331,7 +331,9 @@ impl World {
     /// Deletes an object, and checks that nothing bills from the moment that it is gone.
     pub async fn delete_leaving_nothing(&mut self, kind: Kind, name: &str) {
         self.api.delete(kind, name);
-        self.until("end", minutes(30), |it| it.api.get(kind, name).is_none()).await;
+        // A cloud's allowance of requests paces a large pool.
+        let limit = minutes(30.max(self.members().len() as u64 / 10));
+        self.until("end", limit, |it| it.api.get(kind, name).is_none()).await;
         self.check_nothing_is_left();
     }
 
