@@ -1,14 +1,16 @@
 # Every target finds or installs a Rust toolchain that can build WebAssembly.
 TOOLCHAIN = bin="$$(scripts/toolchain)" && export PATH="$$bin:$$PATH"
 # Always the whole workspace: a single package has other features, and would rebuild wasmtime.
-# CI builds with the profile of the tests, to use what they built.
-BUILD = cargo build $(if $(CI),--profile test) --locked --workspace --bin geass
+# The tests' profile optimises the sandbox. The demo is quicker to build without, unless CI has built that.
+BUILD = cargo build --profile $(PROFILE) --locked --workspace --bin geass
+PROFILE = test
 GEASS = "$${CARGO_TARGET_DIR:-target}/debug/geass"
 
 .PHONY: bench demo demo-pool test fuzz fuzz-parsers soak simulate openstack-sweep lint install recordings docs keep-release dist release-check
 
+demo: PROFILE = $(if $(CI),test,dev)
 demo:
-	@$(TOOLCHAIN) && $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
+	@$(TOOLCHAIN) && CARGO_INCREMENTAL=0 $(BUILD) && $(GEASS) demo $(if $(PROVIDER),--provider $(PROVIDER))
 
 demo-pool:
 	@$(TOOLCHAIN) && programs="$$(scripts/install-test-bed)" && $(BUILD) --bin demo-pool && \
