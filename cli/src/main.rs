@@ -10,6 +10,7 @@ mod context;
 mod dry_run;
 mod input;
 mod output;
+mod process;
 mod progress;
 mod project;
 mod refresh;
@@ -81,20 +82,10 @@ fn main() -> ExitCode {
     }
 }
 
-/// glibc gives each thread a heap, and keeps the peak of each. One heap is enough for a program that
-/// mostly waits.
-#[allow(unsafe_code)]
-fn use_one_heap() {
-    // SAFETY: it only sets a number, and no other thread has started.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-}
-
 fn run(command: Command, context: &Context) -> Result<()> {
     if matches!(command, Command::Operator(_)) {
-        use_one_heap();
+        process::use_one_heap();
+        process::raise_open_file_limit();
     }
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::new(Kind::System, format!("cannot start: {error}")))?;

@@ -22,14 +22,22 @@ use kube::api::{
     PatchParams, PostParams,
 };
 use kube::{Client, Resource};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::NAME;
 use crate::store::{Address, Error, Kind, Request, Result, Store};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// Each request under way has a connection of its own, and a start wakes every node at once.
+const REQUESTS_AT_ONCE: usize = 32;
 
-pub(super) struct ApiServer(pub Client);
+pub(super) struct ApiServer {
+    client: Client,
+    turns: Semaphore,
+}
 
 pub(super) fn longhorn(kind: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(
@@ -77,7 +85,34 @@ fn is_name(text: &str) -> bool {
         && text.chars().all(|c| plain(c) || "-.".contains(c))
 }
 
+/// The managed fields are most of an object, and nothing reads them.
+fn object(text: &str) -> serde_json::Result<Value> {
+    let mut object: Value = serde_json::from_str(text)?;
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+    Ok(object)
+}
+
+fn items(text: &str) -> serde_json::Result<Value> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    serde_json::from_str::<List<'_>>(text)?
+        .items
+        .iter()
+        .flatten()
+        .map(|it| object(it.get()))
+        .collect()
+}
+
 impl ApiServer {
+    pub fn new(client: Client) -> Self {
+        Self { client, turns: Semaphore::new(REQUESTS_AT_ONCE) }
+    }
+
     async fn request(&self, at: Address<'_>, request: Request) -> Result<Value> {
         let Address { kind, namespace, name } = at;
         let is_list = matches!(request, Request::List | Request::Select(_));
@@ -109,16 +144,15 @@ impl ApiServer {
             }
         };
         let built = built.map_err(|error| Error::new(0, error.to_string()))?;
+        let _turn = self.turns.acquire().await;
         // As text, because the client logs a body that it cannot parse, and this may be a Secret.
-        let text = self.0.request_text(built).await.map_err(|error| match error {
+        let text = self.client.request_text(built).await.map_err(|error| match error {
             kube::Error::Api(status) => Error::new(status.code, status.message),
             other => Error::new(0, format!("cannot reach the API server: {other}")),
         })?;
-        let mut value: Value = serde_json::from_str(&text)
-            .map_err(|_| Error::new(0, "the API server's answer is not JSON"))?;
-        Ok(match value.get_mut("items") {
-            Some(items) if is_list => items.take(),
-            _ => value,
+        let answer = if is_list { items(&text) } else { object(&text) };
+        answer.map_err(|_| {
+            Error::new(0, "the API server's answer is not the JSON that was asked for")
         })
     }
 }
@@ -126,6 +160,7 @@ impl ApiServer {
 impl Store for ApiServer {
     fn send<'a>(&'a self, at: Address<'a>, request: Request) -> Boxed<'a, Result<Value>> {
         Box::pin(async move {
+            // The wait for a turn counts too, so that no write lands later than this.
             let answer = tokio::time::timeout(TIME_LIMIT, self.request(at, request)).await;
             answer.map_err(|_| Error::new(0, "the API server did not answer within 30 seconds"))?
         })
@@ -134,7 +169,31 @@ impl Store for ApiServer {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
     use super::*;
+
+    const NODES: Address<'_> = Address { kind: Kind::Node, namespace: "", name: "" };
+
+    #[tokio::test(start_paused = true)]
+    async fn thousands_of_requests_take_turns_and_lose_only_their_managed_fields() {
+        let counts = Arc::new([0, 0].map(AtomicUsize::new));
+        let seen = Arc::clone(&counts);
+        let answer = async move || {
+            let [open, most] = &*seen;
+            most.fetch_max(open.fetch_add(1, Relaxed) + 1, Relaxed);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            open.fetch_sub(1, Relaxed);
+            r#"{"items": [{"metadata": {"name": "a", "managedFields": [{}]}}]}"#
+        };
+        let api = ApiServer::new(Client::new(axum::Router::new().fallback(answer), "default"));
+        let lists = (0..5000).map(|_| api.send(NODES, Request::List));
+        for list in futures_util::future::join_all(lists).await {
+            assert_eq!(list.unwrap(), json!([{"metadata": {"name": "a"}}]));
+        }
+        assert_eq!(counts[1].load(Relaxed), REQUESTS_AT_ONCE);
+    }
 
     #[test]
     fn no_name_can_change_the_path() {

@@ -7,7 +7,6 @@ mod mirror;
 mod watch;
 
 use std::collections::BTreeMap;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -64,7 +63,7 @@ pub fn start(
     } = options;
     let operator = Operator::new(Parts {
         namespace,
-        store: Arc::new(api::ApiServer(client.clone())),
+        store: Arc::new(api::ApiServer::new(client.clone())),
         ssh,
         clock: Arc::new(SystemClock),
         random: Arc::new(SystemRandom),
