@@ -44,7 +44,7 @@ fn main() -> Result<()> {
     for (name, entries) in [("COMMON", common), ("RUST", rust), ("PYTHON", python)] {
         writeln!(code, "const {name}: &[(&str, &str)] = &[")?;
         for (path, source) in entries {
-            writeln!(code, "({path:?}, include_str!({source:?})),")?;
+            writeln!(code, "({path:?}, {:?}),", fs::read_to_string(source)?)?;
         }
         writeln!(code, "];")?;
     }

@@ -20,7 +20,8 @@ fn main() -> io::Result<()> {
     rows.sort();
     let mut table = String::new();
     for (driver, name, path) in rows {
-        let _ = writeln!(table, "({driver:?}, {name:?}, include_str!({path:?})),");
+        // Not its path, which is stale once the checkout has moved.
+        let _ = writeln!(table, "({driver:?}, {name:?}, {:?}),", fs::read_to_string(path)?);
     }
     fs::write(variable("OUT_DIR").join("vendor.rs"), format!("&[\n{table}]"))
 }
