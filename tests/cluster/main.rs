@@ -1,8 +1,9 @@
 //! Drives the real binary against a real control plane and real sshds.
-//! Each test has its own cluster.
+//! Each test has its own cluster. They start in the order of their names, so give a long one an early name.
 #![cfg(target_os = "linux")]
 
 mod autoscaling;
+mod backups;
 mod clusters;
 mod commands;
 mod connections;
@@ -16,7 +17,7 @@ mod pools;
 mod projects;
 mod real_nodes;
 mod replicas;
-mod restores;
+
 mod rotation;
 mod servers;
 mod ssh;

@@ -456,6 +456,8 @@ fn firewalld_is_opened_to_the_cluster_alone(cluster: &TestCluster) {
     assert_eq!(calls_for("192.0.2.7"), [format!("--add-{second}"), format!("--remove-{first}")]);
     assert_eq!(calls_for("192.0.2.7"), [""; 0]);
     server.run("rm /run/firewalld");
+    assert!(may_run(&server), "ufw is active now");
+    server.run("rm /usr/local/bin/ufw /usr/local/bin/firewall-cmd");
     assert!(!may_run(&server));
 }
 
